@@ -1,0 +1,127 @@
+// Package topology describes a fabric's nodes and cables, generates the
+// regular shapes, and reads and writes topology files.
+package topology
+
+import (
+	"strings"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// Default names the topology of a fabric that was given none.
+const Default = "star:8"
+
+// DefaultRate is the rate of generated cables, and of YAML cables that give none.
+var DefaultRate = wire.Rate{Width: wire.Width4x, Speed: wire.EDR}
+
+// The sizes that an adapter's largest management datagram may have.
+const (
+	StandardMAD = 256
+	JumboMAD    = 2048
+)
+
+// A Topology is a fabric's hardware, and the addresses that it starts with.
+type Topology struct {
+	Nodes      []Node
+	Cables     []Cable
+	Partitions []Partition
+	// Warnings says what a file asked for that was left out or changed.
+	Warnings []string
+}
+
+// Kind is a node's type, numbered as in NodeInfo.
+type Kind uint8
+
+// The kinds of node.
+const (
+	Adapter Kind = iota + 1
+	Switch
+	Router
+)
+
+// A Node is an adapter, a switch or a router.
+type Node struct {
+	Description string
+	// Addresses has one entry on a switch, for port 0. On other nodes entry i
+	// belongs to port i+1.
+	Addresses     []Address
+	GUID          wire.GUID
+	SystemGUID    wire.GUID
+	VendorID      uint32
+	DeviceID      uint16
+	MaxMAD        uint16 // StandardMAD or JumboMAD
+	Kind          Kind
+	Ports         uint8 // not counting a switch's port 0
+	EnhancedPort0 bool
+}
+
+// An Address identifies a port. A LID of 0 is left to the subnet manager.
+type Address struct {
+	GUID wire.GUID
+	LID  wire.LID
+	LMC  uint8
+}
+
+// Address returns the address that a port answers to.
+func (n *Node) Address(port uint8) *Address {
+	if n.Kind == Switch {
+		return &n.Addresses[0]
+	}
+	return &n.Addresses[port-1]
+}
+
+// An End is a port of the node at an index of Topology.Nodes.
+type End struct {
+	Node int32
+	Port uint8
+}
+
+// A Cable joins two ports.
+type Cable struct {
+	A, B   End
+	Rate   wire.Rate
+	Pulled bool // in place, but down until it is restored
+}
+
+// A Partition lists its members by port GUID. Every port is a full member of
+// the default partition, unless that is listed too.
+type Partition struct {
+	Key     wire.PKey // without the membership bit
+	Full    []wire.GUID
+	Limited []wire.GUID
+}
+
+// A Host is a machine that programs can run on.
+type Host struct {
+	Name     string
+	Adapters []int32 // indexes of Topology.Nodes
+}
+
+// Hosts groups the adapters by the first word of their descriptions, in the
+// order of Nodes. One machine does not give two adapters the same description,
+// so a repeat (typically a factory default) is a host of its own. That one,
+// like an adapter with no description, is named by its GUID.
+func (t *Topology) Hosts() []Host {
+	hosts := make([]Host, 0, len(t.Nodes))
+	byName := make(map[string]int, len(t.Nodes))
+	described := make(map[string]bool, len(t.Nodes))
+	for i := range t.Nodes {
+		n := &t.Nodes[i]
+		if n.Kind != Adapter {
+			continue
+		}
+		name, _, _ := strings.Cut(strings.TrimSpace(n.Description), " ")
+		if name == "" || described[n.Description] {
+			name = n.GUID.String()
+		}
+		described[n.Description] = true
+		h, known := byName[name]
+		if !known {
+			h = len(hosts)
+			byName[name] = h
+			hosts = append(hosts, Host{Name: name})
+		}
+		hosts[h].Adapters = append(hosts[h].Adapters, int32(i))
+	}
+	return hosts
+}
