@@ -1,0 +1,90 @@
+package mad
+
+import "github.com/softib/softib/internal/wire"
+
+// Class versions.
+const (
+	SMPVersion         = 1
+	SAVersion          = 2
+	PerformanceVersion = 1
+)
+
+// The limits of a subnet management packet.
+const (
+	SMPDataLen = 64
+	MaxHops    = 63
+)
+
+// The header of a subnet management packet. All but MKey are for directed routes.
+var (
+	Returning    = Bit(32)
+	HopPointer   = Bits[uint8](48, 8)
+	HopCount     = Bits[uint8](56, 8)
+	MKey         = Bits[uint64](192, 64)
+	DirectedSLID = Bits[wire.LID](256, 16)
+	DirectedDLID = Bits[wire.LID](272, 16)
+	InitialPath  = Span{1024, 512} // byte i is the port by which hop i leaves, from 1
+	ReturnPath   = Span{1536, 512} // byte i is the port by which hop i arrived
+)
+
+// Direct makes an SMP of ClassDirected leave by the given ports, at most
+// MaxHops of them, with no part routed by LID.
+func (m MAD) Direct(ports []uint8) {
+	HopCount.Set(m, uint8(len(ports)))
+	DirectedSLID.Set(m, wire.PermissiveLID)
+	DirectedDLID.Set(m, wire.PermissiveLID)
+	copy(InitialPath.Of(m)[1:], ports)
+}
+
+// SegmentType is the role of one MAD in an RMPP transfer.
+type SegmentType uint8
+
+// The segment types.
+const (
+	SegmentData SegmentType = iota + 1
+	SegmentAck
+	SegmentStop
+	SegmentAbort
+)
+
+// RMPPHeaderEnd is where the RMPP header ends and its payload begins.
+const RMPPHeaderEnd = 36
+
+// The header of the reliable multi-packet protocol.
+var (
+	RMPPVersion       = Bits[uint8](192, 8)
+	RMPPType          = Bits[SegmentType](200, 8)
+	RMPPResponseTime  = Bits[uint8](208, 5)
+	RMPPLast          = Bit(213)
+	RMPPFirst         = Bit(214)
+	RMPPActive        = Bit(215)
+	RMPPStatus        = Bits[uint8](216, 8)
+	RMPPSegment       = Bits[int](224, 32)
+	RMPPPayloadLength = Bits[int](256, 32) // in data segments
+	RMPPWindowEnd     = Bits[int](256, 32) // in acknowledgements
+)
+
+// IsRMPP reports whether m is part of an RMPP transfer, or the whole of one.
+func (m MAD) IsRMPP() bool { return m.Class().HasRMPP() && RMPPActive.Get(m) }
+
+// The header of subnet administration, which follows RMPP's.
+var (
+	SAKey           = Bits[uint64](288, 64)
+	SARecordWords   = Bits[int](352, 16) // a table's stride, in units of 8 bytes
+	SAComponentMask = Bits[uint64](384, 64)
+)
+
+// VendorOUI names the vendor in classes for which HasOUI holds.
+var VendorOUI = Bits[uint32](296, 24)
+
+// ClassPortInfoLen is the size of ClassPortInfo.
+const ClassPortInfoLen = 72
+
+// ClassPortInfo, less the fields for redirection and traps.
+var (
+	ClassBaseVersion   = Bits[uint8](0, 8)
+	ClassVersion       = Bits[uint8](8, 8)
+	ClassCapabilities  = Bits[uint16](16, 16)
+	ClassCapabilities2 = Bits[uint32](32, 27)
+	ClassResponseTime  = Bits[uint8](59, 5)
+)

@@ -1,0 +1,78 @@
+package mad
+
+import "github.com/softib/softib/internal/wire"
+
+// NoticeLen is the size of a Notice. An SMP has no room for its last field, the issuer's GID.
+const NoticeLen = 80
+
+// TrapNumber says what a generic notice reports.
+type TrapNumber uint16
+
+// The traps that a node's own agent raises.
+const (
+	TrapLinkChange    TrapNumber = 128
+	TrapLocalChange   TrapNumber = 144
+	TrapBadMKey       TrapNumber = 256
+	TrapBadPKey       TrapNumber = 257
+	TrapBadQKey       TrapNumber = 258
+	TrapSwitchBadPKey TrapNumber = 259
+)
+
+// NoticeKind is how grave a notice is.
+type NoticeKind uint8
+
+// The kinds of notice.
+const (
+	NoticeFatal NoticeKind = iota
+	NoticeUrgent
+	NoticeSecurity
+	NoticeSubnet
+	NoticeInfo
+)
+
+// Notice.
+var (
+	NoticeGeneric   = Bit(0)
+	NoticeType      = Bits[NoticeKind](1, 7)
+	NoticeProducer  = Bits[uint32](8, 24) // a node type, or 4 for a class manager
+	NoticeTrap      = Bits[TrapNumber](32, 16)
+	NoticeIssuerLID = Bits[wire.LID](48, 16)
+	NoticeIssuerGID = GIDAt(512)
+)
+
+// The details of a notice, which depend on its trap number.
+var (
+	LinkChangeLID = Bits[wire.LID](80, 16)
+
+	LocalChangeLID           = Bits[wire.LID](96, 16)
+	LocalChangeCapabilities  = Bits[uint32](128, 32)
+	LocalChangeCapabilities2 = Bits[uint16](176, 16)
+
+	BadMKeyLID       = Bits[wire.LID](96, 16)
+	BadMKeyDirectLID = Bits[wire.LID](112, 16)
+	BadMKeyMethod    = Bits[Method](128, 8)
+	BadMKeyAttribute = Bits[Attribute](144, 16)
+	BadMKeyModifier  = Bits[uint32](160, 32)
+	BadMKeyValue     = Bits[uint64](192, 64)
+	BadMKeyDirected  = Bit(264)
+	BadMKeyTruncated = Bit(265)
+	BadMKeyHopCount  = Bits[uint8](266, 6)
+	BadMKeyPath      = Span{272, 240}
+
+	BadKeySourceLID = Bits[wire.LID](96, 16)
+	BadKeyDestLID   = Bits[wire.LID](112, 16)
+	BadKeyValue     = Bits[uint32](128, 32)
+	BadKeySL        = Bits[wire.SL](160, 4)
+	BadKeySourceQP  = Bits[wire.QPN](168, 24)
+	BadKeyDestQP    = Bits[wire.QPN](200, 24)
+	BadKeySourceGID = GIDAt(224)
+	BadKeyDestGID   = GIDAt(352)
+
+	// A switch's notice has the two LIDs in the same place.
+	SwitchBadKeyValid  = Bits[uint16](80, 16) // from the top bit down, which fields are filled in
+	SwitchBadKeyValue  = Bits[wire.PKey](128, 16)
+	SwitchBadKeySL     = Bits[wire.SL](144, 4)
+	SwitchBadKeyDestQP = Bits[wire.QPN](184, 24)
+	SwitchBadKeyLID    = Bits[wire.LID](464, 16)
+	SwitchBadKeyPort   = Bits[int](480, 8)
+)
