@@ -1,0 +1,90 @@
+/*
+ * What the shim's files share. The shim is loaded into every program under
+ * softib, so a wrapper leaves errno alone unless it fails, allocates nothing
+ * for calls that are not ours, and never starts a thread.
+ *
+ * Every file is compiled with _GNU_SOURCE, without _FORTIFY_SOURCE, and with
+ * hidden visibility. Only 64-bit Linux is supported.
+ */
+#ifndef SOFTIB_SHIM_H
+#define SOFTIB_SHIM_H
+
+#include <errno.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* Exports a second name, such as open64, for a wrapper in the same file. */
+#define EXPORT_ALIAS(name, target) __asm__(".globl " #name "\n.set " #name ", " #target)
+
+/* libc.c */
+
+struct softib_symbol {
+	const char *name;
+	void *address;
+};
+
+void *softib_resolve(struct softib_symbol *symbol);
+
+/*
+ * The function that a wrapper hides: REAL(close)(fd). All are looked up at load
+ * time, because dlsym is not safe in a signal handler or after vfork.
+ */
+#define REAL(function)                                                                      \
+	({                                                                                  \
+		static struct softib_symbol symbol_                                         \
+			__attribute__((section("softib_symbols"), used)) = { #function, NULL }; \
+		void *address_ = __atomic_load_n(&symbol_.address, __ATOMIC_RELAXED);       \
+		(__typeof__(function) *)(address_ ? address_ : softib_resolve(&symbol_));   \
+	})
+
+static inline int softib_fail(int error)
+{
+	errno = error;
+	return -1;
+}
+
+/* descriptors.c */
+
+/* An open file description in the daemon. Duplicates of a descriptor share one. */
+struct softib_file;
+
+/* Returns the file behind fd, or NULL for a foreign one, which costs no system call. */
+struct softib_file *softib_file(int fd);
+
+/* The tag that softib_open was given; 0 for devices and event files. */
+int softib_tag(const struct softib_file *file);
+
+/* Corrects what the kernel said of fd, if it stands for a character device. */
+void softib_correct_stat(int fd, struct stat *st);
+
+/*
+ * calls.c. These connect on first use, and return -1 with errno as libc does.
+ * read, write, ioctl, close, dup and fcntl already work on what they open.
+ */
+
+/* Calls linux.System.Open. O_CLOEXEC and O_NONBLOCK in flags take effect. */
+int softib_open(const char *name, int flags, int tag);
+
+/* Calls linux.System.Query. Returns the answer's full length, which may exceed size. */
+ssize_t softib_query(const void *request, size_t length, void *answer, size_t size);
+
+/* Call the linux.File behind fd. On ErrWouldBlock they wait, unless O_NONBLOCK or MSG_DONTWAIT. */
+ssize_t softib_read(int fd, void *buffer, size_t size, int msg_flags);
+ssize_t softib_write(int fd, const void *data, size_t length, int msg_flags);
+int softib_ioctl(int fd, unsigned long request, void *arg, int msg_flags);
+
+/* paths.c */
+
+/*
+ * Returns the path to open in place of one outside /dev/infiniband: path itself,
+ * or buffer. NULL, with errno set, fails the open.
+ */
+const char *softib_path_to_open(int dirfd, const char *path, int flags, char buffer[PATH_MAX]);
+
+#endif
