@@ -1,0 +1,107 @@
+package harness
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// A Fabric is a softib fabric that belongs to one test.
+type Fabric struct {
+	// Name is the value of --fabric.
+	Name string
+	// Shell is the fabric's owner, on no node.
+	Shell Shell
+}
+
+// Start brings up a fabric with the given SHAPE flags.
+func Start(t T, shape ...string) *Fabric {
+	t.Helper()
+	return Machine(t).Up(shape...)
+}
+
+// Up brings up a fabric with the given SHAPE flags, as the Shell's user and with its environment.
+func (s Shell) Up(shape ...string) *Fabric {
+	s.t.Helper()
+	f := &Fabric{Name: "e2e-" + strings.ToLower(rand.Text()[:8]), Shell: s}
+	f.downWithTest()
+	f.Softib(append([]string{"up"}, shape...)...)
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			s.t.Logf("%v", f.Try("why"))
+		}
+	})
+	return f
+}
+
+// downWithTest leaves the job to a process that waits on a pipe, which closes however the test ends.
+func (f *Fabric) downWithTest() {
+	s := f.Shell
+	s.t.Helper()
+	cmd := exec.Command("sh", "-c", `read _; exec timeout 60 "$0" down --fabric "$1"`, Softib(s.t), f.Name)
+	cmd.Env, cmd.SysProcAttr = s.env, &syscall.SysProcAttr{Setsid: true, Credential: s.user}
+	cmd.Dir = "/"
+	pipe, err := cmd.StdinPipe()
+	check(s.t, err)
+	check(s.t, cmd.Start())
+	s.t.Cleanup(func() {
+		pipe.Close()
+		cmd.Wait() // fails if the test has ended the fabric itself
+	})
+}
+
+// Node returns a Shell whose commands run on the named node.
+func (f *Fabric) Node(name string) Shell {
+	f.Shell.t.Helper()
+	return f.Shell.WithWrapper(Softib(f.Shell.t), "run", "--fabric", f.Name, "--node", name, "--")
+}
+
+// Softib runs a softib command other than run on this fabric. It must exit 0.
+func (f *Fabric) Softib(args ...string) Result {
+	f.Shell.t.Helper()
+	return f.Shell.Run(f.argv(args)...)
+}
+
+// Try is like Softib, but the command may fail.
+func (f *Fabric) Try(args ...string) Result {
+	f.Shell.t.Helper()
+	return f.Shell.Try(f.argv(args)...)
+}
+
+func (f *Fabric) argv(args []string) []string {
+	return slices.Concat([]string{Softib(f.Shell.t)}, args, []string{"--fabric", f.Name})
+}
+
+// Addr returns a node's first IP address.
+func (f *Fabric) Addr(node string) string {
+	f.Shell.t.Helper()
+	return strings.TrimSpace(f.Softib("addr", node).Stdout)
+}
+
+// Status decodes the output of softib status --json into v.
+func (f *Fabric) Status(v any) {
+	f.Shell.t.Helper()
+	check(f.Shell.t, json.Unmarshal([]byte(f.Softib("status", "--json").Stdout), v))
+}
+
+// Bytes returns the payload that the fabric has delivered so far.
+func (f *Fabric) Bytes() uint64 {
+	f.Shell.t.Helper()
+	var status struct{ Bytes uint64 }
+	f.Status(&status)
+	return status.Bytes
+}
+
+// WantBytes runs transfer, and fails the test unless softib meanwhile delivered that much payload.
+// Middleware falls back to TCP or shared memory in silence.
+func (f *Fabric) WantBytes(least uint64, transfer func()) {
+	f.Shell.t.Helper()
+	before := f.Bytes()
+	transfer()
+	if got := f.Bytes() - before; got < least {
+		f.Shell.t.Errorf("softib carried %d bytes, want at least %d", got, least)
+	}
+}

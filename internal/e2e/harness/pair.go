@@ -1,0 +1,98 @@
+package harness
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// FreePort reserves a TCP port until the test ends, against other test processes too.
+func FreePort(t T) int {
+	t.Helper()
+	for range 1000 {
+		port := 20000 + rand.IntN(10000) // below the ports that the kernel gives to clients
+		reservation, err := net.Listen("unix", fmt.Sprint("@softib-e2e-port-", port))
+		if err != nil {
+			continue
+		}
+		if len(tcpStates(t, port)) == 0 {
+			t.Cleanup(func() { reservation.Close() })
+			return port
+		}
+		reservation.Close()
+	}
+	t.Fatalf("found no free TCP port")
+	return 0
+}
+
+// AwaitListening waits until a TCP port listens. It does not connect: many servers accept only once.
+func (p *Process) AwaitListening(port int) {
+	p.t.Helper()
+	const listen = "0A"
+	p.Await(fmt.Sprintf("TCP port %d listened", port), func() bool {
+		return slices.Contains(tcpStates(p.t, port), listen)
+	})
+}
+
+// tcpStates returns the state of every socket with this local port.
+func tcpStates(t T, port int) (states []string) {
+	t.Helper()
+	suffix := fmt.Sprintf(":%04X", port)
+	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		text, err := os.ReadFile(table)
+		if !os.IsNotExist(err) {
+			check(t, err)
+		}
+		for line := range strings.Lines(string(text)) {
+			if f := strings.Fields(line); len(f) > 3 && strings.HasSuffix(f[1], suffix) {
+				states = append(states, f[3])
+			}
+		}
+	}
+	return states
+}
+
+// A Pair is the two ends of a program that is called as the pingpongs and perftest are:
+// "PROGRAM -p PORT" for the server, and the same with the server's address for the client.
+type Pair struct {
+	Server, Client Shell
+	Addr           string
+}
+
+// Pair returns a Pair with its ends on the named nodes.
+func (f *Fabric) Pair(server, client string) Pair {
+	f.Shell.t.Helper()
+	return Pair{Server: f.Node(server), Client: f.Node(client), Addr: f.Addr(server)}
+}
+
+// Start starts the server on a free port, then the client.
+func (p Pair) Start(argv ...string) (server, client *Process) {
+	p.Server.t.Helper()
+	port := FreePort(p.Server.t)
+	argv = slices.Concat(argv, []string{"-p", strconv.Itoa(port)})
+	server = p.Server.Start(argv...)
+	server.AwaitListening(port)
+	return server, p.Client.Start(append(argv, p.Addr)...)
+}
+
+// Run runs both ends, which must exit 0.
+func (p Pair) Run(argv ...string) (server, client Result) {
+	p.Server.t.Helper()
+	s, c := p.Start(argv...)
+	// A server that has failed leaves its client polling for ever.
+	select {
+	case <-s.exited:
+		return s.Succeed(), c.Succeed()
+	case <-c.exited:
+		client = c.Succeed()
+		return s.Succeed(), client
+	case <-time.After(c.timeout):
+		p.Server.t.Fatalf("%s: both ends still run after %v", s.line, c.timeout)
+		return server, client
+	}
+}

@@ -1,0 +1,41 @@
+package harness
+
+import (
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// guestPrelude starts every script of InVM.
+const guestPrelude = `set -eu
+export PATH=$PWD:$PATH HOME=$PWD XDG_CACHE_HOME=$PWD/.cache LC_ALL=C
+
+# pair PORT 'SERVER' 'CLIENT' starts the client once the TCP port listens, and prints its output.
+pair() {
+	$2 >/tmp/server.log 2>&1 &
+	local server=$!
+	until grep -qs ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp /proc/net/tcp6; do
+		kill -0 $server || { cat /tmp/server.log; return 1; }
+		sleep 0.1
+	done
+	$3 && wait $server || { cat /tmp/server.log; return 1; }
+}
+`
+
+// InVM runs a bash script, which must succeed, as root in tools/rxe-vm: a Linux guest with Yama and
+// the Soft-RoCE device rxe0 on 192.0.2.1. The script finds softib, the given programs under their
+// base names, and the function pair.
+func InVM(t T, script string, programs ...string) Result {
+	t.Helper()
+	Require(t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz")
+	s := Machine(t)
+	// The guest's /tmp hides all but the working directory.
+	for _, program := range append(programs, Softib(t)) {
+		check(t, os.Link(program, filepath.Join(s.dir, filepath.Base(program))))
+	}
+	// Compile the shim out here, where the CPU is not emulated.
+	s.WithEnv("XDG_CACHE_HOME="+filepath.Join(s.dir, ".cache")).Run(Softib(t), "run", "--private", "--", "true")
+	s.WriteFile("script", guestPrelude+script)
+	return s.WithEnv("XDG_CACHE_HOME="+toolCache(t)).WithTimeout(10*time.Minute).
+		Run(filepath.Join(Root(t), "tools", "rxe-vm"), "--", "bash", "script")
+}
