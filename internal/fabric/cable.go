@@ -1,0 +1,84 @@
+package fabric
+
+// Connect lays a cable between two free ports. The link trains at once.
+func Connect(a, b *Port) {
+	a.Peer, b.Peer = b, a
+	a.train()
+}
+
+// Pull pulls the port's cable.
+func (p *Port) Pull() {
+	if p.Peer != nil {
+		p.pulled, p.Peer.pulled = true, true
+		p.dropLink()
+	}
+}
+
+// Plug puts a pulled cable back.
+func (p *Port) Plug() {
+	if p.Peer != nil {
+		p.pulled, p.Peer.pulled = false, false
+		p.train()
+	}
+}
+
+// Pulled reports whether the port has a cable that is pulled.
+func (p *Port) Pulled() bool { return p.pulled }
+
+// Disable turns the port off until Enable.
+func (p *Port) Disable() {
+	p.dropLink()
+	p.Phys = PhysDisabled
+}
+
+// Enable turns the port on, and trains its link afresh.
+func (p *Port) Enable() {
+	p.dropLink()
+	p.Phys = PhysPolling
+	p.train()
+}
+
+// SetState moves a port between Init, Armed and Active. Only the link takes it to and from Down.
+func (p *Port) SetState(next State) {
+	was := p.State
+	p.State = next
+	switch {
+	case next == Active && was != Active:
+		p.Announce(PortActive)
+	case next != Active && was == Active:
+		p.Announce(PortInactive)
+	}
+}
+
+// train brings the link up if both ends are willing. Ethernet has no manager to wait for.
+func (p *Port) train() {
+	if p.Peer == nil || p.pulled || p.Phys != PhysPolling || p.Peer.Phys != PhysPolling {
+		return
+	}
+	ends := [...]*Port{p, p.Peer}
+	for _, end := range ends {
+		end.Phys, end.State = PhysLinkUp, Init
+		end.Rate, end.MTU = end.Best.Meet(end.Peer.Best), min(end.MaxMTU, end.Peer.MaxMTU)
+	}
+	for _, end := range ends {
+		if end.IsRoCE() {
+			end.SetState(Active)
+		}
+		end.Announce(LinkUp)
+	}
+}
+
+func (p *Port) dropLink() {
+	if p.Peer == nil || p.Phys != PhysLinkUp {
+		return
+	}
+	ends := [...]*Port{p, p.Peer}
+	for _, end := range ends {
+		end.Phys = PhysPolling
+		end.Counters.LinkDowned++
+		end.SetState(Down)
+	}
+	for _, end := range ends {
+		end.Announce(LinkDown)
+	}
+}

@@ -1,0 +1,59 @@
+// Package fabric is the network: nodes, their ports, the cables between them,
+// and switches that forward by their tables. It runs within one loop.
+package fabric
+
+import (
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+// LinkLayer is what the cables carry.
+type LinkLayer uint8
+
+// The link layers, numbered as ibv_query_port reports them.
+const (
+	InfiniBand LinkLayer = 1
+	Ethernet   LinkLayer = 2 // RoCEv2
+)
+
+func (l LinkLayer) String() string {
+	if l == Ethernet {
+		return "Ethernet"
+	}
+	return "InfiniBand"
+}
+
+// Receiver takes the trains that reach their destination, with the port they
+// came in by. A train is valid only during the call, and the receiver sends
+// nothing before it returns: it schedules a task instead.
+type Receiver interface {
+	Receive(in *Port, t *wire.Train)
+}
+
+// Fabric is one subnet.
+type Fabric struct {
+	Loop      *loop.Loop
+	Why       *why.Log
+	LinkLayer LinkLayer
+	Nodes     []*Node
+
+	// Management gets the trains for QP0 and QP1 of every node.
+	Management Receiver
+	// Flood makes switches send multicast to every node, and ignore their multicast tables.
+	Flood bool
+	// Delivered counts the payload bytes that adapters have placed in programs' memory.
+	Delivered uint64
+
+	listeners  []func(*Port, Event)
+	violations []func(*Port, Violation, *wire.Train)
+	byAddress  map[wire.GID]*Port // RoCE's neighbour table
+}
+
+// New returns a fabric with no nodes.
+func New(l *loop.Loop, layer LinkLayer) *Fabric {
+	return &Fabric{Loop: l, Why: new(why.Log), LinkLayer: layer, byAddress: map[wire.GID]*Port{}}
+}
+
+// Neighbour returns the RoCE port that has an address, or nil.
+func (f *Fabric) Neighbour(address wire.GID) *Port { return f.byAddress[address] }

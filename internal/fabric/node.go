@@ -1,0 +1,74 @@
+package fabric
+
+import (
+	"fmt"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// Kind is a node's type, numbered as in NodeInfo.
+type Kind uint8
+
+// The kinds of node.
+const (
+	Adapter Kind = 1
+	Switch  Kind = 2
+	Router  Kind = 3
+)
+
+// Identity is what a node says of itself.
+type Identity struct {
+	Kind             Kind
+	GUID, SystemGUID wire.GUID
+	VendorID         uint32
+	DeviceID         uint16
+	Description      string
+	Name             string // in explanations: an adapter's host, or a switch's description
+}
+
+// Node is an adapter, a switch or a router.
+type Node struct {
+	Identity
+	Fabric *Fabric
+	Index  int // in Fabric.Nodes, for tables kept beside the fabric
+
+	// Ports is indexed by port number. Port 0 is a switch's own, and unused elsewhere.
+	Ports []Port
+	// Tables is nil unless the node is a switch.
+	Tables *Tables
+	// Adapter gets the trains for queue pairs above QP1. It is nil until a program needs it.
+	Adapter Receiver
+}
+
+// AddNode adds a node with ports 1 to ports, all without a cable. The ports of
+// an adapter or router take the GUIDs that follow the node's.
+func (f *Fabric) AddNode(id Identity, ports int) *Node {
+	n := &Node{Identity: id, Fabric: f, Index: len(f.Nodes), Ports: make([]Port, ports+1)}
+	for i := range n.Ports {
+		n.Ports[i].init(n, PortNum(i))
+	}
+	if id.Kind == Switch {
+		n.Tables = new(Tables)
+		n.Ports[0].State, n.Ports[0].Phys = Active, PhysLinkUp
+	}
+	f.Nodes = append(f.Nodes, n)
+	return n
+}
+
+// NumPorts returns the number of ports that take a cable.
+func (n *Node) NumPorts() int { return len(n.Ports) - 1 }
+
+// Port returns a port, or nil if the node has none of that number.
+func (n *Node) Port(num PortNum) *Port {
+	if int(num) >= len(n.Ports) || num == 0 && n.Kind != Switch {
+		return nil
+	}
+	return &n.Ports[num]
+}
+
+func (n *Node) String() string {
+	if n.Kind == Switch {
+		return fmt.Sprintf("switch %q", n.Name)
+	}
+	return n.Name
+}

@@ -1,0 +1,183 @@
+package fabric
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// PortNum numbers a node's ports from 1.
+type PortNum uint8
+
+// State is a port's logical state, numbered as in PortInfo.
+type State uint8
+
+// The logical states.
+const (
+	Down State = iota + 1
+	Init
+	Armed
+	Active
+)
+
+func (s State) String() string { return [...]string{"NOP", "DOWN", "INIT", "ARMED", "ACTIVE"}[s] }
+
+// PhysState is a port's physical state, numbered as in PortInfo.
+type PhysState uint8
+
+// The physical states that a port rests in.
+const (
+	PhysSleep    PhysState = 1
+	PhysPolling  PhysState = 2
+	PhysDisabled PhysState = 3
+	PhysLinkUp   PhysState = 5
+)
+
+func (s PhysState) String() string {
+	return map[PhysState]string{PhysSleep: "Sleep", PhysPolling: "Polling", PhysDisabled: "Disabled", PhysLinkUp: "LinkUp"}[s]
+}
+
+// The sizes of a port's tables.
+const (
+	PKeyTableLen = 32
+	GIDTableLen  = 8
+)
+
+// DefaultRate is the rate of a port whose topology names none.
+var DefaultRate = wire.Rate{Width: wire.Width4x, Speed: wire.EDR}
+
+// Counters are a port's totals since it was made. They never wrap or clear.
+type Counters struct {
+	XmitPackets, XmitOctets, XmitMulticast uint64
+	RcvPackets, RcvOctets, RcvMulticast    uint64
+
+	XmitDiscards         uint64 // the link was not ready, or its MTU too small
+	RelayErrors          uint64 // a switch had nowhere to send the packet
+	XmitConstraintErrors uint64 // partition enforcement
+	RcvConstraintErrors  uint64
+	LinkDowned           uint64
+	PKeyViolations       uint64
+	QKeyViolations       uint64
+}
+
+// Port is one end of a cable, or a switch's port 0.
+type Port struct {
+	Node *Node
+	Peer *Port // the cable's other end, even while it is pulled
+	Num  PortNum
+
+	State  State     // set by SetState
+	Phys   PhysState // set by the cable, Disable and Enable
+	pulled bool
+	Best   wire.Rate // what the port trains to at most
+	Rate   wire.Rate // what it did train to
+	MTU    wire.MTU  // in use towards the neighbour
+	MaxMTU wire.MTU
+
+	// A switch keeps these on port 0. On RoCE the LID stands in for a MAC address.
+	GUID          wire.GUID
+	Prefix        wire.SubnetPrefix
+	LID, SMLID    wire.LID
+	LMC           uint8
+	SMSL          wire.SL
+	SubnetTimeout wire.Timeout
+	Capabilities  uint32      // PortInfo's CapabilityMask
+	Aliases       []wire.GUID // GUID table entries 1 and up; 0 is an empty one
+	addresses     []netip.Addr
+
+	// PKeys may be shorter than PKeyTableLen: the rest is zeros. Ports share the
+	// slice, so replace it, never write to it.
+	PKeys []wire.PKey
+	// EnforceIn and EnforceOut make a switch port hold packets to PKeys.
+	EnforceIn, EnforceOut bool
+	// Lanes maps service levels for packets that start here.
+	Lanes LaneMap
+
+	Counters Counters
+
+	// Tap, if set, gets the trains that leave by this port in place of the cable.
+	// It passes on what it likes, when it likes, with the peer's Arrive.
+	Tap func(*wire.Train)
+}
+
+var defaultPKeys = []wire.PKey{wire.DefaultPKey}
+
+func (p *Port) init(n *Node, num PortNum) {
+	*p = Port{
+		Node: n, Num: num, State: Down, Phys: PhysPolling, Best: DefaultRate, Rate: DefaultRate,
+		MTU: wire.MTU4096, MaxMTU: wire.MTU4096, GUID: n.GUID, Prefix: wire.DefaultPrefix,
+		PKeys: defaultPKeys, Lanes: DefaultLanes,
+	}
+	if n.Kind != Switch {
+		p.GUID += wire.GUID(num)
+	}
+}
+
+func (p *Port) String() string { return fmt.Sprintf("%v port %d", p.Node, p.Num) }
+
+// IsRoCE reports whether the port is addressed by IP.
+func (p *Port) IsRoCE() bool { return p.Node.Fabric.LinkLayer == Ethernet }
+
+// HasLID reports whether lid is one of the port's.
+func (p *Port) HasLID(lid wire.LID) bool { return p.LID != 0 && lid>>p.LMC == p.LID>>p.LMC }
+
+// PathBits returns the part of one of the port's LIDs that LMC leaves free.
+func (p *Port) PathBits(lid wire.LID) uint8 { return uint8(lid & (1<<p.LMC - 1)) }
+
+// PKey returns an entry of the P_Key table, or 0 past its end.
+func (p *Port) PKey(index int) wire.PKey {
+	if index >= len(p.PKeys) {
+		return 0
+	}
+	return p.PKeys[index]
+}
+
+// FindPKey returns the index of an entry that admits key, a full member's if there is one, or -1.
+func (p *Port) FindPKey(key wire.PKey) int {
+	if i := slices.Index(p.PKeys, key|wire.FullMember); i >= 0 && key.Partition() != 0 {
+		return i
+	}
+	return slices.IndexFunc(p.PKeys, key.Admits)
+}
+
+// AddAddress gives the port an IP address. On RoCE it becomes the next GID.
+func (p *Port) AddAddress(addr netip.Addr) {
+	p.addresses = append(p.addresses, addr)
+	if p.IsRoCE() {
+		p.Node.Fabric.byAddress[wire.MakeGID(p.Prefix, p.GUID)] = p
+		p.Node.Fabric.byAddress[addr.As16()] = p
+	}
+}
+
+// Addresses returns the port's IP addresses.
+func (p *Port) Addresses() []netip.Addr { return p.addresses }
+
+// GID returns an entry of the GID table, and whether it is in use. Entry 0 is
+// the port's own GUID; the others are its aliases, or on RoCE its IP addresses.
+func (p *Port) GID(index int) (wire.GID, bool) {
+	switch {
+	case index == 0:
+		return wire.MakeGID(p.Prefix, p.GUID), true
+	case p.IsRoCE() && index <= len(p.addresses):
+		return p.addresses[index-1].As16(), true
+	case !p.IsRoCE() && index <= len(p.Aliases) && p.Aliases[index-1] != 0:
+		return wire.MakeGID(p.Prefix, p.Aliases[index-1]), true
+	}
+	return wire.GID{}, false
+}
+
+// FindGID returns the index of gid in the GID table, or -1. The default prefix
+// stands for any port's own.
+func (p *Port) FindGID(gid wire.GID) int {
+	if gid.Prefix() == wire.DefaultPrefix {
+		gid = wire.MakeGID(p.Prefix, gid.GUID())
+	}
+	for i := range GIDTableLen {
+		if own, ok := p.GID(i); ok && own == gid {
+			return i
+		}
+	}
+	return -1
+}

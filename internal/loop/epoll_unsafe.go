@@ -1,0 +1,46 @@
+package loop
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const forever = time.Duration(math.MaxInt64)
+
+// nap is how long the thread waits without telling Go's scheduler. Telling it
+// wakes the runtime's monitor thread, which costs a busy fabric microseconds of
+// latency; not telling it holds up the garbage collector, so only briefly.
+const nap = 2 * time.Millisecond
+
+// coarse is set where epoll_pwait2 is missing (before Linux 5.11) or forbidden.
+var coarse atomic.Bool
+
+// epollWait waits for at most d, and may return early with no events.
+func epollWait(epoll int, events []unix.EpollEvent, d time.Duration) int {
+	n, interrupted := rawEpollWait(epoll, events, min(d, nap))
+	if n > 0 || interrupted || d-nap < time.Millisecond {
+		return n
+	}
+	n, _ = unix.EpollWait(epoll, events, int(min(d-nap, time.Hour).Milliseconds()))
+	return max(n, 0)
+}
+
+func rawEpollWait(epoll int, events []unix.EpollEvent, d time.Duration) (n int, interrupted bool) {
+	if d > 0 && d < nap && !coarse.Load() {
+		timeout := unix.NsecToTimespec(int64(d))
+		r, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT2, uintptr(epoll), uintptr(unsafe.Pointer(&events[0])),
+			uintptr(len(events)), uintptr(unsafe.Pointer(&timeout)), 0, 0)
+		if errno == 0 || errno == unix.EINTR {
+			return max(int(r), 0), errno != 0
+		}
+		coarse.Store(true)
+	}
+	millis := (d + time.Millisecond - 1) / time.Millisecond
+	r, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&events[0])),
+		uintptr(len(events)), uintptr(millis), 0, 0)
+	return max(int(r), 0), errno != 0
+}

@@ -1,0 +1,175 @@
+package loop
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Source is shared memory in which a program leaves work. While the source is
+// active the loop polls it, and the program need not make a system call.
+type Source interface {
+	// Poll takes the work that is there, and reports whether there was any.
+	Poll() bool
+	// Rest tells the program that it must wake the loop from now on. It then looks
+	// once more, and reports false, staying watched, if work came in meanwhile.
+	Rest() bool
+}
+
+// Poller runs a loop on one thread, and waits for descriptors, sources and timers.
+// Its methods, but for Run, Stop and Close, are for code within the loop.
+type Poller struct {
+	*Loop
+	epoll, kick int
+	handlers    []watch // by descriptor
+	serial      int32
+	events      [64]unix.EpollEvent
+	sources     []Source
+	asleep      bool
+	stopped     bool
+	policy      waitPolicy
+}
+
+type watch struct {
+	handle func(events uint32)
+	serial int32 // tells a reused descriptor from the one that an event was for
+}
+
+// NewPoller returns a loop that does nothing until Run.
+func NewPoller() (*Poller, error) {
+	p := &Poller{Loop: &Loop{start: time.Now()}}
+	p.driver = p
+	var err error
+	if p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("create epoll descriptor: %w", err)
+	}
+	if p.kick, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+		unix.Close(p.epoll)
+		return nil, fmt.Errorf("create eventfd: %w", err)
+	}
+	if err = p.Watch(p.kick, unix.EPOLLIN|unix.EPOLLET, func(uint32) {}); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Watch calls handle within the loop when fd has any of the epoll events.
+// Watching it again replaces both.
+func (p *Poller) Watch(fd int, events uint32, handle func(events uint32)) error {
+	if fd >= len(p.handlers) {
+		p.handlers = append(p.handlers, make([]watch, fd+1-len(p.handlers))...)
+	}
+	op := unix.EPOLL_CTL_ADD
+	if p.handlers[fd].handle != nil {
+		op = unix.EPOLL_CTL_MOD
+	}
+	p.serial++
+	if err := unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd), Pad: p.serial}); err != nil {
+		return fmt.Errorf("watch descriptor %d: %w", fd, err)
+	}
+	p.handlers[fd] = watch{handle, p.serial}
+	return nil
+}
+
+// Unwatch forgets fd. Call it before closing fd.
+func (p *Poller) Unwatch(fd int) {
+	if fd < len(p.handlers) && p.handlers[fd].handle != nil {
+		p.handlers[fd] = watch{}
+		_ = unix.EpollCtl(p.epoll, unix.EPOLL_CTL_DEL, fd, nil) // fails only if fd is gone already
+	}
+}
+
+// Activate polls s until its Rest succeeds. The caller sees to it that s is not active already.
+func (p *Poller) Activate(s Source) { p.sources = append(p.sources, s) }
+
+// Deactivate stops polling s, if it is active.
+func (p *Poller) Deactivate(s Source) {
+	if i := slices.Index(p.sources, s); i >= 0 {
+		p.sources = slices.Delete(p.sources, i, i+1)
+	}
+}
+
+// Run works until Stop, on a thread of its own.
+func (p *Poller) Run() {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	p.policy.start()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for !p.stopped {
+		p.fresh = false
+		worked := p.pollSources()
+		worked = p.Turn() || worked
+		worked = p.fireTimers() || worked
+		switch p.policy.next(p.Now(), worked || !p.idle()) {
+		case glance:
+			p.wait(0)
+		case sleep:
+			if p.restSources() {
+				p.wait(p.untilNextTimer())
+			}
+		}
+	}
+}
+
+// Stop makes Run return. Any goroutine outside the loop may call it.
+func (p *Poller) Stop() { p.Do(func() { p.stopped = true }) }
+
+// Close frees the poller's descriptors, once Run has returned.
+func (p *Poller) Close() {
+	unix.Close(p.epoll)
+	unix.Close(p.kick)
+}
+
+func (p *Poller) resume() {
+	if p.asleep {
+		p.asleep = false
+		_, _ = unix.Write(p.kick, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // an eventfd takes 2^64 of these
+	}
+}
+
+func (p *Poller) pollSources() (worked bool) {
+	for i := 0; i < len(p.sources); i++ { // a source may change the list
+		worked = p.sources[i].Poll() || worked
+	}
+	return worked
+}
+
+// restSources reports whether the loop may sleep.
+func (p *Poller) restSources() bool {
+	for len(p.sources) > 0 {
+		s := p.sources[len(p.sources)-1]
+		if !s.Rest() {
+			return false
+		}
+		p.Deactivate(s)
+	}
+	return p.idle()
+}
+
+func (p *Poller) untilNextTimer() time.Duration {
+	next, ok := p.nextTimer()
+	if !ok {
+		return forever
+	}
+	return max(0, next.Sub(p.Now()))
+}
+
+// wait lets go of the loop for up to d, and handles the descriptors that became ready.
+func (p *Poller) wait(d time.Duration) {
+	p.asleep = d != 0
+	p.mu.Unlock()
+	n := epollWait(p.epoll, p.events[:], d)
+	p.mu.Lock()
+	p.asleep, p.fresh = false, false
+	for _, e := range p.events[:n] {
+		if w := p.handlers[e.Fd]; w.serial == e.Pad && w.handle != nil {
+			w.handle(e.Events)
+		}
+	}
+	p.policy.woke(p.Now(), n > 0)
+}

@@ -1,0 +1,111 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// Kind sorts entries by how the program learnt of them.
+type Kind string
+
+// The kinds. The first three are also told to the program as they happen.
+const (
+	Completion Kind = "completion" // a work request ended in error
+	Event      Kind = "event"      // an asynchronous error
+	Warning    Kind = "warning"    // nothing failed yet, but the program is stuck or at risk
+	Refusal    Kind = "refusal"    // a call failed; libraries also probe this way
+	Drop       Kind = "drop"       // packets vanished without a word to anyone
+)
+
+// Program is who an entry is about.
+type Program struct {
+	Node string
+	Name string
+	PID  int
+	// Tell, if set, gets the entries that belong on the program's stderr. It must not block.
+	Tell func(Entry)
+}
+
+// Entry is one thing that went wrong, and its cause.
+type Entry struct {
+	Time    time.Time `json:"time"` // of the latest repeat
+	Kind    Kind      `json:"kind"`
+	Node    string    `json:"node,omitempty"`
+	Program string    `json:"program,omitempty"`
+	PID     int       `json:"pid,omitempty"`
+	QP      wire.QPN  `json:"qp,omitempty"`
+	Text    string    `json:"text"`
+	Count   int       `json:"count"`
+}
+
+// String returns the entry as one line that is safe to show on a terminal.
+func (e Entry) String() string {
+	who := e.Node
+	if e.QP != 0 {
+		who += " qp " + e.QP.String()
+	}
+	if e.Program != "" {
+		who += fmt.Sprintf(" (%s, pid %d)", e.Program, e.PID)
+	}
+	line := e.Text
+	if who != "" {
+		line = strings.TrimSpace(who) + ": " + line
+	}
+	if e.Count > 1 {
+		line += fmt.Sprintf(" (%d times)", e.Count)
+	}
+	return Printable(line)
+}
+
+// Printable escapes what a terminal would act on, so that users' text stays text.
+func Printable(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+const (
+	logSize      = 1000
+	repeatWindow = 8 // how far back a repeat is looked for
+)
+
+// Log holds the most recent entries. The zero value is ready; the loop owns it.
+type Log struct{ entries []Entry }
+
+// Record adds an entry about a program, which may be nil, and one of its queue pairs, which may be 0.
+func (l *Log) Record(p *Program, kind Kind, qp wire.QPN, text string) {
+	e := Entry{Time: time.Now(), Kind: kind, QP: qp, Text: text, Count: 1}
+	if p != nil {
+		e.Node, e.Program, e.PID = p.Node, p.Name, p.PID
+		if p.Tell != nil && kind != Refusal && kind != Drop {
+			p.Tell(e)
+		}
+	}
+	for i := len(l.entries) - 1; i >= max(0, len(l.entries)-repeatWindow); i-- {
+		old := l.entries[i]
+		if old.Text == e.Text && old.QP == e.QP && old.PID == e.PID && old.Node == e.Node && old.Kind == e.Kind {
+			e.Count += old.Count
+			l.entries = slices.Delete(l.entries, i, i+1)
+			break
+		}
+	}
+	if len(l.entries) == logSize {
+		l.entries = l.entries[1:]
+	}
+	l.entries = append(l.entries, e)
+}
+
+// Entries returns a copy of the log, oldest first.
+func (l *Log) Entries() []Entry { return slices.Clone(l.entries) }

@@ -1,0 +1,161 @@
+package wire
+
+import "slices"
+
+// Op is what a message does, apart from how it is cut into packets.
+type Op uint8
+
+// The operations. Those from ReadResponse on flow from responder to requester.
+const (
+	Send Op = iota
+	Write
+	Read
+	CompareSwap
+	FetchAdd
+	MaskedCompareSwap
+	MaskedFetchAdd
+	Flush
+	AtomicWrite
+	ReadResponse
+	Ack
+	AtomicAck
+)
+
+var opNames = [...]string{
+	"SEND", "WRITE", "READ", "compare-and-swap", "fetch-and-add", "masked compare-and-swap",
+	"masked fetch-and-add", "FLUSH", "atomic write", "READ response", "ACK", "atomic ACK",
+}
+
+func (o Op) String() string { return opNames[o] }
+
+// IsResponse reports whether a responder sends o.
+func (o Op) IsResponse() bool { return o >= ReadResponse }
+
+// IsAtomic reports whether o is answered with the value that it replaced.
+func (o Op) IsAtomic() bool { return o >= CompareSwap && o <= MaskedFetchAdd }
+
+// Flags mark a burst's place in its message, and what its last packet carries.
+type Flags uint8
+
+// The flags. All but First belong to the burst's last packet.
+const (
+	First Flags = 1 << iota
+	Last
+	AckRequest
+	Solicited
+	WithImmediate
+	WithInvalidate
+
+	Only = First | Last
+)
+
+// Operands are an atomic operation's values. Only the masked forms use the masks.
+type Operands struct {
+	Compare, SwapOrAdd    uint64
+	CompareMask, SwapMask uint64 // for masked fetch-and-add, SwapMask marks each field's top bit
+}
+
+// Placement says what a FLUSH must achieve, and for which bytes.
+type Placement struct {
+	Visible, Persistent bool
+	WholeRegion         bool
+}
+
+// Burst is a run of consecutive packets of one message. Every packet but a
+// message's last is as large as the train's MTU.
+type Burst struct {
+	Op        Op
+	Flags     Flags
+	Syndrome  Syndrome  // AETH
+	Placement Placement // FETH
+	PSN       PSN       // of the first packet
+	MSN       MSN       // AETH
+	Immediate uint32    // ImmDt in the byte order of memory, or the key of an IETH
+	RKey      Key       // RETH, AtomicETH
+	Length    uint32    // RETH: the whole message's
+	Addr      uint64    // RETH, AtomicETH
+	Operands  Operands  // AtomicETH
+	Original  uint64    // AtomicAckETH
+
+	// Payload is valid only during the call that delivers the burst.
+	Payload []byte
+}
+
+// Has reports whether any of the flags is set.
+func (b *Burst) Has(f Flags) bool { return b.Flags&f != 0 }
+
+// Packets returns how many packets the burst stands for.
+func (b *Burst) Packets(mtu MTU) int { return mtu.Packets(len(b.Payload)) }
+
+// Cut returns packets from up to, but not including, to as a burst of their own.
+func (b *Burst) Cut(mtu MTU, from, to int) Burst {
+	part := *b
+	part.PSN = b.PSN.Add(from)
+	part.Payload = b.Payload[from*mtu.Bytes() : min(to*mtu.Bytes(), len(b.Payload))]
+	if from > 0 {
+		part.Flags &^= First
+	}
+	if to < b.Packets(mtu) {
+		part.Flags &= First
+	}
+	return part
+}
+
+// GRH holds the fields of a global route header, or on RoCE of the IP header.
+type GRH struct {
+	SGID, DGID   GID
+	FlowLabel    uint32
+	TrafficClass uint8
+	HopLimit     uint8
+}
+
+// Route says where packets go. On RoCE the LIDs stand in for MAC addresses.
+type Route struct {
+	SLID, DLID LID
+	SL         SL
+	Global     bool // GRH is present
+	GRH        GRH
+}
+
+// Origin is a train's sender, as far as explanations go.
+type Origin interface {
+	// Blame says why the sender's packets were dropped or refused.
+	Blame(cause string)
+}
+
+// Train is a run of bursts from one queue pair to one destination. It is routed
+// once, however many packets it stands for.
+type Train struct {
+	Route
+	Service  Service
+	MTU      MTU
+	PKey     PKey
+	Migrated bool // BTH MigReq
+	DestQP   QPN
+	SrcQP    QPN  // DETH
+	QKey     QKey // DETH
+	Bursts   []Burst
+
+	Origin Origin // may be nil
+}
+
+// IsSubnetManagement reports whether the train travels on ManagementVL.
+func (t *Train) IsSubnetManagement() bool { return t.DestQP == QP0 && t.Service == UD }
+
+// Blame tells the train's origin, if it has one, why it went no further.
+func (t *Train) Blame(cause string) {
+	if t.Origin != nil {
+		t.Origin.Blame(cause)
+	}
+}
+
+// With returns a train with t's headers that owns a copy of the bursts and
+// their payloads, and so may outlive the call that delivered them.
+func (t *Train) With(bursts ...Burst) *Train {
+	own := *t
+	own.Bursts = slices.Clone(bursts)
+	for i := range own.Bursts {
+		own.Bursts[i].Payload = slices.Clone(own.Bursts[i].Payload)
+	}
+	return &own
+}

@@ -1,0 +1,173 @@
+package wire
+
+import "fmt"
+
+// Service is a transport, as the top bits of an opcode give it.
+type Service uint8
+
+// The transports.
+const (
+	RC Service = 0x00
+	UC Service = 0x20
+	UD Service = 0x60
+)
+
+func (s Service) String() string {
+	switch s {
+	case RC:
+		return "RC"
+	case UC:
+		return "UC"
+	case UD:
+		return "UD"
+	}
+	return fmt.Sprintf("transport %#x", uint8(s))
+}
+
+// Opcode is the first byte of a base transport header.
+type Opcode uint8
+
+// The opcodes of RC. The other transports add their Service to those they have.
+const (
+	SendFirst Opcode = iota
+	SendMiddle
+	SendLast
+	SendLastImmediate
+	SendOnly
+	SendOnlyImmediate
+	WriteFirst
+	WriteMiddle
+	WriteLast
+	WriteLastImmediate
+	WriteOnly
+	WriteOnlyImmediate
+	ReadRequest
+	ReadResponseFirst
+	ReadResponseMiddle
+	ReadResponseLast
+	ReadResponseOnly
+	Acknowledge
+	AtomicAcknowledge
+	CompareSwapRequest
+	FetchAddRequest
+	SendLastInvalidate Opcode = 0x16
+	SendOnlyInvalidate Opcode = 0x17
+	FlushRequest       Opcode = 0x1c
+	AtomicWriteRequest Opcode = 0x1d
+
+	// Masked atomics are no part of the standard, so they lie in the range kept for manufacturers.
+	MaskedCompareSwapRequest Opcode = 0xc0
+	MaskedFetchAddRequest    Opcode = 0xc1
+)
+
+// The sizes of the headers, in bytes.
+const (
+	LRHLen  = 8
+	GRHLen  = 40
+	BTHLen  = 12
+	ICRCLen = 4
+
+	dethLen      = 8
+	rethLen      = 16
+	aethLen      = 4
+	immLen       = 4
+	fethLen      = 4
+	atomicLen    = 28
+	atomicAckLen = 8
+	masksLen     = 16
+)
+
+// opcodes gives each opcode's name and the size of its extended headers.
+var opcodes = [256]struct {
+	name    string
+	headers int
+}{
+	SendFirst:                {"send_first", 0},
+	SendMiddle:               {"send_middle", 0},
+	SendLast:                 {"send_last", 0},
+	SendLastImmediate:        {"send_last_imm", immLen},
+	SendOnly:                 {"send_only", 0},
+	SendOnlyImmediate:        {"send_only_imm", immLen},
+	WriteFirst:               {"write_first", rethLen},
+	WriteMiddle:              {"write_middle", 0},
+	WriteLast:                {"write_last", 0},
+	WriteLastImmediate:       {"write_last_imm", immLen},
+	WriteOnly:                {"write_only", rethLen},
+	WriteOnlyImmediate:       {"write_only_imm", rethLen + immLen},
+	ReadRequest:              {"read_request", rethLen},
+	ReadResponseFirst:        {"read_response_first", aethLen},
+	ReadResponseMiddle:       {"read_response_middle", 0},
+	ReadResponseLast:         {"read_response_last", aethLen},
+	ReadResponseOnly:         {"read_response_only", aethLen},
+	Acknowledge:              {"ack", aethLen},
+	AtomicAcknowledge:        {"atomic_ack", aethLen + atomicAckLen},
+	CompareSwapRequest:       {"compare_swap", atomicLen},
+	FetchAddRequest:          {"fetch_add", atomicLen},
+	SendLastInvalidate:       {"send_last_inv", immLen},
+	SendOnlyInvalidate:       {"send_only_inv", immLen},
+	FlushRequest:             {"flush", fethLen + rethLen},
+	AtomicWriteRequest:       {"atomic_write", rethLen},
+	MaskedCompareSwapRequest: {"masked_compare_swap", atomicLen + masksLen},
+	MaskedFetchAddRequest:    {"masked_fetch_add", atomicLen + masksLen},
+}
+
+// Opcodes lists every opcode that softib sends.
+func Opcodes() []Opcode {
+	var all []Opcode
+	for op, info := range opcodes {
+		if info.name != "" {
+			all = append(all, Opcode(op))
+		}
+	}
+	for op := SendFirst; op <= WriteOnlyImmediate; op++ {
+		all = append(all, op|Opcode(UC))
+	}
+	return append(all, SendLastInvalidate|Opcode(UC), SendOnlyInvalidate|Opcode(UC),
+		SendOnly|Opcode(UD), SendOnlyImmediate|Opcode(UD))
+}
+
+// split parts an opcode into its transport and its RC form.
+func (o Opcode) split() (Service, Opcode) {
+	if o >= MaskedCompareSwapRequest {
+		return RC, o
+	}
+	return Service(o & 0xe0), o & 0x1f
+}
+
+// String returns a name such as rc_write_first.
+func (o Opcode) String() string {
+	service, base := o.split()
+	return map[Service]string{RC: "rc_", UC: "uc_", UD: "ud_"}[service] + opcodes[base].name
+}
+
+// byPlace gives an operation's opcodes, indexed by the First and Last flags.
+var byPlace = [...][4]Opcode{
+	Send:              {SendMiddle, SendFirst, SendLast, SendOnly},
+	Write:             {WriteMiddle, WriteFirst, WriteLast, WriteOnly},
+	ReadResponse:      {ReadResponseMiddle, ReadResponseFirst, ReadResponseLast, ReadResponseOnly},
+	Read:              {Only: ReadRequest},
+	CompareSwap:       {Only: CompareSwapRequest},
+	FetchAdd:          {Only: FetchAddRequest},
+	MaskedCompareSwap: {Only: MaskedCompareSwapRequest},
+	MaskedFetchAdd:    {Only: MaskedFetchAddRequest},
+	Flush:             {Only: FlushRequest},
+	AtomicWrite:       {Only: AtomicWriteRequest},
+	Ack:               {Only: Acknowledge},
+	AtomicAck:         {Only: AtomicAcknowledge},
+}
+
+// opcodeOf returns the RC opcode of one packet.
+func opcodeOf(op Op, f Flags) Opcode {
+	code := byPlace[op][f&Only]
+	switch {
+	case f&Last == 0:
+		return code
+	case f&WithImmediate != 0:
+		return code + 1
+	case f&WithInvalidate != 0 && f&First != 0:
+		return SendOnlyInvalidate
+	case f&WithInvalidate != 0:
+		return SendLastInvalidate
+	}
+	return code
+}
