@@ -95,6 +95,17 @@ func (f *Fabric) Bytes() uint64 {
 	return status.Bytes
 }
 
+// DaemonPID returns the id of the process that is the fabric.
+func (f *Fabric) DaemonPID() int {
+	f.Shell.t.Helper()
+	var status struct{ PID int }
+	f.Status(&status)
+	if status.PID <= 1 {
+		f.Shell.t.Fatalf("softib status gives the daemon's pid as %d", status.PID)
+	}
+	return status.PID
+}
+
 // WantBytes runs transfer, and fails the test unless softib meanwhile delivered that much payload.
 // Middleware falls back to TCP or shared memory in silence.
 func (f *Fabric) WantBytes(least uint64, transfer func()) {

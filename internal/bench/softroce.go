@@ -1,0 +1,59 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/softib/softib/internal/e2e/harness"
+)
+
+func init() {
+	register("softroce", "bandwidth and rate beside Linux's Soft-RoCE, both inside tools/rxe-vm", softRoCE)
+}
+
+// versusScript takes the number of rounds. "versus ARGS..." runs one perftest command line on
+// Soft-RoCE and on softib in turn, and prints their rows of figures in that order.
+const versusScript = `
+softib up
+port=18515
+versus() {
+	for _ in $(seq %d); do
+		port=$((port + 1))
+		pair $port "$* -F -p $port -d rxe0 -x 1" "$* -F -p $port -d rxe0 -x 1 192.0.2.1"
+		port=$((port + 1))
+		pair $port "softib run --node node1 -- $* -F -p $port" "softib run --node node2 -- $* -F -p $port 127.0.0.1"
+	done
+}
+`
+
+func softRoCE(r *run) {
+	type comparison struct {
+		measure, command, unit string
+		figure                 func(harness.PerftestRow) float64
+	}
+	var comparisons []comparison
+	for _, program := range bandwidthPrograms {
+		comparisons = append(comparisons, comparison{fmt.Sprintf("`%s`, 64 KiB", program),
+			program + " -s 65536 -n 2000 -N", "MiB/s", func(p harness.PerftestRow) float64 { return p.GiBPerSecond() * 1024 }})
+	}
+	comparisons = append(comparisons, comparison{"`ib_write_bw`, 8 B",
+		"ib_write_bw -s 8 -n 40000 -N", "M/s", harness.PerftestRow.MillionsPerSecond})
+
+	var script strings.Builder
+	fmt.Fprintf(&script, versusScript, r.rounds)
+	for _, c := range comparisons {
+		fmt.Fprintln(&script, "versus", c.command)
+	}
+	rows := harness.PerftestRows(harness.InVM(r, script.String()).Stdout)
+	if want := 2 * r.rounds * len(comparisons); len(rows) != want {
+		r.Fatalf("the guest printed %d rows of figures, want %d", len(rows), want)
+	}
+	for _, c := range comparisons {
+		s := r.repeat(func(s samples) {
+			s.add("rxe", c.figure(rows[0]))
+			s.add("softib", c.figure(rows[1]))
+			rows = rows[2:]
+		})
+		r.report(row{c.measure + ", in rxe-vm", c.unit, s.median("softib"), "Soft-RoCE", s.median("rxe"), ratioAtLeast(3)})
+	}
+}

@@ -1,0 +1,95 @@
+# Functions that install what the other scripts need. Sourced, with the repository as the current directory.
+
+staticcheck_version=v0.8.2
+tool_cache=${XDG_CACHE_HOME:-$HOME/.cache}/softib-test
+PATH=$PATH:/usr/local/go/bin:/usr/sbin:/sbin
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { printf '%s: %s\n' "$0" "$*" >&2; exit 1; }
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo "$@"
+	else
+		die "this needs root, and sudo is not installed. As root, run: $*"
+	fi
+}
+
+# listed_packages [SECTION] prints one section of packages.txt, or all of them.
+listed_packages() {
+	awk -v want="${1:+[$1]}" '/^\[/ { section = $0; next } /^[a-z]/ && (!want || section == want)' scripts/packages.txt
+}
+
+install_packages() {
+	if ! command -v apt-get >/dev/null; then
+		say "No apt-get here: going on as if the equivalents of these are installed: $*"
+		return
+	fi
+	local package missing=()
+	for package; do
+		dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed || missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	say "Installing ${missing[*]}"
+	as_root apt-get update -qq
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# Any Go from 1.21 on fetches the release that go.mod names. Older ones cannot even read the file.
+go_is_usable() { GOTOOLCHAIN=auto go list -m >/dev/null 2>&1; }
+
+install_go() {
+	export GOTOOLCHAIN=auto
+	go_is_usable && return
+	local want packaged
+	want=$(awk '$1 == "go" { print $2 }' go.mod)
+	PATH=$tool_cache/go/bin:$PATH
+	go_is_usable && return
+	if command -v apt-get >/dev/null; then
+		as_root apt-get update -qq
+		packaged=$(apt-cache search --names-only '^golang-1\.[0-9]+-go$' | cut -d- -f2 | sort -V | tail -n 1)
+		if [[ -n $packaged ]] && ((${packaged#1.} >= 21)); then
+			install_packages ca-certificates "golang-$packaged-go"
+			mkdir -p "$tool_cache"
+			ln -sfn "/usr/lib/go-$packaged" "$tool_cache/go"
+		fi
+	fi
+	[[ -e $tool_cache/go ]] || conda_create go go-nocgo || true
+	hash -r
+	go_is_usable || die "softib needs Go $want, or any Go from 1.21 on that can fetch it: see https://go.dev/doc/install"
+}
+
+# conda_create NAME PACKAGE installs a conda-forge package under $tool_cache/NAME.
+conda_create() {
+	local tool
+	tool=$(type -P micromamba mamba conda | head -n 1) || true
+	[[ -n $tool ]] || return 1
+	say "Installing $2 from conda-forge"
+	"$tool" create -q -y -p "$tool_cache/$1" --override-channels -c conda-forge "$2"
+}
+
+install_new_rdma_core() {
+	[[ -e $tool_cache/rdma-core-65/lib/libibverbs.so ]] || conda_create rdma-core-65 rdma-core=65 || {
+		say "rdma-core 65 could not be installed. It comes from conda-forge, so micromamba, mamba or conda must be on PATH:"
+		say "see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+		return 1
+	}
+}
+
+install_staticcheck() {
+	local dir=$tool_cache/staticcheck-$staticcheck_version-$(go env GOVERSION)
+	PATH=$dir:$PATH
+	[[ -x $dir/staticcheck ]] && return
+	say "Building staticcheck $staticcheck_version"
+	GOTOOLCHAIN=$(go env GOVERSION) GOBIN=$dir go install "honnef.co/go/tools/cmd/staticcheck@$staticcheck_version"
+}
+
+# tools/rxe-vm downloads its kernel with apt, which needs the package lists.
+install_guest_kernel() {
+	[[ -d $tool_cache/rxe-vm/kernel ]] && return
+	command -v apt-get >/dev/null || return 1
+	as_root apt-get update -qq
+	XDG_CACHE_HOME=$tool_cache tools/rxe-vm -- true
+}
