@@ -1,0 +1,224 @@
+/* Adds the node's interfaces to what libc and the SIOCGIF* requests report. */
+#include "node.h"
+
+#include <ifaddrs.h>
+#include <netpacket/packet.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <linux/sockios.h>
+
+static struct sockaddr inet_address(uint32_t network_order)
+{
+	union {
+		struct sockaddr any;
+		struct sockaddr_in inet;
+	} address = { .inet = { .sin_family = AF_INET, .sin_addr.s_addr = network_order } };
+	return address.any;
+}
+
+#define NETMASK inet_address(htonl(SOFTIB_NETMASK))
+#define BROADCAST inet_address(htonl(SOFTIB_NETWORK | ~SOFTIB_NETMASK))
+
+/* An InfiniBand address runs past the end of sockaddr_ll. */
+union link_address {
+	struct sockaddr any;
+	struct sockaddr_ll link;
+	unsigned char bytes[offsetof(struct sockaddr_ll, sll_addr) + SOFTIB_MAX_HARDWARE_ADDRESS];
+};
+
+/* One interface's two entries in the list of getifaddrs. */
+struct entries {
+	struct ifaddrs link, inet;
+	union link_address hardware;
+	struct sockaddr address, netmask, broadcast;
+};
+
+static void fill_entries(struct entries *out, const struct softib_interface *interface)
+{
+	out->hardware.link = (struct sockaddr_ll){
+		.sll_family = AF_PACKET,
+		.sll_ifindex = interface->index,
+		.sll_hatype = interface->hardware_type,
+		.sll_halen = (unsigned char)interface->hardware_length,
+	};
+	memcpy(out->hardware.bytes + offsetof(struct sockaddr_ll, sll_addr), interface->hardware,
+	       interface->hardware_length);
+	out->address = inet_address(interface->address.s_addr);
+	out->netmask = NETMASK;
+	out->broadcast = BROADCAST;
+	out->link = (struct ifaddrs){
+		.ifa_next = &out->inet,
+		.ifa_name = (char *)interface->name,
+		.ifa_flags = SOFTIB_INTERFACE_FLAGS,
+		.ifa_addr = &out->hardware.any,
+	};
+	out->inet = (struct ifaddrs){
+		.ifa_name = (char *)interface->name,
+		.ifa_flags = SOFTIB_INTERFACE_FLAGS,
+		.ifa_addr = &out->address,
+		.ifa_netmask = &out->netmask,
+		.ifa_broadaddr = &out->broadcast,
+	};
+}
+
+static size_t count_interfaces(void)
+{
+	size_t count = 0;
+	while (softib_interface_at(count))
+		count++;
+	return count;
+}
+
+EXPORT int getifaddrs(struct ifaddrs **list)
+{
+	size_t count = count_interfaces();
+	int result = REAL(getifaddrs)(list);
+	if (result != 0 || count == 0)
+		return result;
+	struct entries *added = calloc(count, sizeof(*added));
+	if (!added) {
+		REAL(freeifaddrs)(*list);
+		return softib_fail(ENOMEM);
+	}
+	while (*list)
+		list = &(*list)->ifa_next;
+	for (size_t i = 0; i < count; i++) {
+		fill_entries(&added[i], softib_interface_at(i));
+		*list = &added[i].link;
+		list = &added[i].inet.ifa_next;
+	}
+	return 0;
+}
+
+EXPORT void freeifaddrs(struct ifaddrs *list)
+{
+	const struct softib_interface *first = softib_interface_at(0);
+	for (struct ifaddrs **entry = &list; first && *entry; entry = &(*entry)->ifa_next) {
+		if ((*entry)->ifa_name == first->name && !(*entry)->ifa_netmask) {
+			free(*entry);
+			*entry = NULL;
+			break;
+		}
+	}
+	REAL(freeifaddrs)(list);
+}
+
+EXPORT unsigned if_nametoindex(const char *name)
+{
+	const struct softib_interface *interface = softib_interface_named(name, IF_NAMESIZE);
+	return interface ? (unsigned)interface->index : REAL(if_nametoindex)(name);
+}
+
+EXPORT char *if_indextoname(unsigned index, char name[IF_NAMESIZE])
+{
+	const struct softib_interface *interface = softib_interface_numbered((int)index);
+	return interface ? strcpy(name, interface->name) : REAL(if_indextoname)(index, name);
+}
+
+/* libc's if_freenameindex frees each name and then the array. */
+EXPORT struct if_nameindex *if_nameindex(void)
+{
+	struct if_nameindex *list = REAL(if_nameindex)();
+	const struct softib_interface *interface;
+	size_t length = 0;
+	while (list && list[length].if_name)
+		length++;
+	for (size_t i = 0; list && (interface = softib_interface_at(i)); i++) {
+		char *name = strdup(interface->name);
+		struct if_nameindex *longer = name ? reallocarray(list, length + 2, sizeof(*list)) : NULL;
+		if (!longer) {
+			free(name);
+			if_freenameindex(list);
+			errno = ENOBUFS;
+			return NULL;
+		}
+		list = longer;
+		list[length++] = (struct if_nameindex){ (unsigned)interface->index, name };
+		list[length] = (struct if_nameindex){ 0, NULL };
+	}
+	return list;
+}
+
+static int list_addresses(int fd, struct ifconf *list)
+{
+	int room = list->ifc_len;
+	if (REAL(ioctl)(fd, SIOCGIFCONF, list) != 0)
+		return -1;
+	const struct softib_interface *interface;
+	for (size_t i = 0; (interface = softib_interface_at(i)); i++) {
+		struct ifreq entry = { .ifr_addr = inet_address(interface->address.s_addr) };
+		strcpy(entry.ifr_name, interface->name);
+		if (list->ifc_buf && room - list->ifc_len < (int)sizeof(entry))
+			break;
+		if (list->ifc_buf)
+			memcpy(list->ifc_buf + list->ifc_len, &entry, sizeof(entry));
+		list->ifc_len += (int)sizeof(entry);
+	}
+	return 0;
+}
+
+static int describe(const struct softib_interface *interface, unsigned long request, struct ifreq *out)
+{
+	switch (request) {
+	case SIOCGIFNAME:
+		strcpy(out->ifr_name, interface->name);
+		return 0;
+	case SIOCGIFINDEX:
+		out->ifr_ifindex = interface->index;
+		return 0;
+	case SIOCGIFFLAGS:
+		out->ifr_flags = (short)(SOFTIB_INTERFACE_FLAGS & SHRT_MAX);
+		return 0;
+	case SIOCGIFADDR:
+	case SIOCGIFDSTADDR:
+		out->ifr_addr = inet_address(interface->address.s_addr);
+		return 0;
+	case SIOCGIFNETMASK:
+		out->ifr_netmask = NETMASK;
+		return 0;
+	case SIOCGIFBRDADDR:
+		out->ifr_broadaddr = BROADCAST;
+		return 0;
+	case SIOCGIFHWADDR:
+		out->ifr_hwaddr.sa_family = interface->hardware_type;
+		memcpy(out->ifr_hwaddr.sa_data, interface->hardware, sizeof(out->ifr_hwaddr.sa_data));
+		return 0;
+	case SIOCGIFMTU:
+		out->ifr_mtu = interface->mtu;
+		return 0;
+	case SIOCGIFTXQLEN:
+		out->ifr_qlen = SOFTIB_QUEUE_LENGTH;
+		return 0;
+	case SIOCGIFMETRIC:
+		out->ifr_metric = 0;
+		return 0;
+	case SIOCGIFMAP:
+		memset(&out->ifr_map, 0, sizeof(out->ifr_map));
+		return 0;
+	default:
+		return softib_fail(EOPNOTSUPP);
+	}
+}
+
+static const struct softib_interface *interface_asked_for(unsigned long request, const struct ifreq *arg)
+{
+	if (request == SIOCGIFNAME)
+		return softib_interface_numbered(arg->ifr_ifindex);
+	bool names_interface = request > SIOCGIFNAME && (request <= SIOCETHTOOL || request == SIOCGIFMAP);
+	return names_interface ? softib_interface_named(arg->ifr_name, IF_NAMESIZE) : NULL;
+}
+
+bool softib_interface_ioctl(int fd, unsigned long request, void *arg, int *result)
+{
+	if (!arg || !softib_interface_at(0))
+		return false;
+	if (request == SIOCGIFCONF) {
+		*result = list_addresses(fd, arg);
+		return true;
+	}
+	const struct softib_interface *interface = interface_asked_for(request, arg);
+	if (interface)
+		*result = describe(interface, request, arg);
+	return interface;
+}

@@ -1,0 +1,90 @@
+/*
+ * The program's view of its node: the sysfs tree, the ib0 interfaces and
+ * netlink. Without the variables that `softib run` sets, all of it is off.
+ */
+#ifndef SOFTIB_NODE_H
+#define SOFTIB_NODE_H
+
+#include "shim.h"
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* paths.c */
+
+/* Where a path leads. The daemon has brought whatever is there up to date. */
+struct softib_place {
+	bool in_tree;
+	bool unreadable; /* an attribute with no value, such as an unused GID's type */
+	dev_t device; /* non-zero if it stands for a character device */
+	char buffer[PATH_MAX];
+};
+
+/* Returns the path to hand to libc: path itself, or place->buffer. */
+const char *softib_locate(int dirfd, const char *path, struct softib_place *place);
+
+/* Turns a real path inside the node's tree, in place, into the one that it stands for. */
+char *softib_strip_root(char *path);
+
+/* Stores the real path of an open directory, or of the current one for AT_FDCWD. */
+bool softib_directory_path(int dirfd, char path[PATH_MAX]);
+
+/* Whether a relative path could start inside the node's tree. */
+bool softib_may_be_in_tree(void);
+
+/* Whether the program was given a node. */
+bool softib_has_node(void);
+
+/* providers.c */
+
+/* Notes that the program has found a verbs device. */
+void softib_saw_verbs_device(void);
+
+/* interfaces.c */
+
+enum { SOFTIB_MAX_INTERFACES = 32, SOFTIB_MAX_HARDWARE_ADDRESS = 20 };
+
+#define SOFTIB_NETWORK 0x7f4d0000u /* 127.77.0.0 */
+#define SOFTIB_NETMASK 0xffff0000u
+#define SOFTIB_PREFIX_LENGTH 16
+#define SOFTIB_QUEUE_LENGTH 256
+#define SOFTIB_INTERFACE_FLAGS (IFF_UP | IFF_BROADCAST | IFF_RUNNING | IFF_MULTICAST | 0x10000 /* LOWER_UP */)
+
+struct softib_interface {
+	char name[IF_NAMESIZE];
+	int index, mtu;
+	struct in_addr address;
+	unsigned short hardware_type, hardware_length;
+	unsigned char hardware[SOFTIB_MAX_HARDWARE_ADDRESS];
+};
+
+/* Each returns NULL if the node has no such interface. */
+const struct softib_interface *softib_interface_at(size_t position);
+const struct softib_interface *softib_interface_named(const char *name, size_t max_length);
+const struct softib_interface *softib_interface_numbered(int index);
+
+/* netlink.c */
+
+bool softib_is_rdma_netlink(int fd);
+int softib_rdma_netlink_open(int type);
+int softib_rdma_netlink_name(int fd, struct sockaddr *address, socklen_t *length);
+ssize_t softib_rdma_netlink_send(int fd, const struct msghdr *message, int flags);
+ssize_t softib_rdma_netlink_receive(int fd, struct msghdr *message, int flags);
+
+/* Finishes a recvmsg with a datagram from the kernel. */
+ssize_t softib_netlink_deliver(struct msghdr *message, int flags, const void *data, size_t length);
+
+/* netlink_route.c */
+
+/* Whether data is a link, address or route query on a NETLINK_ROUTE socket. */
+bool softib_is_route_query(int fd, const void *data, size_t length);
+ssize_t softib_route_send(int fd, const struct msghdr *message, int flags);
+
+/* Whether the reply to fd's last query lacks our interfaces. */
+bool softib_route_reply_pending(int fd);
+ssize_t softib_route_receive(int fd, struct msghdr *message, int flags);
+
+#endif

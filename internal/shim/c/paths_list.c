@@ -1,0 +1,225 @@
+/*
+ * The wrappers that list directories. /sys/class and /sys/class/net stay the
+ * machine's own, with the node's entries added at the end.
+ */
+#include "node.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statfs.h>
+
+/* Names the entries to add to a directory, and then returns NULL. */
+typedef const char *addition(size_t position);
+
+static const char *class_at(size_t position)
+{
+	static const char *const classes[] = { "infiniband", "infiniband_mad", "infiniband_verbs" };
+	return position < COUNT(classes) ? classes[position] : NULL;
+}
+
+static const char *interface_at(size_t position)
+{
+	const struct softib_interface *interface = softib_interface_at(position);
+	return interface ? interface->name : NULL;
+}
+
+static struct listing {
+	DIR *directory;
+	addition *added;
+	size_t position;
+	struct dirent entry;
+} listings[64];
+static int open_listings;
+
+static struct listing *find_listing(const DIR *directory)
+{
+	if (__atomic_load_n(&open_listings, __ATOMIC_RELAXED) == 0)
+		return NULL;
+	for (size_t i = 0; i < COUNT(listings); i++)
+		if (__atomic_load_n(&listings[i].directory, __ATOMIC_RELAXED) == directory)
+			return &listings[i];
+	return NULL;
+}
+
+static addition *additions_to(int fd)
+{
+	struct statfs filesystem;
+	char path[PATH_MAX];
+	if (fstatfs(fd, &filesystem) != 0 || filesystem.f_type != SYSFS_MAGIC || !softib_directory_path(fd, path))
+		return NULL;
+	if (strcmp(path, "/sys/class") == 0)
+		return class_at;
+	return strcmp(path, "/sys/class/net") == 0 ? interface_at : NULL;
+}
+
+static DIR *start_listing(DIR *directory)
+{
+	if (!directory || !softib_has_node())
+		return directory;
+	int saved = errno;
+	addition *added = additions_to(dirfd(directory));
+	errno = saved;
+	for (size_t i = 0; added && i < COUNT(listings); i++) {
+		DIR *none = NULL;
+		if (__atomic_compare_exchange_n(&listings[i].directory, &none, directory, false, __ATOMIC_ACQUIRE,
+						__ATOMIC_RELAXED)) {
+			listings[i].added = added;
+			listings[i].position = 0;
+			__atomic_add_fetch(&open_listings, 1, __ATOMIC_RELAXED);
+			break;
+		}
+	}
+	return directory;
+}
+
+EXPORT DIR *opendir(const char *path)
+{
+	struct softib_place place;
+	return start_listing(REAL(opendir)(softib_locate(AT_FDCWD, path, &place)));
+}
+
+EXPORT DIR *fdopendir(int fd)
+{
+	return start_listing(REAL(fdopendir)(fd));
+}
+
+static bool is_added(const struct listing *listing, const char *name)
+{
+	const char *added;
+	for (size_t i = 0; (added = listing->added(i)); i++)
+		if (strcmp(added, name) == 0)
+			return true;
+	return false;
+}
+
+EXPORT struct dirent *readdir(DIR *directory)
+{
+	struct listing *listing = find_listing(directory);
+	struct dirent *entry;
+	do
+		entry = REAL(readdir)(directory);
+	while (listing && entry && is_added(listing, entry->d_name));
+	if (entry || !listing || !listing->added(listing->position))
+		return entry;
+
+	const char *name = listing->added(listing->position++);
+	entry = &listing->entry;
+	*entry = (struct dirent){
+		.d_ino = UINT32_MAX - listing->position,
+		.d_reclen = sizeof(*entry),
+		.d_type = listing->added == class_at ? DT_DIR : DT_LNK,
+	};
+	strcpy(entry->d_name, name);
+	return entry;
+}
+EXPORT_ALIAS(readdir64, readdir);
+
+EXPORT void rewinddir(DIR *directory)
+{
+	struct listing *listing = find_listing(directory);
+	if (listing)
+		listing->position = 0;
+	REAL(rewinddir)(directory);
+}
+
+EXPORT int closedir(DIR *directory)
+{
+	__asm__("" : "+r"(directory)); /* it may be null, whatever libc's headers say */
+	struct listing *listing = directory ? find_listing(directory) : NULL;
+	if (listing) {
+		__atomic_sub_fetch(&open_listings, 1, __ATOMIC_RELAXED);
+		__atomic_store_n(&listing->directory, NULL, __ATOMIC_RELEASE);
+	}
+	return REAL(closedir)(directory);
+}
+
+typedef int entry_filter(const struct dirent *);
+typedef int entry_order(const struct dirent **, const struct dirent **);
+
+static int compare_entries(const void *a, const void *b, void *order)
+{
+	return (*(entry_order **)order)((const struct dirent **)a, (const struct dirent **)b);
+}
+
+/* libc's scandir reads the directory behind our back, so it would miss the added entries. */
+static int scan(DIR *directory, struct dirent ***out, entry_filter *filter, entry_order *order)
+{
+	struct dirent **entries = NULL, *entry;
+	size_t count = 0;
+	while ((entry = readdir(directory))) {
+		if (filter && !filter(entry))
+			continue;
+		struct dirent *copy = calloc(1, sizeof(*copy));
+		struct dirent **longer = copy ? reallocarray(entries, count + 1, sizeof(*entries)) : NULL;
+		if (!longer) {
+			free(copy);
+			while (count > 0)
+				free(entries[--count]);
+			free(entries);
+			return softib_fail(ENOMEM);
+		}
+		entries = longer;
+		entries[count++] = memcpy(copy, entry, offsetof(struct dirent, d_name) + strlen(entry->d_name) + 1);
+	}
+	if (order && count > 0)
+		qsort_r(entries, count, sizeof(*entries), compare_entries, &order);
+	*out = entries;
+	return (int)count;
+}
+
+EXPORT int scandirat(int dirfd, const char *path, struct dirent ***out, entry_filter *filter, entry_order *order)
+{
+	if (strncmp(path, "/sys/class", strlen("/sys/class")) != 0) {
+		struct softib_place place;
+		return REAL(scandirat)(dirfd, softib_locate(dirfd, path, &place), out, filter, order);
+	}
+	DIR *directory = opendir(path);
+	if (!directory)
+		return -1;
+	int count = scan(directory, out, filter, order);
+	closedir(directory);
+	return count;
+}
+EXPORT_ALIAS(scandirat64, scandirat);
+
+EXPORT int scandir(const char *path, struct dirent ***out, entry_filter *filter, entry_order *order)
+{
+	return scandirat(AT_FDCWD, path, out, filter, order);
+}
+EXPORT_ALIAS(scandir64, scandir);
+
+static void *glob_open(const char *path)
+{
+	return opendir(path);
+}
+
+static struct dirent *glob_read(void *directory)
+{
+	return readdir(directory);
+}
+
+static void glob_close(void *directory)
+{
+	closedir(directory);
+}
+
+EXPORT int glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *out)
+{
+	bool may_be_ours = pattern[0] == '/' ? strstr(pattern, "/sys/") || strstr(pattern, "/dev/infiniband") :
+					       softib_may_be_in_tree();
+	if (!may_be_ours || (flags & GLOB_ALTDIRFUNC))
+		return REAL(glob)(pattern, flags, on_error, out);
+	out->gl_opendir = glob_open;
+	out->gl_readdir = glob_read;
+	out->gl_closedir = glob_close;
+	out->gl_stat = stat;
+	out->gl_lstat = lstat;
+	int result = REAL(glob)(pattern, flags | GLOB_ALTDIRFUNC, on_error, out);
+	out->gl_flags &= ~GLOB_ALTDIRFUNC;
+	return result;
+}
+EXPORT_ALIAS(glob64, glob);
