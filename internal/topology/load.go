@@ -1,0 +1,121 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// The size limits. A subnet has 49,151 LIDs, and these admit more than that.
+const (
+	maxNodes     = 1 << 16
+	maxSwitches  = 1 << 14
+	maxPortTotal = 1 << 20
+	maxFileBytes = 128 << 20 // with the files that it includes
+	maxYAMLBytes = 1 << 20
+)
+
+// Load returns the topology that spec names: star:N, fat-tree:RADIX,LEVELS or a file.
+func Load(spec string) (*Topology, error) {
+	shape, arguments, _ := strings.Cut(spec, ":")
+	if shape == "star" || shape == "fat-tree" {
+		if _, err := os.Stat(spec); err != nil {
+			return generate(shape, arguments)
+		}
+	}
+	content, err := readFile(spec, maxFileBytes)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("topology %q is not a file, star:N or fat-tree:RADIX,LEVELS", spec)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return parse(spec, content, readIncluded)
+}
+
+// Parse reads a topology file of any supported format from memory. The file
+// cannot include others. Errors and warnings start with name.
+func Parse(name string, content []byte) (*Topology, error) {
+	if len(content) > maxFileBytes {
+		return nil, errTooLarge(name)
+	}
+	return parse(name, string(content), nil)
+}
+
+func parse(name, content string, include includer) (*Topology, error) {
+	text, err := decodeText(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	r := newTextReader(include)
+	err = r.read(name, text)
+	switch {
+	case len(r.nodes) == 0 && looksLikeYAML(name, text):
+		return parseYAML(name, text)
+	case err != nil:
+		return nil, err
+	case len(r.nodes) == 0:
+		return nil, fmt.Errorf("%s: %s", name, describeForeign(text))
+	}
+	return r.finish()
+}
+
+// describeForeign says why text that has no node record is not a topology.
+func describeForeign(text string) string {
+	switch {
+	case strings.TrimSpace(text) == "":
+		return "the file is empty"
+	case strings.Contains(text, "==("):
+		return "this is iblinkinfo output, which lacks the adapters' node GUIDs; save the output of ibnetdiscover instead"
+	case strings.Contains(text, " : 0x") && strings.Contains(text, " ports "):
+		return "this lists nodes without their cables; save the output of ibnetdiscover without -l, -H, -S or -R"
+	}
+	return "no Switch, Ca, Hca or Rt record: expected ibnetdiscover output, an ibsim file, or YAML that starts with \"version: 1\""
+}
+
+func generate(shape, arguments string) (*Topology, error) {
+	if shape == "star" {
+		hosts, err := strconv.Atoi(arguments)
+		if err != nil {
+			return nil, fmt.Errorf("star:N needs a number of hosts, as in star:8, not %q", arguments)
+		}
+		return Star(hosts)
+	}
+	first, second, _ := strings.Cut(arguments, ",")
+	radix, radixErr := strconv.Atoi(strings.TrimSpace(first))
+	levels, levelsErr := strconv.Atoi(strings.TrimSpace(second))
+	if radixErr != nil || levelsErr != nil {
+		return nil, fmt.Errorf("fat-tree:RADIX,LEVELS needs two numbers, as in fat-tree:36,2, not %q", arguments)
+	}
+	return FatTree(radix, levels)
+}
+
+// readFile reads a file or a pipe of at most limit bytes.
+func readFile(path string, limit int) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	var content strings.Builder
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		if info.Size() > int64(limit) {
+			return "", errTooLarge(path)
+		}
+		content.Grow(int(info.Size()))
+	}
+	if _, err := io.Copy(&content, io.LimitReader(f, int64(limit)+1)); err != nil {
+		return "", err
+	}
+	if content.Len() > limit {
+		return "", errTooLarge(path)
+	}
+	return content.String(), nil
+}
+
+func errTooLarge(path string) error {
+	return fmt.Errorf("%s: a topology, with the files it includes, is at most %d MiB", path, maxFileBytes>>20)
+}

@@ -1,0 +1,307 @@
+package topology
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// A textReader reads ibnetdiscover's output and ibsim's dialect of it. Lines
+// that are neither, such as prompts, warnings and headings, are skipped. A
+// line that starts like one of the format's must be right.
+type textReader struct {
+	draft
+	dialect
+	at      place
+	ids     map[string]int32
+	record  int32 // the node that port lines belong to, or noRecord
+	next    identity
+	claims  []claim
+	members []membership
+}
+
+const noRecord = -1
+
+// identity is what the assignments before a record say of its node.
+type identity struct {
+	systemGUID, portGUID wire.GUID
+	vendor               uint32
+	hasSystem, hasVendor bool
+	hasGUID              [Router + 1]bool
+}
+
+// A claim is one end's account of a cable. Its peer may not have a record yet.
+type claim struct {
+	peer     string
+	peerGUID wire.GUID
+	at       place
+	from     End
+	rate     wire.Rate // either part is 0 if the line does not give it
+	peerLID  wire.LID
+	peerPort uint8
+	pulled   bool
+}
+
+func newTextReader(include includer) *textReader {
+	return &textReader{dialect: newDialect(include), ids: map[string]int32{}, record: noRecord}
+}
+
+func (r *textReader) read(name, text string) error {
+	r.bytesLeft -= len(text)
+	// Sized at once, since growing would triple a large file's peak memory.
+	portLines := min(strings.Count(text, "\n["), maxPortTotal)
+	r.claims = slices.Grow(r.claims, portLines)
+	hasUnicode := !isASCII(text)
+	for line := int32(1); text != ""; line++ {
+		var s string
+		s, text, _ = strings.Cut(text, "\n")
+		if hasUnicode {
+			s = plainPunctuation(s)
+		}
+		r.at = place{&name, line}
+		if err := r.line(strings.TrimSpace(s)); err != nil {
+			return place{&name, line}.errorf("%w", err)
+		}
+	}
+	return nil
+}
+
+func isASCII(s string) bool {
+	var all byte
+	for i := range len(s) {
+		all |= s[i]
+	}
+	return all < 0x80
+}
+
+func (r *textReader) line(s string) error {
+	// Mail and chat quote with '>'.
+	for s != "" && (s[0] == '>' || isBlank(s[0])) {
+		s = s[1:]
+	}
+	switch {
+	case s == "":
+		return nil
+	case s[0] == '[':
+		return r.portLine(cursor(s), false)
+	case s[0] == '@':
+		return r.aliasLine(cursor(s[1:]))
+	case s[0] == '#':
+		if rest, ok := strings.CutPrefix(s, extensionPrefix); ok {
+			return r.extensionLine(cursor(rest))
+		}
+		return nil
+	}
+	end := 0
+	for end < len(s) && s[end]|0x20 >= 'a' && s[end]|0x20 <= 'z' {
+		end++
+	}
+	keyword, rest := strings.ToLower(s[:end]), cursor(s[end:])
+	rest.skipBlanks()
+	switch {
+	case rest == "":
+		return nil
+	case rest[0] == '=' || rest[0] == '+':
+		return r.assignment(keyword, rest[0] == '+', rest[1:])
+	case isPortReport(keyword, rest):
+		return r.portReportLine(cursor(s))
+	}
+	switch keyword {
+	case "switch":
+		return r.header(Switch, rest)
+	case "ca", "hca":
+		return r.header(Adapter, rest)
+	case "rt", "router":
+		return r.header(Router, rest)
+	case "include":
+		return r.includeLine(rest)
+	case "do":
+		r.commands = append(r.commands, command{rest, r.at})
+	}
+	return nil
+}
+
+var guidKeywords = map[string]Kind{
+	"switchguid": Switch, "switchguids": Switch,
+	"caguid": Adapter, "caguids": Adapter, "hcaguid": Adapter, "hcaguids": Adapter,
+	"rtguid": Router, "routerguid": Router,
+}
+
+func (r *textReader) assignment(keyword string, relative bool, rest cursor) (err error) {
+	text, _, _ := strings.Cut(string(rest), "#")
+	value := strings.TrimSpace(text)
+	var n uint64
+	switch keyword {
+	case "vendid":
+		n, err = parseNumber(keyword, value, 0, 1<<24-1)
+		r.next.vendor, r.next.hasVendor = uint32(n), true
+	case "devid":
+		n, err = parseNumber(keyword, value, 0, 1<<16-1)
+		r.device = uint16(n)
+	case "sysimgguid":
+		r.next.systemGUID, err = ParseGUID(value)
+		r.next.hasSystem = true
+	case "width":
+		return applyMask(&r.rate, 'w', value)
+	case "speed":
+		return applyMask(&r.rate, 's', value)
+	case "extspeed":
+		return applyMask(&r.rate, 'e', value)
+	case "module":
+		return r.moduleLine(rest)
+	default:
+		kind, ok := guidKeywords[keyword]
+		if !ok {
+			return nil
+		}
+		value, port, hasPort := strings.Cut(value, "(")
+		if err = r.setGUIDBase(kind, relative, strings.TrimSpace(value)); err == nil && hasPort && kind == Switch {
+			r.next.portGUID, err = ParseGUID(strings.TrimSuffix(port, ")"))
+		}
+		r.next.hasGUID[kind] = true
+	}
+	r.record = noRecord
+	return err
+}
+
+// header reads a record's first line, after its keyword:
+//
+//	36 "S-0002c903007b78b0" # "description" enhanced port 0 lid 19 lmc 0
+func (r *textReader) header(kind Kind, rest cursor) error {
+	count := rest.word()
+	id, quoted := rest.between('"', '"')
+	switch {
+	case !quoted && !isNumber(count) && count[0] != '"':
+		return nil // prose that starts with the keyword
+	case id == "":
+		return errors.New(`a record starts with its type, its number of ports and its id in quotes, as in: Switch 36 "leaf1"`)
+	}
+	ports, err := parseNumber("the number of ports", count, 1, MaxPorts)
+	if err != nil {
+		return err
+	}
+	n := Node{Kind: kind, Ports: uint8(ports), VendorID: r.next.vendor, DeviceID: r.device, MaxMAD: StandardMAD}
+	n.GUID = r.takeGUID(&n, id, r.next.hasGUID[kind])
+	// ibnetdiscover leaves out a system GUID of 0. ibsim's files leave out more.
+	n.SystemGUID = r.next.systemGUID
+	if !r.next.hasSystem && !r.next.hasVendor {
+		n.SystemGUID = n.GUID
+	}
+	id = r.qualify(id)
+	description, tail, described := splitDescription(string(rest))
+	if !described {
+		description = id
+	}
+	n.Description = cleanDescription(description)
+	n.EnhancedPort0 = kind == Switch && strings.Contains(string(tail), "enhanced")
+
+	if other, taken := r.ids[id]; taken {
+		return fmt.Errorf("%.80q already has a record at %v", id, r.sources[other].at)
+	}
+	if r.record, err = r.add(n, id, r.at); err != nil {
+		return err
+	}
+	r.ids[id] = r.record
+	if kind == Switch {
+		address := r.nodes[r.record].Address(0)
+		address.GUID = r.next.portGUID
+		err = readLIDAndLMC(tail, address)
+	}
+	r.next = identity{}
+	return err
+}
+
+// splitDescription finds the description in a header's comment. It may hold
+// quotes itself, and before 2007 it had none around it.
+func splitDescription(s string) (description string, tail cursor, found bool) {
+	_, s, _ = strings.Cut(s, "#")
+	s = strings.TrimLeft(s, " \t")
+	if last := strings.LastIndexByte(s, '"'); last > 0 && s[0] == '"' {
+		return s[1:last], cursor(s[last+1:]), true
+	}
+	s = " " + strings.TrimPrefix(s, `"`)
+	end := len(s)
+	for _, marker := range [...]string{" enhanced port ", " base port ", " port 0 ", " lid ", " lmc "} {
+		if i := strings.Index(s, marker); i >= 0 {
+			end = min(end, i)
+		}
+	}
+	description = strings.TrimSpace(s[:end])
+	return description, cursor(s[end:]), description != ""
+}
+
+func readLIDAndLMC(c cursor, a *Address) (err error) {
+	for word := c.word(); word != "" && err == nil; word = c.word() {
+		switch word {
+		case "lid", "LID":
+			a.LID, err = parseLID(c.word())
+		case "lmc", "LMC":
+			a.LMC, err = parseLMC(c.word())
+		}
+	}
+	return err
+}
+
+// finish joins the ends of the cables, now that every record is known.
+func (r *textReader) finish() (*Topology, error) {
+	r.startCabling()
+	r.cables = make([]Cable, 0, len(r.claims)/2+1)
+	r.cablePlace = make([]place, 0, cap(r.cables))
+	for i := range r.claims {
+		if err := r.settle(&r.claims[i]); err != nil {
+			return nil, r.claims[i].at.errorf("%w", err)
+		}
+	}
+	for _, c := range r.commands {
+		if err := r.execute(c); err != nil {
+			return nil, c.at.errorf("%w", err)
+		}
+	}
+	for i := range r.cables {
+		rate := &r.cables[i].Rate
+		*rate = fillRate(*rate, wire.Rate{Width: wire.Width4x, Speed: wire.SDR})
+	}
+	t, err := r.complete()
+	if err != nil {
+		return nil, err
+	}
+	return t, r.addMembers(t)
+}
+
+func fillRate(rate, fallback wire.Rate) wire.Rate {
+	return wire.Rate{Width: cmp.Or(rate.Width, fallback.Width), Speed: cmp.Or(rate.Speed, fallback.Speed)}
+}
+
+func (r *textReader) settle(c *claim) error {
+	peer, found := r.lookUp(c.peer, c.peerPort)
+	if !found {
+		r.warnf(c.at, "%s is cabled to %.80q, which has no record; the cable is left out", r.name(c.from), c.peer)
+		return nil
+	}
+	if cable := r.cableAt(c.from); cable != nil && cable.farEnd(c.from) == peer {
+		here, there := fillRate(c.rate, cable.Rate), fillRate(cable.Rate, c.rate)
+		cable.Rate = here
+		if here != there {
+			cable.Rate = here.Meet(there)
+			r.warnf(c.at, "%s is %v, but the cable's other end is %v; it runs at %v", r.name(c.from), here, there, cable.Rate)
+		}
+		cable.Pulled = cable.Pulled || c.pulled
+	} else if err := r.connect(Cable{A: c.from, B: peer, Rate: c.rate, Pulled: c.pulled}, c.at); err != nil {
+		return err
+	}
+
+	// What a line says of the far port counts where that port's own is silent.
+	far := r.nodes[peer.Node].Address(peer.Port)
+	far.LID = cmp.Or(far.LID, c.peerLID)
+	if r.nodes[peer.Node].Kind == Switch || c.peerGUID == 0 {
+		return nil
+	}
+	if far.GUID = cmp.Or(far.GUID, c.peerGUID); far.GUID != c.peerGUID {
+		return fmt.Errorf("%s has the GUID %v here, but %v in its record at %v", r.name(peer), c.peerGUID, far.GUID, r.sources[peer.Node].at)
+	}
+	return nil
+}
