@@ -55,10 +55,14 @@ func (p *Port) train() {
 	if p.Peer == nil || p.pulled || p.Phys != PhysPolling || p.Peer.Phys != PhysPolling {
 		return
 	}
+	rate, agreed := p.Enabled().bestWith(p.Peer.Enabled())
+	if !agreed {
+		return
+	}
 	ends := [...]*Port{p, p.Peer}
 	for _, end := range ends {
 		end.Phys, end.State = PhysLinkUp, Init
-		end.Rate, end.MTU = end.Best.Meet(end.Peer.Best), min(end.MaxMTU, end.Peer.MaxMTU)
+		end.Rate, end.MTU = rate, min(end.MaxMTU, end.Peer.MaxMTU)
 	}
 	for _, end := range ends {
 		if end.IsRoCE() {

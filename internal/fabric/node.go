@@ -22,6 +22,8 @@ type Identity struct {
 	GUID, SystemGUID wire.GUID
 	VendorID         uint32
 	DeviceID         uint16
+	EnhancedPort0    bool   // a switch's port 0 has the states and tables of an adapter's port
+	MaxMAD           uint16 // the largest management datagram, if above the usual 256 bytes
 	Description      string
 	Name             string // in explanations: an adapter's host, or a switch's description
 }

@@ -73,6 +73,7 @@ type Port struct {
 	pulled bool
 	Best   wire.Rate // what the port trains to at most
 	Rate   wire.Rate // what it did train to
+	Barred Rates     // what a manager has told it not to train to
 	MTU    wire.MTU  // in use towards the neighbour
 	MaxMTU wire.MTU
 
@@ -119,6 +120,14 @@ func (p *Port) String() string { return fmt.Sprintf("%v port %d", p.Node, p.Num)
 
 // IsRoCE reports whether the port is addressed by IP.
 func (p *Port) IsRoCE() bool { return p.Node.Fabric.LinkLayer == Ethernet }
+
+// EndPort returns the port that holds p's addresses: on a switch, port 0.
+func (p *Port) EndPort() *Port {
+	if p.Node.Kind == Switch {
+		return &p.Node.Ports[0]
+	}
+	return p
+}
 
 // HasLID reports whether lid is one of the port's.
 func (p *Port) HasLID(lid wire.LID) bool { return p.LID != 0 && lid>>p.LMC == p.LID>>p.LMC }

@@ -10,12 +10,11 @@ type TrapNumber uint16
 
 // The traps that a node's own agent raises.
 const (
-	TrapLinkChange    TrapNumber = 128
-	TrapLocalChange   TrapNumber = 144
-	TrapBadMKey       TrapNumber = 256
-	TrapBadPKey       TrapNumber = 257
-	TrapBadQKey       TrapNumber = 258
-	TrapSwitchBadPKey TrapNumber = 259
+	TrapLinkChange  TrapNumber = 128
+	TrapLocalChange TrapNumber = 144
+	TrapBadMKey     TrapNumber = 256
+	TrapBadPKey     TrapNumber = 257
+	TrapBadQKey     TrapNumber = 258
 )
 
 // NoticeKind is how grave a notice is.
@@ -67,12 +66,4 @@ var (
 	BadKeyDestQP    = Bits[wire.QPN](200, 24)
 	BadKeySourceGID = GIDAt(224)
 	BadKeyDestGID   = GIDAt(352)
-
-	// A switch's notice has the two LIDs in the same place.
-	SwitchBadKeyValid  = Bits[uint16](80, 16) // from the top bit down, which fields are filled in
-	SwitchBadKeyValue  = Bits[wire.PKey](128, 16)
-	SwitchBadKeySL     = Bits[wire.SL](144, 4)
-	SwitchBadKeyDestQP = Bits[wire.QPN](184, 24)
-	SwitchBadKeyLID    = Bits[wire.LID](464, 16)
-	SwitchBadKeyPort   = Bits[int](480, 8)
 )

@@ -1,0 +1,113 @@
+package agent
+
+import (
+	"fmt"
+	"syscall"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+// A directed route has up to three parts: by LID to a switch, hop by hop from
+// there, and by LID again. DirectedSLID and DirectedDLID are the permissive LID
+// where the first and last are left out. The hop pointer is 0 before the middle
+// part, i on hop i, and one more than the hop count after it.
+
+// startsByLID reports whether the SMP's first part, in its direction, is routed by LID.
+func startsByLID(m mad.MAD) bool {
+	if mad.Returning.Get(m) {
+		return mad.DirectedDLID.Get(m) != wire.PermissiveLID
+	}
+	return mad.DirectedSLID.Get(m) != wire.PermissiveLID
+}
+
+// checkRoute refuses what Linux refuses at the time of sending.
+func checkRoute(from *fabric.Port, m mad.MAD) error {
+	if startsByLID(m) {
+		return nil
+	}
+	pointer, count := mad.HopPointer.Get(m), mad.HopCount.Get(m)
+	switch first := mad.InitialPath.Of(m)[1]; {
+	case count > mad.MaxHops || pointer > count+1:
+		return why.Errorf(syscall.EINVAL, "send SMP: hop pointer %d and hop count %d are no directed route", pointer, count)
+	case !mad.Returning.Get(m) && pointer == 0 && count > 0 && from.Num != 0 && fabric.PortNum(first) != from.Num:
+		return why.Errorf(syscall.EINVAL, "send SMP: the directed route starts with port %d, but was sent from %v", first, from)
+	}
+	return nil
+}
+
+// direct takes a directed-route SMP one step further.
+func (l *Layer) direct(p *packet) {
+	pointer, count := mad.HopPointer.Get(p.data), mad.HopCount.Get(p.data)
+	switch {
+	case !p.arrived && startsByLID(p.data):
+		l.transmit(p.port, p)
+	case count > mad.MaxHops || pointer > count+1:
+		p.train.Blame(fmt.Sprintf("%v dropped an SMP with hop pointer %d and hop count %d", p.port.Node, pointer, count))
+	case mad.Returning.Get(p.data):
+		l.stepBack(p, pointer)
+	default:
+		l.stepOut(p, pointer, count)
+	}
+}
+
+func (l *Layer) stepOut(p *packet, pointer, count uint8) {
+	if p.arrived && pointer >= 1 && pointer <= count {
+		mad.ReturnPath.Of(p.data)[pointer] = byte(p.port.Num)
+	}
+	mad.HopPointer.Set(p.data, min(pointer, count)+1)
+	switch {
+	case pointer < count:
+		l.hop(p, mad.InitialPath.Of(p.data)[pointer+1])
+	case pointer == count:
+		l.leaveDirectedPart(p, mad.DirectedDLID.Get(p.data))
+	default:
+		l.arrive(p)
+	}
+}
+
+func (l *Layer) stepBack(p *packet, pointer uint8) {
+	mad.HopPointer.Set(p.data, max(pointer, 1)-1)
+	switch {
+	case pointer > 1:
+		l.hop(p, mad.ReturnPath.Of(p.data)[pointer-1])
+	case pointer == 1:
+		l.leaveDirectedPart(p, mad.DirectedSLID.Get(p.data))
+	default:
+		l.arrive(p)
+	}
+}
+
+func (l *Layer) hop(p *packet, num uint8) {
+	node := p.port.Node
+	switch out := node.Port(fabric.PortNum(num)); {
+	case node.Kind != fabric.Switch && (p.arrived || out != p.port):
+		p.train.Blame(fmt.Sprintf("the directed route leads on from %v, which is not a switch", node))
+	case out == nil || num == 0:
+		p.train.Blame(fmt.Sprintf("the directed route leaves %v by port %d, and it has ports 1 to %d", node, num, node.NumPorts()))
+	default:
+		p.train.SLID, p.train.DLID = wire.PermissiveLID, wire.PermissiveLID
+		l.transmit(out, p)
+	}
+}
+
+func (l *Layer) leaveDirectedPart(p *packet, to wire.LID) {
+	switch end := p.port.EndPort(); {
+	case to == wire.PermissiveLID:
+		l.arrive(p)
+	case p.arrived && end.Num != 0:
+		p.train.Blame(fmt.Sprintf("the route goes on by LID from %v, which is not a switch", end.Node))
+	default:
+		p.train.SLID, p.train.DLID = end.LID, to
+		l.transmit(end, p)
+	}
+}
+
+func (l *Layer) arrive(p *packet) {
+	if !p.arrived {
+		p.train.SLID, p.train.DLID = wire.PermissiveLID, wire.PermissiveLID
+	}
+	l.dispatch(p)
+}

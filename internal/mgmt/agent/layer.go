@@ -1,0 +1,124 @@
+// Package agent is the MAD layer: it carries management datagrams on QP0 and QP1
+// of every port, and matches them to the agents that sent or asked for them.
+//
+// Everything runs on the fabric's loop. Sending copies the MAD and queues it, so
+// no callback runs before a send returns. A port with no agent costs no memory.
+package agent
+
+import (
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/wire"
+)
+
+// Message is a MAD, or a whole RMPP message, that has arrived. It is valid only
+// during the call that delivers it, which may change it and send it back.
+type Message struct {
+	Port *fabric.Port // the end port: on a switch, port 0
+	Via  *fabric.Port // the port it came in by
+	From Address
+	MAD  mad.MAD
+
+	origin wire.Origin
+}
+
+// Blame tells the sender why the message will get no answer.
+func (m *Message) Blame(cause string) {
+	if m.origin != nil {
+		m.origin.Blame(cause)
+	}
+}
+
+// Handler serves one class on every port, and reports whether it took the
+// message. It sees only base version 1, and never fewer than mad.Size bytes.
+type Handler func(*Message) bool
+
+// Layer is a fabric's MAD layer.
+type Layer struct {
+	Fabric *fabric.Fabric
+
+	first, last [256]Handler // by class: before and after the registered agents
+	resident    Agent        // sends and reassembles for the handlers
+	agents      map[uint32]*Agent
+	servers     map[*fabric.Port][]*Agent // the agents that take requests
+	lastID      uint32
+
+	pending    map[transaction]*request
+	assemblies map[transaction]*assembly
+	idle       []*request
+
+	queue   packetQueue
+	task    loop.Task
+	running bool
+	message Message
+	burst   [1]wire.Burst
+	control [mad.Size]byte
+}
+
+// New gives every port of a fabric its QP0 and QP1.
+func New(f *fabric.Fabric) *Layer {
+	l := &Layer{
+		Fabric: f, agents: map[uint32]*Agent{}, servers: map[*fabric.Port][]*Agent{},
+		pending: map[transaction]*request{}, assemblies: map[transaction]*assembly{},
+	}
+	l.resident = Agent{layer: l, Registration: Registration{RMPP: true, Receive: l.serve}}
+	l.task.Run = l.run
+	f.Management = l
+	return l
+}
+
+// Intercept shows h every MAD of a class before any agent, as a device's
+// firmware sees them. It is given RMPP segments as they are.
+func (l *Layer) Intercept(class mad.Class, h Handler) { l.first[class] = h }
+
+// Serve gives h the requests of a class that no agent has claimed. A Get or Set
+// that it does not take is answered as unsupported.
+func (l *Layer) Serve(class mad.Class, h Handler) { l.last[class] = h }
+
+// residentRetries is how often Send repeats an RMPP window that is not acknowledged.
+const residentRetries = 5
+
+// Send sends m from an end port as it is, and waits for no response. If m.IsRMPP
+// it is a whole message of any length, which the layer cuts into segments.
+func (l *Layer) Send(from *fabric.Port, to Address, m mad.MAD) error {
+	_, err := l.resident.send(from, to, m, m.TID(), Wait{Retries: residentRetries})
+	return err
+}
+
+// Reply turns a request of one MAD into its response, and sends it back.
+func (l *Layer) Reply(request *Message, status mad.Status) {
+	request.MAD.MakeResponse(status)
+	l.sendBack(request, request.MAD)
+}
+
+func (l *Layer) sendBack(to *Message, m mad.MAD) {
+	p := l.queue.get()
+	if err := to.From.resolve(to.Port, m.Class(), &p.train); err != nil {
+		to.Blame(err.Error())
+		l.queue.put(p)
+		return
+	}
+	p.port, p.train.Origin, p.data = to.Port, to.origin, append(p.data, m...)
+	l.enqueue(p)
+}
+
+// MaxSize returns the largest MAD that a node sends and receives.
+func MaxSize(n *fabric.Node) int { return max(mad.Size, int(n.MaxMAD)) }
+
+// sizeOf returns how large m, or each of its segments, may be on a node.
+func sizeOf(m mad.MAD, n *fabric.Node) int {
+	if m.BaseVersion() == mad.VariableBaseVersion {
+		return MaxSize(n)
+	}
+	return mad.Size
+}
+
+// padded gives m its full size, or if it is of variable length, whole headers.
+func padded(m mad.MAD) mad.MAD {
+	least := mad.Size
+	if m.BaseVersion() == mad.VariableBaseVersion && !m.Class().IsSubnet() {
+		least = m.Class().DataOffset()
+	}
+	return append(m, make([]byte, max(0, least-len(m)))...)
+}

@@ -1,0 +1,82 @@
+package agent
+
+import (
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/wire"
+)
+
+const (
+	packetsPerTurn = 512 // then the loop's other work gets a turn
+	maxSpare       = 256 // packets and requests kept for reuse
+)
+
+// packet is one MAD waiting to leave a port, or to be looked at where it arrived.
+type packet struct {
+	port    *fabric.Port
+	arrived bool
+	train   wire.Train // without bursts
+	data    mad.MAD
+	next    *packet
+}
+
+// packetQueue is first in, first out, and keeps used packets for the next.
+type packetQueue struct {
+	head, tail *packet
+	spare      []*packet
+}
+
+func (q *packetQueue) get() *packet {
+	if len(q.spare) == 0 {
+		return &packet{data: make(mad.MAD, 0, mad.Size)}
+	}
+	p := q.spare[len(q.spare)-1]
+	q.spare = q.spare[:len(q.spare)-1]
+	return p
+}
+
+func (q *packetQueue) put(p *packet) {
+	if len(q.spare) < maxSpare {
+		p.data, p.arrived, p.next = p.data[:0], false, nil
+		q.spare = append(q.spare, p)
+	}
+}
+
+func (l *Layer) enqueue(p *packet) {
+	if q := &l.queue; q.head == nil {
+		q.head, q.tail = p, p
+	} else {
+		q.tail.next, q.tail = p, p
+	}
+	if !l.running {
+		l.Fabric.Loop.Schedule(&l.task)
+	}
+}
+
+func (l *Layer) run() {
+	q := &l.queue
+	l.running = true
+	for n := 0; n < packetsPerTurn && q.head != nil; n++ {
+		p := q.head
+		q.head = p.next
+		switch {
+		case p.data.Class() == mad.ClassDirected:
+			l.direct(p)
+		case p.arrived:
+			l.dispatch(p)
+		default:
+			l.transmit(p.port, p)
+		}
+		q.put(p)
+	}
+	l.running = false
+	if q.head != nil {
+		l.Fabric.Loop.Schedule(&l.task)
+	}
+}
+
+func (l *Layer) transmit(by *fabric.Port, p *packet) {
+	l.burst[0] = wire.Burst{Op: wire.Send, Flags: wire.Only, Payload: p.data}
+	p.train.Bursts = l.burst[:]
+	by.Send(&p.train)
+}

@@ -1,0 +1,138 @@
+package agent
+
+import (
+	"fmt"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/wire"
+)
+
+// administratorGUID reaches a subnet's SA whatever port it is on.
+const administratorGUID wire.GUID = 0x0200000000000002
+
+// Receive checks the datagrams that the fabric delivers to QP0 and QP1, and queues them.
+func (l *Layer) Receive(in *fabric.Port, t *wire.Train) {
+	if !admits(in.EndPort(), t) {
+		return
+	}
+	for i := range t.Bursts {
+		m := mad.MAD(t.Bursts[i].Payload)
+		if fault := malformed(m, t.DestQP, in.Node); fault != "" {
+			t.Blame(fmt.Sprintf("%v dropped a MAD: %s", in, fault))
+			continue
+		}
+		p := l.queue.get()
+		p.port, p.arrived, p.train = in, true, *t
+		p.data = padded(append(p.data, m[:min(len(m), sizeOf(m, in.Node))]...))
+		l.enqueue(p)
+	}
+}
+
+func admits(at *fabric.Port, t *wire.Train) bool {
+	switch {
+	case t.DLID.IsMulticast():
+	case t.DestQP == wire.QP0:
+		if t.SrcQP == wire.QP0 && !at.IsRoCE() {
+			return true
+		}
+		t.Blame(fmt.Sprintf("QP0 of %v takes packets only from another QP0", at))
+	case t.Global && at.FindGID(t.GRH.DGID) < 0 && t.GRH.DGID.GUID() != administratorGUID:
+		t.Blame(fmt.Sprintf("%v does not have the GID %v", at, t.GRH.DGID))
+	case at.FindPKey(t.PKey) < 0:
+		t.Blame(fmt.Sprintf("%v has no P_Key that admits %v", at, t.PKey))
+		at.Violated(fabric.BadPKey, t)
+	case t.QKey != wire.GSIQKey:
+		t.Blame(fmt.Sprintf("QP1 of %v has Q_Key %v, not %v", at, wire.GSIQKey, t.QKey))
+		at.Violated(fabric.BadQKey, t)
+	default:
+		return true
+	}
+	return false
+}
+
+// malformed says what is wrong with a datagram, or returns "".
+func malformed(m mad.MAD, qp wire.QPN, at *fabric.Node) string {
+	switch {
+	case len(m) < mad.HeaderLen:
+		return fmt.Sprintf("%d bytes are less than a header", len(m))
+	case len(m) > MaxSize(at):
+		return fmt.Sprintf("it has %d bytes, and the device takes %d", len(m), MaxSize(at))
+	case m.BaseVersion() != mad.BaseVersion && sizeOf(m, at) == mad.Size:
+		return fmt.Sprintf("the device does not know base version %#x", m.BaseVersion())
+	case m.Class().IsSubnet() != (qp == wire.QP0):
+		return fmt.Sprintf("class %#02x does not belong on QP%d", m.Class(), uint32(qp))
+	}
+	return ""
+}
+
+// dispatch hands a MAD that has reached its end port to whoever it is for.
+func (l *Layer) dispatch(p *packet) {
+	m, at := &l.message, p.port.EndPort()
+	*m = Message{Port: at, Via: p.port, From: senderOf(&p.train, at), MAD: p.data, origin: p.train.Origin}
+	if h := l.first[m.MAD.Class()]; h != nil && m.MAD.BaseVersion() == mad.BaseVersion && h(m) {
+		return
+	}
+	// What answers a MAD has the other direction, and the same transaction otherwise.
+	answered := l.pending[m.transaction().reversed()]
+	a := l.recipient(m, answered)
+	switch {
+	case a == nil:
+		l.unclaimed(m)
+	case a.RMPP && m.MAD.IsRMPP():
+		a.receiveSegment(m, answered)
+	default:
+		a.deliver(m, answered)
+	}
+}
+
+func (l *Layer) recipient(m *Message, answered *request) *Agent {
+	if m.MAD.Method().IsResponse() {
+		if answered != nil {
+			return answered.agent
+		}
+		if a := l.agents[uint32(m.MAD.TID()>>32)]; a != nil && a.port == m.Port {
+			return a
+		}
+		return nil
+	}
+	if answered != nil && m.MAD.IsRMPP() && mad.RMPPType.Get(m.MAD) != mad.SegmentData {
+		return answered.agent
+	}
+	for _, a := range l.servers[m.Port] {
+		if a.claims(m.MAD) {
+			return a
+		}
+	}
+	if l.last[m.MAD.Class()] != nil && m.MAD.BaseVersion() == mad.BaseVersion {
+		return &l.resident
+	}
+	return nil
+}
+
+// deliver gives the agent a whole message. A response that comes too late is
+// dropped, unless it is a segment and the agent does its own RMPP.
+func (a *Agent) deliver(m *Message, answered *request) {
+	switch response := m.MAD.Method().IsResponse(); {
+	case response && answered != nil:
+		answered.finish(m, nil)
+	case a.Receive != nil && (!response || !a.RMPP && m.MAD.IsRMPP()):
+		a.Receive(m)
+	}
+}
+
+func (l *Layer) serve(m *Message) {
+	m.MAD = padded(m.MAD)
+	if !l.last[m.MAD.Class()](m) {
+		l.unclaimed(m)
+	}
+}
+
+func (l *Layer) unclaimed(m *Message) {
+	switch method := m.MAD.Method(); {
+	case (method == mad.Get || method == mad.Set) && !m.MAD.IsRMPP():
+		l.Reply(m, mad.StatusUnsupportedAttribute)
+	case !method.IsResponse() && m.origin != nil:
+		m.Blame(fmt.Sprintf("nothing on %v has registered for that class and method", m.Port))
+	}
+}

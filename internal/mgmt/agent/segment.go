@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/softib/softib/internal/mad"
+)
+
+// ackTimeout is the longest wait for an RMPP acknowledgement, as in Linux.
+const ackTimeout = 2 * time.Second
+
+// transfer is the sending side of RMPP. Segments count from 1.
+type transfer struct {
+	segments  int // 0 if the message is a single MAD
+	size      int // of a full segment, with its headers
+	sent      int
+	acked     int
+	windowEnd int
+	delivered bool // once; from then on progress earns no new retries
+}
+
+func (r *request) startTransfer(size int) {
+	m, headers := r.message, r.message.Class().DataOffset()
+	room := size - headers
+	r.transfer = transfer{segments: max(1, (len(m)-headers+room-1)/room), size: size, windowEnd: 1}
+	if asked := r.agent.layer.assemblies[r.key.reversed()]; asked != nil && r.key.response {
+		r.transfer.windowEnd = asked.responseWindow
+	}
+	clear(m[mad.HeaderLen:mad.RMPPHeaderEnd])
+	mad.RMPPVersion.Set(m, rmppVersion)
+	mad.RMPPType.Set(m, mad.SegmentData)
+	mad.RMPPActive.Set(m, true)
+}
+
+// resendWindow goes back to the first segment that is not acknowledged. If all
+// are, the response was lost or never made, and the whole request goes again.
+func (r *request) resendWindow() {
+	t := &r.transfer
+	if t.acked == t.segments {
+		t.acked, t.windowEnd = 0, 1
+	}
+	t.sent = t.acked
+	r.fillWindow()
+}
+
+func (r *request) fillWindow() {
+	t := &r.transfer
+	for t.sent < min(t.windowEnd, t.segments) {
+		t.sent++
+		r.postSegment(t.sent)
+	}
+	wait := ackTimeout
+	if r.wait.Timeout > 0 {
+		wait = min(wait, r.wait.Timeout)
+	}
+	r.agent.layer.Fabric.Loop.Set(&r.timer, wait)
+}
+
+func (r *request) postSegment(n int) {
+	t, headers := &r.transfer, r.message.Class().DataOffset()
+	data, room := r.message[headers:], t.size-headers
+	part := data[(n-1)*room : min(n*room, len(data))]
+	segment := r.post(r.message[:headers], part)
+	mad.RMPPSegment.Set(segment, n)
+	mad.RMPPFirst.Set(segment, n == 1)
+	mad.RMPPLast.Set(segment, n == t.segments)
+	// The class's own header counts as payload in every segment.
+	switch classHeader := headers - mad.RMPPHeaderEnd; n {
+	case t.segments:
+		mad.RMPPPayloadLength.Set(segment, classHeader+len(part))
+	case 1:
+		mad.RMPPPayloadLength.Set(segment, t.segments*classHeader+len(data))
+	}
+}
+
+// acknowledged moves the window on. It returns the fault in the acknowledgement, if any.
+func (r *request) acknowledged(ack *Message) rmppStatus {
+	t := &r.transfer
+	segment, windowEnd := mad.RMPPSegment.Get(ack.MAD), mad.RMPPWindowEnd.Get(ack.MAD)
+	switch {
+	case windowEnd < segment:
+		return windowTooSmall
+	case segment > min(t.segments, t.windowEnd):
+		return segmentTooBig
+	case windowEnd < t.windowEnd || segment < t.acked:
+		return rmppNormal
+	case segment == t.acked && windowEnd == t.windowEnd && segment < t.segments:
+		return rmppNormal
+	}
+	if segment > t.acked && !t.delivered {
+		r.retries = r.wait.Retries
+	}
+	t.acked, t.sent, t.windowEnd = segment, max(t.sent, segment), windowEnd
+	switch {
+	case segment < t.segments:
+		r.fillWindow()
+	case r.wait.Timeout == 0:
+		r.release()
+	default:
+		// Acknowledging the last acknowledgement turns the transfer round for the response.
+		t.delivered = true
+		r.agent.layer.Fabric.Loop.Set(&r.timer, r.wait.Timeout)
+		r.agent.layer.sendControl(ack, mad.SegmentAck, rmppNormal, 0, 1)
+	}
+	return rmppNormal
+}
+
+func (r *request) abort(status rmppStatus) {
+	r.fail(fmt.Errorf("%w with status %d", ErrAborted, status))
+}
