@@ -8,6 +8,8 @@ import (
 	"fmt"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/why"
 )
 
 // Address is a location in a program's memory.
@@ -54,6 +56,7 @@ type Mapping struct {
 // Caller is the program that made the call in progress. It is valid only until
 // the call returns.
 type Caller interface {
+	Program() *why.Program
 	// Credentials are the program's, as the daemon's namespaces see them.
 	Credentials() unix.Ucred
 	// CopyIn fills dst from the program's memory, or fails with EFAULT.
@@ -80,9 +83,14 @@ func (d DeviceNumber) String() string { return fmt.Sprintf("%d:%d", d.Major, d.M
 type Base struct {
 	// Device, unless zero, makes fstat report that character device.
 	Device DeviceNumber
+	// Farewell, of up to 16 bytes, is what one last read returns if the daemon dies.
+	Farewell []byte
 
-	tokens  int
-	changed func(tokens int)
+	tokens      int // bytes that the program's socket should hold
+	description *Description
+	doorbell    *Doorbell
+	inbox       *Inbox
+	outbox      *Outbox
 }
 
 // SetReadable says whether poll and epoll report POLLIN. It is cheap when
@@ -96,11 +104,10 @@ func (b *Base) SetReadable(readable bool) {
 }
 
 func (b *Base) setTokens(n int) {
-	if n != b.tokens {
-		b.tokens = n
-		if b.changed != nil {
-			b.changed(n)
-		}
+	change := n - b.tokens
+	b.tokens = n
+	if change != 0 && b.description != nil {
+		b.description.addTokens(change)
 	}
 }
 

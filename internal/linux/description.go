@@ -1,0 +1,167 @@
+package linux
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// Description is what stands between a File and a program's descriptors of it.
+//
+// Each descriptor is the same end of a socket pair, so the kernel keeps the count
+// of copies, the flags and the waiting. The socket is readable while it holds
+// bytes, called tokens. Only the program can take those out, so when readiness is
+// withdrawn it owes the difference, and a reply tells it so.
+type Description struct {
+	// Socket is the daemon's end. It hangs up with the program's last close.
+	Socket int
+	// Inode is that of the program's end.
+	Inode uint64
+	// Shared is the page's memfd and the doorbell's eventfd, as far as the file has them.
+	Shared []int
+
+	base     *Base
+	observer Observer
+	page     *page
+	debt     int
+}
+
+// Observer hears what happens to a Description outside of calls.
+type Observer interface {
+	// Indebted says that TakeDebt has something to return.
+	Indebted()
+	// Refused reports a failed write that the program believes to have succeeded.
+	Refused(error)
+}
+
+// Describe sets f up for a program. It returns the program's end of the socket,
+// which the caller hands over and closes.
+func Describe(f File, o Observer) (d *Description, programEnd int, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, -1, fmt.Errorf("create a socket pair: %w", err)
+	}
+	d = &Description{Socket: pair[0], base: f.base(), observer: o}
+	if err = d.identify(pair[1]); err == nil {
+		err = d.share()
+	}
+	if err != nil {
+		unix.Close(pair[1])
+		d.Close()
+		return nil, -1, err
+	}
+	d.base.description = d
+	d.addTokens(d.base.tokens)
+	if d.base.doorbell != nil {
+		d.base.doorbell.page = d.page
+	}
+	if d.base.outbox != nil {
+		d.base.outbox.attach(d.page)
+	}
+	if in := d.base.inbox; in != nil {
+		in.ring = &d.page.inbox
+		in.publish()
+	}
+	return d, pair[1], nil
+}
+
+// identify names a device's socket, so that a shim that meets it after exec knows to ask.
+func (d *Description) identify(programEnd int) error {
+	var st unix.Stat_t
+	if err := unix.Fstat(programEnd, &st); err != nil {
+		return err
+	}
+	d.Inode = st.Ino
+	if d.base.Device != (DeviceNumber{}) {
+		// Without the name, the file still works in the program that opened it.
+		_ = unix.Bind(d.Socket, &unix.SockaddrUnix{Name: fmt.Sprintf("@softib-file-%d", d.Inode)})
+	}
+	return nil
+}
+
+func (d *Description) share() error {
+	if d.base.doorbell == nil && d.base.inbox == nil {
+		return nil
+	}
+	shared, memfd, err := Share[page]("softib-page")
+	if err != nil {
+		return err
+	}
+	d.page, d.Shared = shared, []int{memfd}
+	if d.base.doorbell != nil {
+		wake, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+		if err != nil {
+			return fmt.Errorf("create an eventfd: %w", err)
+		}
+		d.Shared = append(d.Shared, wake)
+	}
+	return nil
+}
+
+// Close frees what Describe made. Close the File first.
+func (d *Description) Close() {
+	if b := d.base; b.description == d {
+		b.description = nil
+		if b.inbox != nil {
+			b.inbox.retract()
+			b.inbox.ring = nil
+		}
+		if b.outbox != nil {
+			b.outbox.Allow(0)
+			b.outbox.page = nil
+		}
+	}
+	unix.Close(d.Socket)
+	if wake, ok := d.Wake(); ok {
+		unix.Close(wake)
+	}
+	if d.page != nil {
+		Unshare(d.page, d.Shared[0])
+	}
+}
+
+// Base returns the file's.
+func (d *Description) Base() *Base { return d.base }
+
+// HasInbox reports whether the shim should look for messages in the page.
+func (d *Description) HasInbox() bool { return d.base.inbox != nil }
+
+var tokenBytes [ringSlots + 1]byte
+
+func (d *Description) addTokens(n int) {
+	before := d.debt
+	d.debt = max(0, before-n)
+	switch {
+	case n > before:
+		// This fails only if the program has gone, or leaves its tokens to pile up.
+		_ = unix.Send(d.Socket, tokenBytes[:n-before], unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	case n < 0 && before == 0:
+		d.observer.Indebted()
+	}
+}
+
+// TakeDebt returns how many tokens the program must take out, and trusts that it will.
+func (d *Description) TakeDebt() (tokens int) {
+	tokens, d.debt = d.debt, 0
+	return tokens
+}
+
+// Wake returns the doorbell's eventfd. The methods below are for a file that has one.
+func (d *Description) Wake() (fd int, ok bool) {
+	if len(d.Shared) < 2 {
+		return -1, false
+	}
+	return d.Shared[1], true
+}
+
+// Watch tells the program that it need not wake the loop.
+func (d *Description) Watch() { d.base.doorbell.watch() }
+
+// Poll is that of a loop.Source.
+func (d *Description) Poll() bool { return d.base.doorbell.poll() }
+
+// Rest is that of a loop.Source.
+func (d *Description) Rest() bool { return d.base.doorbell.rest() }
+
+// Busy reports whether work that was rung for is still going on.
+func (d *Description) Busy() bool { return d.base.doorbell.Busy != nil && d.base.doorbell.Busy() }

@@ -1,0 +1,250 @@
+/* Forwarding a call, and doing what its reply asks. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "core.h"
+
+#define OPEN_RETRY_NANOSECONDS 20000000
+
+static void pay_debts(const struct softib_call *call, int fd)
+{
+	for (unsigned i = 0; i < call->reply.debt_count; i++) {
+		const struct softib_debt *debt = &call->reply.debts[i];
+		int debtor = fd >= 0 && debt->file == call->request.file ? fd : softib_find(debt->file);
+
+		for (uint64_t paid = 0; debtor >= 0 && paid < debt->tokens; paid++)
+			softib_take_token(debtor);
+	}
+}
+
+/* Makes the call and answers the daemon's question. The caller sees to SOFTIB_WAIT. */
+static int64_t ask(struct softib_call *call, int fd)
+{
+	call->request.named_fd = -1;
+	for (;;) {
+		if (softib_exchange(call) < 0) {
+			call->reply.outcome = SOFTIB_DONE;
+			return -1;
+		}
+		pay_debts(call, fd);
+		if (call->reply.outcome != SOFTIB_ASK)
+			return call->reply.error ? softib_fail(call->reply.error) : call->reply.result;
+
+		struct softib_file *named = softib_file(call->reply.result);
+
+		call->request.named_fd = call->reply.result;
+		call->request.named_file = named ? named->description.file : 0;
+	}
+}
+
+static int install(const struct softib_call *call, int tag)
+{
+	sigset_t saved;
+
+	softib_lock(&saved);
+	int fd = softib_install(call->fds, call->fd_count, &call->reply.installed, tag);
+	softib_unlock(&saved);
+	return fd;
+}
+
+/* A peek has read's behaviour under O_NONBLOCK, signals and cancellation. It also returns when the daemon has gone. */
+static int await_readable(int fd, int msg_flags)
+{
+	char token;
+
+	return REAL(recv)(fd, &token, 1, MSG_PEEK | (msg_flags & MSG_DONTWAIT)) < 0 && errno != ECONNRESET ? -1 : 0;
+}
+
+static int64_t call_file(struct softib_call *call, int fd)
+{
+	struct softib_file *file = softib_file(fd);
+
+	call->reply.outcome = SOFTIB_DONE;
+	if (!file)
+		return softib_fail(EBADF);
+	if (softib_daemon_died(file))
+		return softib_fail(EIO);
+	call->request.file = file->description.file;
+
+	int64_t result = ask(call, fd);
+
+	if (call->reply.outcome == SOFTIB_INSTALL) {
+		int64_t number = install(call, 0);
+		int32_t narrow = number;
+
+		if (number < 0)
+			return -1;
+		/* The reply has just stored zero there, so the address is good. */
+		if (call->reply.number.length == sizeof(number))
+			memcpy((void *)call->reply.number.address, &number, sizeof(number));
+		else
+			memcpy((void *)call->reply.number.address, &narrow, sizeof(narrow));
+	}
+	return result;
+}
+
+static int64_t call_and_wait(struct softib_call *call, int fd, int msg_flags)
+{
+	int saved = errno;
+	int64_t result;
+
+	while ((result = call_file(call, fd)) < 0)
+		if (call->reply.outcome != SOFTIB_WAIT || await_readable(fd, msg_flags) < 0)
+			return -1;
+	errno = saved;
+	return result;
+}
+
+int softib_open(const char *name, int flags, int tag)
+{
+	struct softib_call call = {
+		.request = { .op = SOFTIB_OP_OPEN, .value = (unsigned)flags },
+		.payload = name,
+		.payload_length = strlen(name),
+	};
+	int saved = errno;
+
+	if (call.payload_length >= SOFTIB_MAX_INLINE)
+		return softib_fail(ENAMETOOLONG);
+	while (ask(&call, -1) < 0)
+		if (call.reply.outcome != SOFTIB_WAIT || flags & O_NONBLOCK ||
+		    nanosleep(&(struct timespec){ 0, OPEN_RETRY_NANOSECONDS }, NULL) < 0)
+			return -1;
+
+	int fd = install(&call, tag);
+
+	if (fd < 0)
+		return -1;
+	if (!(flags & O_CLOEXEC))
+		syscall(SYS_fcntl, fd, F_SETFD, 0);
+	if (flags & O_NONBLOCK)
+		syscall(SYS_fcntl, fd, F_SETFL, O_NONBLOCK);
+	errno = saved;
+	return fd;
+}
+
+struct softib_file *softib_adopt(int fd)
+{
+	static const char mark[] = "\0softib-file-";
+	struct {
+		sa_family_t family;
+		char name[sizeof(mark) - 1];
+	} peer = { 0, "" };
+	socklen_t size = sizeof(peer);
+	struct softib_call call = { .request.op = SOFTIB_OP_ADOPT, .passed_fd = &fd };
+	int saved = errno;
+
+	if (syscall(SYS_getpeername, fd, &peer, &size) == 0 && peer.family == AF_UNIX &&
+	    memcmp(peer.name, mark, sizeof(peer.name)) == 0 && ask(&call, -1) == 0) {
+		int copy = install(&call, 0);
+		sigset_t mask;
+
+		if (copy >= 0) {
+			softib_lock(&mask);
+			softib_bind(fd, softib_file_unchecked(copy));
+			softib_unbind(copy);
+			softib_unlock(&mask);
+			softib_close_all(&copy, 1);
+		}
+	}
+	errno = saved;
+	return softib_file_unchecked(fd);
+}
+
+ssize_t softib_query(const void *request, size_t length, void *answer, size_t size)
+{
+	struct softib_call call = {
+		.request = { .op = SOFTIB_OP_QUERY, .address = (uintptr_t)answer, .length = size },
+		.payload = request,
+		.payload_length = length,
+	};
+
+	return length > SOFTIB_MAX_INLINE ? softib_fail(EMSGSIZE) : ask(&call, -1);
+}
+
+void softib_notify(enum softib_op op, uint64_t file)
+{
+	static const int standard_error = STDERR_FILENO;
+	struct softib_call call = { .request = { .op = op, .file = file } };
+	int saved = errno;
+
+	if (!softib_in_session())
+		return;
+	if (op == SOFTIB_OP_STDERR && syscall(SYS_fcntl, standard_error, F_GETFD) >= 0)
+		call.passed_fd = &standard_error;
+	ask(&call, -1);
+	errno = saved;
+}
+
+/* The file's last message, read once after the daemon has dropped it. */
+static ssize_t read_farewell(struct softib_file *file, void *buffer, size_t size)
+{
+	if (!file || size < LOAD(file->description.farewell_length))
+		return softib_fail(EIO);
+
+	size_t length = __atomic_exchange_n(&file->description.farewell_length, 0, __ATOMIC_RELAXED);
+
+	memcpy(buffer, file->description.farewell, length);
+	return length ? (ssize_t)length : softib_fail(EIO);
+}
+
+ssize_t softib_read(int fd, void *buffer, size_t size, int msg_flags)
+{
+	struct softib_call call;
+	struct softib_file *file = softib_file_unchecked(fd);
+	int saved = errno;
+	ssize_t length = -1;
+
+	if (file && file->description.has_inbox && softib_inbox_empty(file)) {
+		if (await_readable(fd, msg_flags) < 0)
+			return -1;
+		file = softib_file_unchecked(fd);
+	}
+	if (file && file->description.has_inbox)
+		length = softib_inbox_take(file, fd, buffer, size);
+	if (length < 0) {
+		call = (struct softib_call){ .request = { .op = SOFTIB_OP_READ, .address = (uintptr_t)buffer, .length = size } };
+		length = call_and_wait(&call, fd, msg_flags);
+	}
+	if (length < 0 && errno == EIO)
+		length = read_farewell(softib_file_unchecked(fd), buffer, size);
+	if (length >= 0)
+		errno = saved;
+	return length;
+}
+
+ssize_t softib_write(int fd, const void *data, size_t length, int msg_flags)
+{
+	struct softib_call call = {
+		.request = { .op = SOFTIB_OP_WRITE, .address = (uintptr_t)data, .length = length },
+		.payload = data,
+		.payload_length = length <= SOFTIB_MAX_INLINE ? length : 0,
+	};
+
+	return call_and_wait(&call, fd, msg_flags);
+}
+
+int softib_ioctl(int fd, unsigned long request, void *arg, int msg_flags)
+{
+	struct softib_call call = { .request = { .op = SOFTIB_OP_IOCTL, .value = request, .address = (uintptr_t)arg } };
+
+	return call_and_wait(&call, fd, msg_flags);
+}
+
+void *softib_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
+{
+	struct softib_call call = { .request = { .op = SOFTIB_OP_MMAP, .value = offset, .length = length } };
+	int64_t place = call_and_wait(&call, fd, 0);
+
+	if (place < 0)
+		return MAP_FAILED;
+
+	void *mapping = REAL(mmap)(address, length, protection, flags, call.fds[0], place);
+
+	softib_close_all(call.fds, call.fd_count);
+	return mapping;
+}

@@ -1,0 +1,132 @@
+/* What the files that carry descriptors and calls share among themselves. */
+#ifndef SOFTIB_CORE_H
+#define SOFTIB_CORE_H
+
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "page.h"
+#include "protocol.h"
+#include "shim.h"
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
+
+/* One of the shim's own descriptors. The number changes if the program wants it. */
+struct softib_private {
+	int fd;
+};
+
+struct softib_file {
+	struct softib_page *page;     /* or NULL */
+	const uint32_t *daemon_alive; /* a robust futex that the daemon holds */
+	struct softib_private wake;
+	struct softib_description description;
+	ino_t inode;
+	int tag;
+	int descriptors;
+	/* Records and their address ranges are reused and never freed, so a call that races with close stays safe. */
+	void *range;
+	struct softib_file *next_free;
+};
+
+static inline bool softib_daemon_died(const struct softib_file *file)
+{
+	return LOAD(*file->daemon_alive) & FUTEX_OWNER_DIED;
+}
+
+/* process.c */
+
+/* Guards the descriptor table and the connection. It blocks signals, whose handlers may call us. */
+void softib_lock(sigset_t *saved);
+void softib_unlock(const sigset_t *saved);
+
+/* True in a child that skipped the fork handlers: after vfork, our memory is still its parent's. */
+bool softib_in_unannounced_child(void);
+
+/* Takes over the state that a child inherited. */
+void softib_own_process(void);
+
+/* Lets the daemon reach our memory, and returns a descriptor of /proc/self/mem or -1. */
+int softib_offer_memory(pid_t daemon);
+
+/* table.c. All but the lookups need the lock. */
+
+struct softib_file *softib_file_unchecked(int fd);
+struct softib_private *softib_private_at(int fd);
+
+/* Returns the lowest descriptor from first to last that is in the table, or -1. */
+int softib_next_known(unsigned first, unsigned last);
+
+/* Returns a descriptor of the file with this identifier, or -1. */
+int softib_find(uint64_t id);
+
+/* Makes fd another descriptor of file. */
+int softib_bind(int fd, struct softib_file *file);
+
+/* Forgets fd. Returns its file's identifier if that was the last descriptor, else 0. */
+uint64_t softib_unbind(int fd);
+
+/* Enters a descriptor that the daemon sent, with its page and eventfd. Closes all on failure. */
+int softib_install(const int *fds, int count, const struct softib_description *description, int tag);
+
+/* Moves fd out of the program's way and into own. Closes it on failure. */
+int softib_keep(struct softib_private *own, int fd);
+int softib_move(struct softib_private *own);
+void softib_drop(struct softib_private *own);
+
+/* link.c */
+
+struct softib_call {
+	struct softib_request request;
+	const void *payload;
+	size_t payload_length;
+	const int *passed_fd; /* or NULL */
+
+	struct softib_reply reply;
+	int fds[SOFTIB_MAX_FDS];
+	int fd_count;
+};
+
+/* Makes one round trip. Fails only if the call or its reply could not be carried. */
+int softib_exchange(struct softib_call *call);
+
+bool softib_in_session(void);
+void softib_leave_session(void);
+const uint32_t *softib_daemon_alive(void);
+
+/* message.c. Raw system calls: nothing here is a cancellation point or another wrapper's business. */
+
+int softib_send(const struct softib_private *socket, const struct softib_call *call, const int *fds, int count);
+ssize_t softib_receive(const struct softib_private *socket, struct iovec *parts, int part_count, int *fds, int *count);
+int softib_receive_reply(const struct softib_private *socket, struct softib_call *call);
+void softib_close_all(const int *fds, int count);
+void softib_complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* calls.c */
+
+/* Tells the daemon of an event, if we have a session, and waits until it has acted. */
+void softib_notify(enum softib_op op, uint64_t file);
+
+/* Recognises one of our descriptors that this process did not open. */
+struct softib_file *softib_adopt(int fd);
+
+void *softib_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset);
+
+/* doorbell.c. Each returns false if the call has to be forwarded. */
+
+void softib_ring(struct softib_file *file, uint32_t bell);
+bool softib_quick_write(struct softib_file *file, const void *data, size_t length);
+bool softib_quick_ioctl(struct softib_file *file, unsigned long request, const void *arg);
+
+/* mailbox.c */
+
+bool softib_outbox_put(struct softib_file *file, const void *data, size_t length);
+
+/* Returns the next message's length, or -1 if it has to be asked for. */
+ssize_t softib_inbox_take(struct softib_file *file, int fd, void *buffer, size_t size);
+bool softib_inbox_empty(const struct softib_file *file);
+void softib_take_token(int fd);
+
+#endif

@@ -1,0 +1,87 @@
+/* The frequent uverbs calls, which become stores to the shared page. */
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core.h"
+
+/* The libraries build commands in the calling frame. Only there can we read one without risking a fault. */
+#define IN_CALLING_FRAME(pointer) ((uintptr_t)(pointer) - (uintptr_t)__builtin_frame_address(0) < 2048)
+
+/* The daemon clears watched and then looks at summary, so one of us sees the other's store. */
+void softib_ring(struct softib_file *file, uint32_t bell)
+{
+	struct softib_page *page = file->range;
+	static const uint64_t one = 1;
+
+	__atomic_fetch_or(&page->rung[bell / 64], one << bell % 64, __ATOMIC_SEQ_CST);
+	__atomic_fetch_or(&page->summary, one << bell / 64 % 64, __ATOMIC_SEQ_CST);
+	if (__atomic_load_n(&page->watched, __ATOMIC_SEQ_CST) || __atomic_exchange_n(&page->watched, 1, __ATOMIC_SEQ_CST))
+		return;
+	syscall(SYS_write, LOAD(file->wake.fd), &one, sizeof(one));
+	/* The daemon may have been woken on this core, where we are about to spin. */
+	sched_yield();
+}
+
+static bool post_send(struct softib_file *file, struct softib_page *page, const struct ib_uverbs_post_send *command)
+{
+	uint32_t qp = command->qp_handle;
+
+	if (command->wr_count || qp >= SOFTIB_BELLS || !(LOAD(page->may_ring[qp / 64]) >> qp % 64 & 1))
+		return false;
+	softib_ring(file, qp);
+	return true;
+}
+
+static bool arm(struct softib_page *page, const void *command)
+{
+	struct ib_uverbs_req_notify_cq notify;
+
+	memcpy(&notify, command, sizeof(notify));
+	if (notify.cq_handle >= SOFTIB_ARMS || !(LOAD(page->arms[notify.cq_handle]) & SOFTIB_ARM_VALID))
+		return false;
+	__atomic_fetch_or(&page->arms[notify.cq_handle], notify.solicited_only ? SOFTIB_ARM_SOLICITED : SOFTIB_ARM_ANY,
+			  __ATOMIC_SEQ_CST);
+	return true;
+}
+
+bool softib_quick_write(struct softib_file *file, const void *data, size_t length)
+{
+	struct softib_page *page = LOAD(file->page);
+	const struct ib_uverbs_cmd_hdr *header = data;
+
+	if (!page || softib_daemon_died(file))
+		return false;
+	if (LOAD(page->outbox_allowed))
+		return softib_outbox_put(file, data, length);
+	if (length < sizeof(*header) || !IN_CALLING_FRAME(data) || header->in_words * 4U != length)
+		return false;
+	length -= sizeof(*header);
+	if (header->command == IB_USER_VERBS_CMD_POST_SEND && length == sizeof(struct ib_uverbs_post_send))
+		return header->out_words && post_send(file, page, (const void *)(header + 1));
+	if (header->command == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ && length == sizeof(struct ib_uverbs_req_notify_cq))
+		return arm(page, header + 1);
+	return false;
+}
+
+bool softib_quick_ioctl(struct softib_file *file, unsigned long request, const void *arg)
+{
+	struct softib_page *page = LOAD(file->page);
+	const struct ib_uverbs_ioctl_hdr *header = arg;
+
+	if (!page || softib_daemon_died(file) || (uint32_t)request != RDMA_VERBS_IOCTL || !IN_CALLING_FRAME(arg))
+		return false;
+	if (header->object_id != UVERBS_OBJECT_DEVICE || header->method_id != UVERBS_METHOD_INVOKE_WRITE ||
+	    header->num_attrs != 2 || header->length != sizeof(*header) + 2 * sizeof(header->attrs[0]))
+		return false;
+
+	const struct ib_uverbs_attr *command = &header->attrs[0], *in = &header->attrs[1];
+
+	return command->attr_id == UVERBS_ATTR_WRITE_CMD && command->data == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ &&
+	       in->attr_id == UVERBS_ATTR_CORE_IN && in->len == sizeof(struct ib_uverbs_req_notify_cq) &&
+	       arm(page, &in->data);
+}

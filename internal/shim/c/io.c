@@ -1,0 +1,81 @@
+/* The wrappers that use a descriptor. */
+#include <linux/sockios.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core.h"
+
+#define RDMA_IOCTL_TYPE 0x1b
+
+EXPORT ssize_t read(int fd, void *buffer, size_t size)
+{
+	return softib_file(fd) ? softib_read(fd, buffer, size, 0) : REAL(read)(fd, buffer, size);
+}
+
+EXPORT ssize_t __read_chk(int fd, void *buffer, size_t size, size_t capacity)
+{
+	if (size <= capacity && softib_file(fd))
+		return softib_read(fd, buffer, size, 0);
+	return REAL(__read_chk)(fd, buffer, size, capacity);
+}
+
+EXPORT ssize_t write(int fd, const void *data, size_t length)
+{
+	struct softib_file *file = softib_file_unchecked(fd);
+
+	if (file && softib_quick_write(file, data, length))
+		return length;
+	return file && softib_file(fd) ? softib_write(fd, data, length, 0) : REAL(write)(fd, data, length);
+}
+
+/* The kernel answers these for any file. */
+static bool is_generic(uint32_t request)
+{
+	return request == FIONBIO || request == FIOASYNC || request == FIOCLEX || request == FIONCLEX;
+}
+
+EXPORT int ioctl(int fd, unsigned long request, ...)
+{
+	struct softib_file *file = softib_file_unchecked(fd);
+	va_list list;
+	int result;
+
+	va_start(list, request);
+	void *arg = va_arg(list, void *);
+	va_end(list);
+	if (file && softib_quick_ioctl(file, request, arg))
+		return 0;
+	if (_IOC_TYPE(request) == SOCK_IOC_TYPE && softib_interface_ioctl(fd, request, arg, &result))
+		return result;
+	if (!is_generic(request) && (softib_file(fd) || (_IOC_TYPE(request) == RDMA_IOCTL_TYPE && softib_adopt(fd))))
+		return softib_ioctl(fd, request, arg, 0);
+	return REAL(ioctl)(fd, request, arg);
+}
+
+EXPORT void *mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
+{
+	if (!(flags & MAP_ANONYMOUS) && softib_file(fd))
+		return softib_mmap(address, length, protection, flags, fd, offset);
+	return REAL(mmap)(address, length, protection, flags, fd, offset);
+}
+EXPORT_ALIAS(mmap64, mmap);
+
+EXPORT int fstat(int fd, struct stat *st)
+{
+	int result = REAL(fstat)(fd, st);
+
+	if (result == 0)
+		softib_correct_stat(fd, st);
+	return result;
+}
+EXPORT_ALIAS(fstat64, fstat);
+
+/* What fstat is called in programs built before glibc 2.33. 64-bit Linux has one version of the struct. */
+EXPORT int __fxstat(int version, int fd, struct stat *st)
+{
+	(void)version;
+	return fstat(fd, st);
+}
+EXPORT_ALIAS(__fxstat64, __fxstat);

@@ -1,0 +1,48 @@
+/* The memory that a file shares with the daemon. internal/linux/page.go has the same in Go. */
+#ifndef SOFTIB_PAGE_H
+#define SOFTIB_PAGE_H
+
+#include <stdint.h>
+
+#define SOFTIB_BELLS 65536
+#define SOFTIB_ARMS 16384
+#define SOFTIB_SLOTS 64
+#define SOFTIB_SLOT_BYTES 504
+
+enum softib_arm {
+	SOFTIB_ARM_VALID = 1,
+	SOFTIB_ARM_SOLICITED = 2,
+	SOFTIB_ARM_ANY = 4,
+};
+
+struct softib_slot {
+	uint64_t length;
+	uint8_t data[SOFTIB_SLOT_BYTES];
+};
+
+struct softib_ring {
+	uint64_t head;
+	uint8_t pad_head[56];
+	uint64_t tail;
+	uint8_t pad_tail[56];
+	struct softib_slot slots[SOFTIB_SLOTS];
+};
+
+struct softib_page {
+	uint64_t watched; /* the daemon is polling, or has been woken */
+	uint64_t summary; /* bit n: some word of rung whose index is n modulo 64 is not zero */
+	uint64_t rung[SOFTIB_BELLS / 64];
+	uint8_t pad_rung[48];
+	uint64_t may_ring[SOFTIB_BELLS / 64];
+	uint32_t arms[SOFTIB_ARMS];
+
+	uint32_t outbox_lock;
+	uint32_t outbox_allowed;
+	uint32_t outbox_min;
+	uint32_t outbox_max;
+	uint8_t pad_outbox[48];
+	struct softib_ring outbox;
+	struct softib_ring inbox;
+};
+
+#endif

@@ -1,0 +1,128 @@
+/* The life of a process: fork, exit, and who may reach its memory. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pid_t owner; /* 0 until the lock is first needed */
+static bool program_named_ptracer;
+static sigset_t mask_before_fork;
+
+static void before_fork(void)
+{
+	sigset_t saved;
+
+	softib_lock(&saved);
+	mask_before_fork = saved;
+}
+
+static void after_fork_in_parent(void)
+{
+	sigset_t saved = mask_before_fork;
+
+	softib_unlock(&saved);
+}
+
+static void after_fork_in_child(void)
+{
+	sigset_t saved = mask_before_fork;
+
+	softib_own_process();
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+static void watch_forks(void)
+{
+	STORE(owner, getpid());
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+void softib_lock(sigset_t *saved)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	sigset_t all;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, saved);
+	pthread_once(&once, watch_forks);
+	pthread_mutex_lock(&lock);
+}
+
+void softib_unlock(const sigset_t *saved)
+{
+	pthread_mutex_unlock(&lock);
+	pthread_sigmask(SIG_SETMASK, saved, NULL);
+}
+
+bool softib_in_unannounced_child(void)
+{
+	pid_t pid = LOAD(owner);
+
+	return pid && pid != getpid();
+}
+
+void softib_own_process(void)
+{
+	int saved = errno;
+
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	owner = getpid();
+	program_named_ptracer = false;
+	softib_leave_session();
+	errno = saved;
+}
+
+static int open_own_memory(void)
+{
+	return syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC);
+}
+
+int softib_offer_memory(pid_t daemon)
+{
+	/* Yama keeps one exception for each process, and the program's own comes first. */
+	if (daemon > 0 && !LOAD(program_named_ptracer))
+		REAL(prctl)(PR_SET_PTRACER, (unsigned long)daemon, 0UL, 0UL, 0UL);
+
+	int fd = open_own_memory();
+
+	/* After a change of user, /proc/self belongs to root for as long as the process is not dumpable. */
+	if (fd < 0 && errno == EACCES && REAL(prctl)(PR_GET_DUMPABLE, 0UL, 0UL, 0UL, 0UL) != 1) {
+		REAL(prctl)(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL);
+		fd = open_own_memory();
+		REAL(prctl)(PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL);
+	}
+	return fd;
+}
+
+EXPORT int prctl(int option, ...)
+{
+	unsigned long args[4];
+	va_list list;
+
+	va_start(list, option);
+	for (int i = 0; i < 4; i++)
+		args[i] = va_arg(list, unsigned long);
+	va_end(list);
+	if (option == PR_SET_PTRACER)
+		STORE(program_named_ptracer, args[0] != 0);
+	return REAL(prctl)(option, args[0], args[1], args[2], args[3]);
+}
+
+/* Programs post and leave: the daemon must read their buffers while those still exist. */
+__attribute__((destructor)) static void before_exit(void)
+{
+	softib_notify(SOFTIB_OP_EXIT, 0);
+}
+
+EXPORT void _exit(int status)
+{
+	before_exit();
+	REAL(_exit)(status);
+	__builtin_unreachable();
+}
+EXPORT_ALIAS(_Exit, _exit);

@@ -1,0 +1,87 @@
+/* The messages between shim and daemon. internal/linux/session has the same in Go. */
+#ifndef SOFTIB_PROTOCOL_H
+#define SOFTIB_PROTOCOL_H
+
+#include <stdint.h>
+
+/* Raise this with any change here or in page.h. */
+#define SOFTIB_VERSION 1
+
+#define SOFTIB_MAX_INLINE 4096
+#define SOFTIB_MAX_STORES 8
+#define SOFTIB_MAX_DEBTS 4
+#define SOFTIB_MAX_FDS 3
+
+enum softib_op {
+	SOFTIB_OP_SESSION = 1, /* on the door: a socket, /proc/self/mem; the node's name */
+	SOFTIB_OP_CHANNEL,     /* on the session's socket: a socket. No reply. */
+	SOFTIB_OP_STDERR,      /* the new standard error, if there is one */
+	SOFTIB_OP_OPEN,        /* value: flags; the name */
+	SOFTIB_OP_QUERY,       /* address and length of the answer; the request */
+	SOFTIB_OP_IOCTL,       /* value: request; address */
+	SOFTIB_OP_READ,        /* address, length */
+	SOFTIB_OP_WRITE,       /* address, length; the data, if short enough */
+	SOFTIB_OP_MMAP,        /* value: offset; length */
+	SOFTIB_OP_CLOSED,      /* this process has closed its last descriptor for the file */
+	SOFTIB_OP_EXIT,
+	SOFTIB_OP_ADOPT,       /* a descriptor that came by exec or over a socket */
+};
+
+enum softib_outcome {
+	SOFTIB_DONE,
+	SOFTIB_INSTALL, /* done, with a new descriptor, and perhaps its page and eventfd */
+	SOFTIB_WAIT,    /* wait until the file is readable, then call again */
+	SOFTIB_ASK,     /* call again, naming the file behind the descriptor in result */
+};
+
+/* Answers a new connection and a new session. Its layout never changes. */
+struct softib_greeting {
+	uint32_t version;
+	int32_t error;
+	char text[248];
+};
+
+struct softib_request {
+	uint32_t op;
+	int32_t named_fd;
+	uint64_t named_file;
+	uint64_t file;
+	uint64_t value;
+	uint64_t address;
+	uint64_t length;
+};
+
+struct softib_span {
+	uint64_t address;
+	uint64_t length;
+};
+
+/* Readiness tokens to take out of a file's socket. */
+struct softib_debt {
+	uint64_t file;
+	uint64_t tokens;
+};
+
+struct softib_description {
+	uint64_t file;
+	uint32_t major;
+	uint32_t minor;
+	uint32_t has_inbox;
+	uint32_t farewell_length;
+	uint8_t farewell[16];
+};
+
+/* The bytes of each store follow, in order. */
+struct softib_reply {
+	int64_t result;
+	int32_t error;
+	uint32_t outcome;
+	uint32_t store_count;
+	uint32_t debt_count;
+	struct softib_span stores[SOFTIB_MAX_STORES];
+	struct softib_debt debts[SOFTIB_MAX_DEBTS];
+	struct softib_span number; /* where to store an installed descriptor's number */
+	struct softib_description installed;
+};
+
+#endif
