@@ -20,6 +20,7 @@ const (
 	Event      Kind = "event"      // an asynchronous error
 	Warning    Kind = "warning"    // nothing failed yet, but the program is stuck or at risk
 	Refusal    Kind = "refusal"    // a call failed; libraries also probe this way
+	Flush      Kind = "flush"      // requests were flushed because of an earlier error, or on purpose
 	Drop       Kind = "drop"       // packets vanished without a word to anyone
 )
 
@@ -89,7 +90,7 @@ func (l *Log) Record(p *Program, kind Kind, qp wire.QPN, text string) {
 	e := Entry{Time: time.Now(), Kind: kind, QP: qp, Text: text, Count: 1}
 	if p != nil {
 		e.Node, e.Program, e.PID = p.Node, p.Name, p.PID
-		if p.Tell != nil && kind != Refusal && kind != Drop {
+		if p.Tell != nil && (kind == Completion || kind == Event || kind == Warning) {
 			p.Tell(e)
 		}
 	}

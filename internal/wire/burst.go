@@ -136,7 +136,9 @@ type Train struct {
 	QKey     QKey // DETH
 	Bursts   []Burst
 
-	Origin Origin // may be nil
+	// These two explain, and cross no real wire.
+	Origin  Origin // may be nil
+	Refusal string // why the train's NAK was sent
 }
 
 // IsSubnetManagement reports whether the train travels on ManagementVL.

@@ -1,0 +1,146 @@
+package memory
+
+import (
+	"runtime/debug"
+	"sync/atomic"
+)
+
+const (
+	wordSize = 8
+	lineSize = 64
+)
+
+// Batch gathers copies so that one system call does many. Each copy has a tag,
+// by which a failure is reported. The zero value is ready.
+type Batch struct {
+	items  []item
+	pieces []Piece
+	probe  [1]byte
+	fence  atomic.Uint32
+}
+
+type item struct {
+	Span
+	data    []byte
+	tag     int
+	ordered bool // what came before must be visible first
+}
+
+// Empty reports whether nothing has been added.
+func (b *Batch) Empty() bool { return len(b.items) == 0 }
+
+// Add pairs spans with data, which is as long as they are together.
+func (b *Batch) Add(spans []Span, data []byte, tag int) {
+	for _, s := range spans {
+		b.items = append(b.items, item{Span: s, data: data[:s.length], tag: tag})
+		data = data[s.length:]
+	}
+}
+
+// OrderEnd makes the end of what was just added visible after the rest, for
+// programs that poll a message's last byte. It keeps an aligned word whole.
+func (b *Batch) OrderEnd() {
+	last := &b.items[len(b.items)-1]
+	unit := uint64(lineSize) // another piece costs the kernel a page walk, and one line is stored at once
+	if last.region.direct != nil {
+		unit = wordSize
+	}
+	tailLen := int((last.addr()+uint64(last.length)-1)%unit) + 1
+	if tailLen >= last.length {
+		return
+	}
+	head, tail := last.cut(last.length - tailLen)
+	end := item{tail, last.data[head.length:], last.tag, true}
+	last.Span, last.data = head, last.data[:head.length]
+	b.items = append(b.items, end)
+}
+
+// View returns the bytes of spans without copying them, or nil if it cannot.
+// They may be used once Read has succeeded.
+func (b *Batch) View(spans []Span, tag int) []byte {
+	if len(spans) != 1 || spans[0].region.direct == nil {
+		return nil
+	}
+	s := spans[0]
+	if s.region.shared != nil { // a truncated file loses its end first
+		_, end := s.cut(s.length - 1)
+		b.items = append(b.items, item{Span: end, data: b.probe[:], tag: tag})
+		s.region.shared.owner.Usage.Shared += uint64(s.length - 1)
+	}
+	return s.direct()
+}
+
+// Read fills each copy's data from its spans, in order, and empties the batch.
+// On failure it returns the tag of the first copy that it did not finish.
+func (b *Batch) Read() (tag int, err error) { return b.run(false) }
+
+// Write is Read in the other direction.
+func (b *Batch) Write() (tag int, err error) { return b.run(true) }
+
+func (b *Batch) run(write bool) (tag int, err error) {
+	items := b.items
+	b.items = b.items[:0]
+	for len(items) > 0 {
+		done := 1
+		switch first := &items[0]; {
+		case first.region.direct == nil:
+			done, err = b.copyByAddress(items, write)
+		case first.region.shared == nil:
+			b.copyDirect(first, write)
+		default:
+			done, err = b.copyShared(items, write)
+		}
+		if err != nil {
+			return items[done].tag, err
+		}
+		items = items[done:]
+	}
+	return 0, nil
+}
+
+// copyByAddress does the leading items that lie in one space.
+func (b *Batch) copyByAddress(items []item, write bool) (done int, err error) {
+	space := items[0].region.space
+	b.pieces = b.pieces[:0]
+	for i := range items {
+		if r := items[i].region; r.direct != nil || r.space != space {
+			break
+		}
+		b.pieces = append(b.pieces, Piece{items[i].addr(), items[i].data})
+	}
+	if write {
+		return space.Write(b.pieces)
+	}
+	return space.Read(b.pieces)
+}
+
+// copyShared does the leading items that lie in shared files, which their owner may truncate under us.
+func (b *Batch) copyShared(items []item, write bool) (done int, err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch p := recover().(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			err = Fault(items[done].addr(), items[done].length)
+		default:
+			panic(p)
+		}
+	}()
+	for ; done < len(items) && items[done].region.shared != nil; done++ {
+		it := &items[done]
+		b.copyDirect(it, write)
+		it.region.shared.owner.Usage.Shared += uint64(it.length)
+	}
+	return done, nil
+}
+
+func (b *Batch) copyDirect(it *item, write bool) {
+	if !write {
+		copy(it.data, it.direct())
+		return
+	}
+	if it.ordered {
+		b.fence.Add(1)
+	}
+	copy(it.direct(), it.data)
+}

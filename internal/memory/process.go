@@ -1,0 +1,147 @@
+package memory
+
+import (
+	"math"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/why"
+)
+
+// Process is the Space of another process.
+type Process struct {
+	Usage Usage
+
+	pid       int
+	mem, maps int  // its own /proc/self/mem and /proc/self/maps, or -1
+	byPID     bool // process_vm_readv and process_vm_writev have not been refused
+	closed    bool
+	vectors   vectors
+	areas     areaReader
+	mappings  map[fileRange]*mapping
+	unopened  fileID // the last shared file that could not be opened
+}
+
+// OpenProcess takes over the descriptors that a process opened on itself, either
+// of which may be -1. The pid is 0 if the process is not in sight of our namespace.
+func OpenProcess(pid, mem, maps int) *Process {
+	return &Process{pid: pid, mem: mem, maps: maps, byPID: pid > 0}
+}
+
+// Close ends all access by address. Call it as soon as the process ends or execs,
+// since its pid may then come to mean another's memory.
+func (p *Process) Close() {
+	if p.closed {
+		return
+	}
+	p.closed = true
+	for _, fd := range [...]int{p.mem, p.maps} {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
+// Read implements Space.
+func (p *Process) Read(pieces []Piece) (int, error) {
+	return p.transfer(pieces, unix.SYS_PROCESS_VM_READV, unix.Pread)
+}
+
+// Write implements Space.
+func (p *Process) Write(pieces []Piece) (int, error) {
+	return p.transfer(pieces, unix.SYS_PROCESS_VM_WRITEV, unix.Pwrite)
+}
+
+type fileIO func(fd int, data []byte, offset int64) (int, error)
+
+func (p *Process) transfer(pieces []Piece, trap uintptr, io fileIO) (done int, err error) {
+	if p.closed {
+		return 0, ErrGone
+	}
+	for p.byPID && done < len(pieces) {
+		some := pieces[done:min(len(pieces), done+maxVectors)]
+		moved, errno := p.vectors.call(trap, p.pid, some)
+		if errno == unix.ESRCH && p.mem < 0 {
+			return done, ErrGone
+		}
+		// ESRCH also comes from a live process whose first thread has ended.
+		if errno != 0 && errno != unix.EFAULT {
+			p.byPID = false
+			break
+		}
+		p.Usage.ProcessVM += uint64(moved)
+		for _, piece := range some {
+			if moved -= len(piece.Data); moved < 0 {
+				return done, Fault(piece.Addr, len(piece.Data))
+			}
+			done++
+		}
+	}
+	for ; done < len(pieces); done++ {
+		if err := p.transferByFile(pieces[done], io); err != nil {
+			return done, err
+		}
+	}
+	return done, nil
+}
+
+func (p *Process) transferByFile(piece Piece, io fileIO) error {
+	if p.mem < 0 {
+		return why.Errorf(unix.EFAULT, "the program's memory is out of reach: process_vm_readv is refused, and it could not open /proc/self/mem")
+	}
+	for addr, data := piece.Addr, piece.Data; len(data) > 0; {
+		if addr > math.MaxInt64 {
+			return Fault(piece.Addr, len(piece.Data))
+		}
+		n, err := io(p.mem, data, int64(addr))
+		switch {
+		case err == unix.EINTR:
+			continue
+		case err != nil:
+			return Fault(piece.Addr, len(piece.Data))
+		case n == 0:
+			return ErrGone
+		}
+		p.Usage.ProcMem += uint64(n)
+		addr, data = addr+uint64(n), data[n:]
+	}
+	return nil
+}
+
+// Register implements Space. Memory that the process maps shared is mapped here too, where that is allowed.
+func (p *Process) Register(addr, length uint64, writable bool) (*Region, error) {
+	if p.closed {
+		return nil, ErrGone
+	}
+	if p.maps < 0 {
+		return p.registerBlind(addr, length)
+	}
+	region := ByAddress(p, addr)
+	p.areas.forget()
+	for at, end := addr, addr+length; at < end; {
+		a, found := p.areas.find(p.maps, at)
+		switch {
+		case !found:
+			return nil, why.Errorf(unix.EFAULT, "nothing is mapped at %#x, %d bytes into the range", at, at-addr)
+		case !a.readable && !a.writable:
+			return nil, why.Errorf(unix.EFAULT, "the memory at %#x is mapped with no access", at)
+		case writable && !a.writable:
+			return nil, why.Errorf(unix.EFAULT, "the memory at %#x is read-only, and the access flags ask to write to it", at)
+		case a.shared && at == addr && end <= a.end:
+			if m := p.mapShared(a); m != nil {
+				region.shared, region.direct = m, m.bytes[addr-a.start:][:length]
+			}
+		}
+		at = a.end
+	}
+	return region, nil
+}
+
+// registerBlind does without the list of mappings: it tries the range's two ends.
+func (p *Process) registerBlind(addr, length uint64) (*Region, error) {
+	var ends [2]byte
+	if _, err := p.Read([]Piece{{addr, ends[:1]}, {addr + length - 1, ends[1:]}}); err != nil {
+		return nil, err
+	}
+	return ByAddress(p, addr), nil
+}
