@@ -1,0 +1,136 @@
+package mad
+
+// The methods that subnet administration adds.
+const (
+	GetTable Method = 0x12
+	Delete   Method = 0x15
+)
+
+// The records of subnet administration.
+const (
+	AttrNodeRecord       Attribute = 0x11
+	AttrPortInfoRecord   Attribute = 0x12
+	AttrSLToVLRecord     Attribute = 0x13
+	AttrSwitchInfoRecord Attribute = 0x14
+	AttrLinearRecord     Attribute = 0x15
+	AttrMulticastRecord  Attribute = 0x17
+	AttrSMInfoRecord     Attribute = 0x18
+	AttrLinkRecord       Attribute = 0x20
+	AttrGUIDInfoRecord   Attribute = 0x30
+	AttrServiceRecord    Attribute = 0x31
+	AttrPKeyRecord       Attribute = 0x33
+	AttrPathRecord       Attribute = 0x35
+	AttrVLArbRecord      Attribute = 0x36
+	AttrMCMemberRecord   Attribute = 0x38
+	AttrInformInfoRecord Attribute = 0xf3
+)
+
+// The outcomes of subnet administration.
+const (
+	StatusNoResources Status = (iota + 1) << 8
+	StatusInvalidRequest
+	StatusNoRecords
+	StatusTooManyRecords
+	StatusInvalidGID
+	StatusMissingComponents
+	StatusDenied
+)
+
+// Components says which fields of a query's record count. Bit i stands for
+// the record's field i.
+type Components uint64
+
+// Has reports whether c holds all of want.
+func (c Components) Has(want Components) bool { return c&want == want }
+
+// A Selector says how a query's MTU, rate or lifetime bounds the answer's.
+type Selector uint8
+
+// The selectors.
+const (
+	GreaterThan Selector = iota
+	LessThan
+	Exactly
+	Best
+)
+
+// Admits reports whether a value that compares with the bound as order does,
+// in the manner of cmp.Compare, is selected.
+func (s Selector) Admits(order int) bool {
+	return s == Best || s == GreaterThan && order > 0 || s == LessThan && order < 0 || s == Exactly && order == 0
+}
+
+// Selector returns s if the query has its component, and otherwise Exactly.
+func (c Components) Selector(component Components, s Selector) Selector {
+	if c.Has(component) {
+		return s
+	}
+	return Exactly
+}
+
+// RateCode is a data rate as paths and groups name it. It is not in order of speed.
+type RateCode uint8
+
+// Rate10G is the rate of a 4xSDR link.
+const Rate10G RateCode = 3
+
+var rateMegabits = [...]int{
+	2: 2500, 10000, 30000, 5000, 20000, 40000, 60000, 80000, 120000, 14000, 56000, 112000, 168000,
+	25000, 100000, 200000, 300000, 28000, 50000, 400000, 600000, 800000, 1200000,
+}
+
+// Megabits returns the rate in Mb/s, or 0 for a code that is no rate.
+func (r RateCode) Megabits() int {
+	if int(r) >= len(rateMegabits) {
+		return 0
+	}
+	return rateMegabits[r]
+}
+
+// RateAtMost returns the fastest rate of at most so many Mb/s, or 0.
+func RateAtMost(megabits int) RateCode {
+	var best RateCode
+	for code, rate := range rateMegabits {
+		if rate <= megabits && rate > best.Megabits() {
+			best = RateCode(code)
+		}
+	}
+	return best
+}
+
+// A record's layout is written once, as a walk over its fields that either
+// reads or writes them.
+type codec struct {
+	bytes   []byte
+	offset  int
+	writing bool
+}
+
+func (c *codec) next(width int) Span {
+	c.offset += width
+	return Span{c.offset - width, width}
+}
+
+func number[T Integer](c *codec, v *T, width int) {
+	if field := (Field[T]{c.next(width)}); c.writing {
+		field.Set(c.bytes, *v)
+	} else {
+		*v = field.Get(c.bytes)
+	}
+}
+
+func (c *codec) flag(v *bool) {
+	if flag := (Flag{c.next(1)}); c.writing {
+		flag.Set(c.bytes, *v)
+	} else {
+		*v = flag.Get(c.bytes)
+	}
+}
+
+func (c *codec) array(v []byte) {
+	if stored := c.next(8 * len(v)).Of(c.bytes); c.writing {
+		copy(stored, v)
+	} else {
+		copy(v, stored)
+	}
+}

@@ -1,0 +1,140 @@
+// Package saclient asks whichever subnet administrator runs, as Linux's ib_sa
+// does for the kernel's consumers. Everything runs on the fabric's loop, and no
+// callback runs before the call that was given it returns.
+package saclient
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/mgmt/agent"
+	"github.com/softib/softib/internal/wire"
+)
+
+// ErrNoManager means that there is no administrator to ask.
+var ErrNoManager = errors.New("no subnet manager has made it Active")
+
+// A Refusal is the status of an administrator's negative answer.
+type Refusal mad.Status
+
+var refusals = map[mad.Status]string{
+	mad.StatusNoResources:       "it is out of resources",
+	mad.StatusInvalidRequest:    "the request is invalid",
+	mad.StatusNoRecords:         "no record matches",
+	mad.StatusTooManyRecords:    "several records match",
+	mad.StatusInvalidGID:        "no port has that GID",
+	mad.StatusMissingComponents: "the request lacks components",
+	mad.StatusDenied:            "the request is denied",
+}
+
+func (r Refusal) Error() string {
+	if text, ok := refusals[mad.Status(r)]; ok {
+		return "the subnet administrator says that " + text
+	}
+	return fmt.Sprintf("the subnet administrator answered with status %#04x", uint16(r))
+}
+
+// A Client serves every port of a fabric.
+type Client struct {
+	layer  *agent.Layer
+	agents map[*fabric.Port]*agent.Agent
+	groups map[*fabric.Port]map[wire.GID]*group
+}
+
+// New returns a client. It costs a port nothing until the port asks.
+func New(l *agent.Layer) *Client {
+	c := &Client{layer: l, agents: map[*fabric.Port]*agent.Agent{}, groups: map[*fabric.Port]map[wire.GID]*group{}}
+	l.Fabric.Listen(c.portChanged)
+	return c
+}
+
+// Path asks for one path. done gets a Refusal or agent.ErrTimeout if there is none.
+func (c *Client) Path(port *fabric.Port, query mad.PathRecord, components mad.Components, timeout time.Duration,
+	done func(mad.PathRecord, error)) (agent.Request, error) {
+	m := newRequest(mad.Get, mad.AttrPathRecord, components)
+	query.Encode(m.Data())
+	return c.ask(port, m, timeout, one(mad.PathRecordLen, mad.DecodePathRecord, done))
+}
+
+// Group asks for the properties of a multicast group.
+func (c *Client) Group(port *fabric.Port, mgid wire.GID, timeout time.Duration,
+	done func(mad.MCMemberRecord, error)) (agent.Request, error) {
+	m := newRequest(mad.GetTable, mad.AttrMCMemberRecord, mad.MemberMGID)
+	(&mad.MCMemberRecord{MGID: mgid}).Encode(m.Data())
+	return c.ask(port, m, timeout, one(mad.MCMemberRecordLen, mad.DecodeMCMemberRecord, done))
+}
+
+// Services asks for all the services that match.
+func (c *Client) Services(port *fabric.Port, query mad.ServiceRecord, components mad.Components, timeout time.Duration,
+	done func([]mad.ServiceRecord, error)) (agent.Request, error) {
+	m := newRequest(mad.GetTable, mad.AttrServiceRecord, components)
+	query.Encode(m.Data())
+	return c.ask(port, m, timeout, func(answer mad.MAD, err error) {
+		var services []mad.ServiceRecord
+		if err == nil {
+			stride := max(mad.ServiceRecordLen, 8*mad.SARecordWords.Get(answer))
+			for data := answer.Data(); len(data) >= stride && answer.IsRMPP(); data = data[stride:] {
+				services = append(services, mad.DecodeServiceRecord(data))
+			}
+		}
+		done(services, err)
+	})
+}
+
+func newRequest(method mad.Method, attribute mad.Attribute, components mad.Components) mad.MAD {
+	m := make(mad.MAD, mad.Size).Init(mad.ClassSA, mad.SAVersion, method, attribute, 0)
+	mad.SAComponentMask.Set(m, uint64(components))
+	return m
+}
+
+// one passes on the first record of an answer.
+func one[R any](size int, decode func([]byte) R, done func(R, error)) func(mad.MAD, error) {
+	return func(answer mad.MAD, err error) {
+		var record R
+		switch {
+		case err != nil:
+		case len(answer.Data()) < size:
+			err = Refusal(mad.StatusNoRecords)
+		default:
+			record = decode(answer.Data())
+		}
+		done(record, err)
+	}
+}
+
+// tries is how often a request is sent within its timeout.
+const tries = 4
+
+func (c *Client) ask(port *fabric.Port, m mad.MAD, timeout time.Duration, done func(mad.MAD, error)) (agent.Request, error) {
+	if port.State != fabric.Active || port.SMLID == 0 {
+		return agent.Request{}, fmt.Errorf("%v cannot reach a subnet administrator: it is in %v, and %w", port, port.State, ErrNoManager)
+	}
+	a := c.agents[port]
+	if a == nil {
+		var err error
+		a, err = c.layer.Register(port, agent.Registration{QP: wire.QP1, Class: mad.ClassSA, ClassVersion: mad.SAVersion, RMPP: true})
+		if err != nil {
+			return agent.Request{}, err
+		}
+		c.agents[port] = a
+	}
+	to := agent.GSI(port.SMLID)
+	to.SL, to.PKeyIndex = port.SMSL, max(0, port.FindPKey(wire.DefaultPKey))
+	m.SetTID(a.NextTID())
+	return a.Send(to, m, agent.Wait{
+		Timeout: max(timeout/tries, time.Millisecond),
+		Retries: tries - 1,
+		Done: func(answer *agent.Message, err error) {
+			if err != nil {
+				done(nil, fmt.Errorf("asking the subnet administrator at LID %d: %w", to.LID, err))
+			} else if status := answer.MAD.Status(); status != mad.StatusOK {
+				done(nil, Refusal(status))
+			} else {
+				done(answer.MAD, nil)
+			}
+		},
+	})
+}

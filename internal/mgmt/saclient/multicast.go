@@ -1,0 +1,169 @@
+package saclient
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/wire"
+)
+
+const joinTimeout = 3 * time.Second
+
+// ErrGroupMoved means that a new administrator gave a group another MLID.
+var ErrGroupMoved = errors.New("the group has another multicast LID since the subnet manager changed")
+
+// A Membership is one consumer's share in a port's membership of a group. The
+// administrator knows only ports, so a port leaves with its last consumer.
+type Membership struct {
+	group      *group
+	request    mad.MCMemberRecord
+	components mad.Components
+	done       func(mad.MCMemberRecord, error)
+	mlid       wire.LID // once it has been told
+	joined     bool     // with the current administrator
+}
+
+// A group is one port's state in one multicast group. It has one exchange
+// under way at a time.
+type group struct {
+	client  *Client
+	port    *fabric.Port
+	record  mad.MCMemberRecord // its JoinState is what the administrator holds
+	members []*Membership
+	busy    bool
+	task    loop.Task
+}
+
+// Join adds a consumer to the group request.MGID. done is called with the
+// outcome. If the port must later join afresh, as for a new subnet manager, and
+// that fails, done is called once more with the error. An error ends the membership.
+func (c *Client) Join(port *fabric.Port, request mad.MCMemberRecord, components mad.Components,
+	done func(mad.MCMemberRecord, error)) *Membership {
+	if c.groups[port] == nil {
+		c.groups[port] = map[wire.GID]*group{}
+	}
+	g := c.groups[port][request.MGID]
+	if g == nil {
+		g = &group{client: c, port: port, record: mad.MCMemberRecord{MGID: request.MGID}}
+		g.task.Run = g.advance
+		c.groups[port][request.MGID] = g
+	}
+	m := &Membership{group: g, request: request, components: components, done: done}
+	g.members = append(g.members, m)
+	g.schedule()
+	return m
+}
+
+// Leave ends the membership, or the wait for it. It may be called again.
+func (m *Membership) Leave() {
+	if g := m.group; g != nil {
+		m.group = nil
+		g.members = slices.DeleteFunc(g.members, func(other *Membership) bool { return other == m })
+		g.schedule()
+	}
+}
+
+func (m *Membership) fail(err error) {
+	if m.group != nil {
+		m.Leave()
+		m.done(mad.MCMemberRecord{}, err)
+	}
+}
+
+func (m *Membership) succeed(record mad.MCMemberRecord) {
+	m.joined = true
+	switch {
+	case m.group == nil:
+	case m.mlid == 0:
+		m.mlid = record.MLID
+		m.done(record, nil)
+	case m.mlid != record.MLID:
+		m.fail(ErrGroupMoved)
+	}
+}
+
+func (g *group) schedule() { g.client.layer.Fabric.Loop.Schedule(&g.task) }
+
+// advance takes one step towards the administrator holding what the members want.
+func (g *group) advance() {
+	if g.busy {
+		return
+	}
+	var wanted mad.JoinState
+	for _, m := range g.members {
+		wanted |= m.request.JoinState
+		// A member of before waits out its port's absence.
+		if !m.joined && (m.mlid == 0 || g.port.State == fabric.Active) {
+			g.join(m)
+			return
+		}
+	}
+	if surplus := g.record.JoinState &^ wanted; surplus != 0 {
+		g.leave(surplus)
+	} else if groups := g.client.groups[g.port]; len(g.members) == 0 && groups[g.record.MGID] == g {
+		delete(groups, g.record.MGID)
+	}
+}
+
+func (g *group) join(m *Membership) {
+	if g.record.JoinState != 0 && m.request.JoinState&^g.record.JoinState == 0 {
+		g.schedule()
+		if property := g.record.Mismatch(&m.request, m.components); property != "" {
+			m.fail(fmt.Errorf("group %v has another %s: %w", g.record.MGID, property, Refusal(mad.StatusInvalidRequest)))
+		} else {
+			m.succeed(g.record)
+		}
+		return
+	}
+	g.exchange(mad.Set, &m.request, m.components, func(record mad.MCMemberRecord, err error) {
+		if err != nil {
+			m.fail(err)
+			return
+		}
+		held := g.record.JoinState | m.request.JoinState
+		g.record = record
+		g.record.MGID, g.record.JoinState = m.request.MGID, held
+		m.succeed(record)
+	})
+}
+
+func (g *group) leave(state mad.JoinState) {
+	request := g.record
+	request.JoinState = state
+	g.record.JoinState &^= state
+	// Nobody is left to tell of a failure.
+	g.exchange(mad.Delete, &request, mad.MemberMGID|mad.MemberPortGID|mad.MemberJoinState, func(mad.MCMemberRecord, error) {})
+}
+
+func (g *group) exchange(method mad.Method, request *mad.MCMemberRecord, components mad.Components, done func(mad.MCMemberRecord, error)) {
+	finish := func(record mad.MCMemberRecord, err error) {
+		g.busy = false
+		g.schedule()
+		done(record, err)
+	}
+	m := newRequest(method, mad.AttrMCMemberRecord, components)
+	request.Encode(m.Data())
+	g.busy = true
+	if _, err := g.client.ask(g.port, m, joinTimeout, one(mad.MCMemberRecordLen, mad.DecodeMCMemberRecord, finish)); err != nil {
+		finish(mad.MCMemberRecord{}, err)
+	}
+}
+
+// portChanged joins afresh whenever the administrator may have forgotten the port.
+func (c *Client) portChanged(port *fabric.Port, e fabric.Event) {
+	if e != fabric.PortActive && e != fabric.SMChanged && e != fabric.ClientReregister && e != fabric.LIDChanged {
+		return
+	}
+	for _, g := range c.groups[port] {
+		for _, m := range g.members {
+			m.joined = false
+		}
+		g.record.JoinState = 0
+		g.schedule()
+	}
+}
