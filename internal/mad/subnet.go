@@ -15,6 +15,7 @@ const (
 	AttrLinearTable      Attribute = 0x19
 	AttrMulticastTable   Attribute = 0x1b
 	AttrSMInfo           Attribute = 0x20
+	AttrPortInfoExtended Attribute = 0x33
 	AttrMellanoxPortInfo Attribute = 0xff90
 )
 
@@ -100,6 +101,30 @@ var (
 	PortSpeedExtEnabled    = Bits[uint8](507, 5)
 )
 
+// Bits of PortInfo's capability mask.
+const (
+	CapIsSM              uint32 = 1 << 1
+	CapTraps             uint32 = 1 << 3
+	CapSLMapping         uint32 = 1 << 6
+	CapSystemGUID        uint32 = 1 << 11
+	CapExtendedSpeeds    uint32 = 1 << 14
+	CapMask2             uint32 = 1 << 15
+	CapConnectionManager uint32 = 1 << 16
+	CapDirectedNotice    uint32 = 1 << 21
+	CapMaskNotice        uint32 = 1 << 22
+	CapClientReregister  uint32 = 1 << 25
+)
+
+// Bits of PortInfo's second capability mask.
+const (
+	Cap2PortInfoExtended uint16 = 1 << 1
+	Cap2Width2x          uint16 = 1 << 4
+	Cap2HDR              uint16 = 1 << 5
+	Cap2NDR              uint16 = 1 << 10
+	Cap2ExtendedSpeeds2  uint16 = 1 << 11
+	Cap2XDR              uint16 = 1 << 12
+)
+
 // Mellanox's extended PortInfo, the only place where FDR10 shows: as bit 0.
 var (
 	MellanoxSpeedSupported = Bits[uint8](56, 8)
@@ -117,12 +142,10 @@ var (
 	SwitchOtherMulticastPort   = Bits[uint8](80, 8)
 	SwitchLifetime             = Bits[uint8](88, 5)
 	SwitchPortStateChange      = Bit(93)
-	SwitchOptimizedSLToVL      = Bit(95)
 	SwitchPartitionCap         = Bits[int](112, 16)
 	SwitchCanEnforceInbound    = Bit(128)
 	SwitchCanEnforceOutbound   = Bit(129)
 	SwitchEnhancedPort0        = Bit(132)
-	SwitchMulticastTop         = Bits[wire.LID](144, 16)
 )
 
 // SMState is where a subnet manager stands towards the others.

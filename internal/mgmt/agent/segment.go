@@ -17,7 +17,6 @@ type transfer struct {
 	sent      int
 	acked     int
 	windowEnd int
-	delivered bool // once; from then on progress earns no new retries
 }
 
 func (r *request) startTransfer(size int) {
@@ -34,11 +33,12 @@ func (r *request) startTransfer(size int) {
 }
 
 // resendWindow goes back to the first segment that is not acknowledged. If all
-// are, the response was lost or never made, and the whole request goes again.
+// are, the peer has the request, and a retry only waits again for its response.
 func (r *request) resendWindow() {
 	t := &r.transfer
 	if t.acked == t.segments {
-		t.acked, t.windowEnd = 0, 1
+		r.agent.layer.Fabric.Loop.Set(&r.timer, r.wait.Timeout)
+		return
 	}
 	t.sent = t.acked
 	r.fillWindow()
@@ -88,7 +88,7 @@ func (r *request) acknowledged(ack *Message) rmppStatus {
 	case segment == t.acked && windowEnd == t.windowEnd && segment < t.segments:
 		return rmppNormal
 	}
-	if segment > t.acked && !t.delivered {
+	if segment > t.acked {
 		r.retries = r.wait.Retries
 	}
 	t.acked, t.sent, t.windowEnd = segment, max(t.sent, segment), windowEnd
@@ -99,7 +99,6 @@ func (r *request) acknowledged(ack *Message) rmppStatus {
 		r.release()
 	default:
 		// Acknowledging the last acknowledgement turns the transfer round for the response.
-		t.delivered = true
 		r.agent.layer.Fabric.Loop.Set(&r.timer, r.wait.Timeout)
 		r.agent.layer.sendControl(ack, mad.SegmentAck, rmppNormal, 0, 1)
 	}

@@ -1,0 +1,82 @@
+// Package pma is the performance management agent of every node: it presents
+// the fabric's own counts as port counters and samples.
+package pma
+
+import (
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/mgmt/agent"
+)
+
+// Agents are the performance management agents of one fabric.
+type Agents struct {
+	layer    *agent.Layer
+	cleared  map[*fabric.Port]*[len(counters)]uint64 // each counter's total when it was last cleared
+	samplers map[*fabric.Node]*sampler
+}
+
+// New starts the agents.
+func New(l *agent.Layer) *Agents {
+	a := &Agents{layer: l, cleared: map[*fabric.Port]*[len(counters)]uint64{}, samplers: map[*fabric.Node]*sampler{}}
+	l.Intercept(mad.ClassPerformance, a.receive)
+	return a
+}
+
+func (a *Agents) receive(m *agent.Message) bool {
+	if m.MAD.Method().IsResponse() {
+		return false
+	}
+	a.layer.Reply(m, a.perform(m.Port, m.MAD))
+	return true
+}
+
+func (a *Agents) perform(at *fabric.Port, request mad.MAD) mad.Status {
+	set, data := request.Method() == mad.Set, request.Data()
+	switch id := request.Attribute(); {
+	case request.ClassVersion() != mad.PerformanceVersion:
+		return mad.StatusBadVersion
+	case !set && request.Method() != mad.Get:
+		return mad.StatusUnsupportedMethod
+	case id == mad.AttrClassPortInfo && !set:
+		putClassPortInfo(at.Node, data)
+		return mad.StatusOK
+	case id == mad.AttrPortCounters || id == mad.AttrPortCountersExtended:
+		return a.accessCounters(at, id == mad.AttrPortCountersExtended, set, data)
+	case id == mad.AttrSamplesControl:
+		return a.sampler(at).control(at, set, data)
+	case (id == mad.AttrSamplesResult || id == mad.AttrSamplesResultExtended) && !set:
+		a.sampler(at).putResult(id == mad.AttrSamplesResultExtended, data)
+		return mad.StatusOK
+	}
+	return mad.StatusUnsupportedAttribute
+}
+
+const (
+	capAllPorts        = 1 << 8
+	capExtendedWidth   = 1 << 9
+	capXmitWait        = 1 << 12
+	cap2ExtendedErrors = 1 << 1
+
+	responseTime = 18 // 4.096 us times two to this power: about a second
+)
+
+func putClassPortInfo(n *fabric.Node, data []byte) {
+	capabilities := uint16(capExtendedWidth | capXmitWait)
+	if n.Kind == fabric.Switch {
+		capabilities |= capAllPorts
+	}
+	clear(data)
+	mad.ClassBaseVersion.Set(data, mad.BaseVersion)
+	mad.ClassVersion.Set(data, mad.PerformanceVersion)
+	mad.ClassCapabilities.Set(data, capabilities)
+	mad.ClassCapabilities2.Set(data, cap2ExtendedErrors)
+	mad.ClassResponseTime.Set(data, responseTime)
+}
+
+// selectPort returns the port of that number, or nil. On an adapter, 0 is the one that was asked.
+func selectPort(at *fabric.Port, num int) *fabric.Port {
+	if num == 0 {
+		return at
+	}
+	return at.Node.Port(fabric.PortNum(num))
+}

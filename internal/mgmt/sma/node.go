@@ -1,0 +1,151 @@
+package sma
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/wire"
+)
+
+// How many LIDs a switch's tables hold.
+const (
+	linearCap    = int(wire.MaxUnicastLID) + 1
+	MulticastCap = 4096
+)
+
+func (s *Agents) getDescription(via *fabric.Port, _ uint32, data []byte) mad.Status {
+	copy(data[:mad.SMPDataLen], via.Node.Description)
+	return mad.StatusOK
+}
+
+func (s *Agents) getNodeInfo(via *fabric.Port, _ uint32, data []byte) mad.Status {
+	n := via.Node
+	mad.NodeBaseVersion.Set(data, mad.BaseVersion)
+	mad.NodeClassVersion.Set(data, mad.SMPVersion)
+	mad.NodeType.Set(data, uint8(n.Kind))
+	mad.NodePorts.Set(data, n.NumPorts())
+	mad.NodeSystemGUID.Set(data, n.SystemGUID)
+	mad.NodeGUID.Set(data, n.GUID)
+	mad.NodePortGUID.Set(data, via.EndPort().GUID)
+	mad.NodePartitionCap.Set(data, fabric.PKeyTableLen)
+	mad.NodeDeviceID.Set(data, n.DeviceID)
+	mad.NodeLocalPort.Set(data, int(via.Num))
+	mad.NodeVendorID.Set(data, n.VendorID)
+	return mad.StatusOK
+}
+
+// keptSwitchFields are stored and read back, and change nothing.
+var keptSwitchFields = [...]mad.Field[uint8]{
+	mad.SwitchDefaultPort, mad.SwitchDefaultMulticastPort, mad.SwitchOtherMulticastPort, mad.SwitchLifetime,
+}
+
+func (s *Agents) getSwitchInfo(via *fabric.Port, _ uint32, data []byte) mad.Status {
+	state := s.node(via.Node)
+	for i, field := range keptSwitchFields {
+		field.Set(data, state.switchKept[i])
+	}
+	mad.SwitchLinearCap.Set(data, linearCap)
+	mad.SwitchMulticastCap.Set(data, MulticastCap)
+	mad.SwitchLinearTop.Set(data, via.Node.Tables.LinearTop)
+	mad.SwitchPortStateChange.Set(data, !state.changeIsRead)
+	mad.SwitchPartitionCap.Set(data, fabric.PKeyTableLen)
+	mad.SwitchCanEnforceInbound.Set(data, true)
+	mad.SwitchCanEnforceOutbound.Set(data, true)
+	mad.SwitchEnhancedPort0.Set(data, via.Node.EnhancedPort0)
+	return mad.StatusOK
+}
+
+func (s *Agents) setSwitchInfo(via *fabric.Port, _ uint32, data []byte) mad.Status {
+	top := mad.SwitchLinearTop.Get(data)
+	if top > wire.MaxUnicastLID {
+		return mad.StatusInvalidValue
+	}
+	via.Node.Tables.LinearTop = top
+	state := s.node(via.Node)
+	for i, field := range keptSwitchFields {
+		state.switchKept[i] = field.Get(data)
+	}
+	if mad.SwitchPortStateChange.Get(data) {
+		state.changeIsRead = true
+	}
+	return mad.StatusOK
+}
+
+func (s *Agents) getLinear(via *fabric.Port, block uint32, data []byte) mad.Status {
+	first, table := int(block)*mad.LIDsPerBlock, via.Node.Tables.Linear
+	if first >= linearCap {
+		return mad.StatusInvalidValue
+	}
+	for i := range mad.LIDsPerBlock {
+		data[i] = byte(fabric.NoRoute)
+		if first+i < len(table) {
+			data[i] = byte(table[first+i])
+		}
+	}
+	return mad.StatusOK
+}
+
+func (s *Agents) setLinear(via *fabric.Port, block uint32, data []byte) mad.Status {
+	first, t := int(block)*mad.LIDsPerBlock, via.Node.Tables
+	if first >= linearCap {
+		return mad.StatusInvalidValue
+	}
+	if end := first + mad.LIDsPerBlock; end > len(t.Linear) {
+		// Managers set the top first, so the table usually gets its final size at once.
+		grown := slices.Repeat([]fabric.PortNum{fabric.NoRoute}, max(end, int(t.LinearTop|(mad.LIDsPerBlock-1))+1))
+		copy(grown, t.Linear)
+		t.Linear = grown
+	}
+	for i := range mad.LIDsPerBlock {
+		t.Linear[first+i] = fabric.PortNum(data[i])
+	}
+	return mad.StatusOK
+}
+
+// multicastBlock is 16 ports' columns of 32 groups' rows.
+type multicastBlock struct {
+	first       wire.LID
+	word, shift int // where the columns lie in a fabric.PortSet
+}
+
+func selectMulticastBlock(n *fabric.Node, modifier uint32) (b multicastBlock, ok bool) {
+	firstPort, firstGroup := int(modifier>>28)*16, int(modifier&0x1ff)*mad.MLIDsPerBlock
+	b = multicastBlock{wire.FirstMulticastLID + wire.LID(firstGroup), firstPort / 64, firstPort % 64}
+	return b, firstPort <= n.NumPorts() && firstGroup < MulticastCap
+}
+
+func (s *Agents) getMulticast(via *fabric.Port, modifier uint32, data []byte) mad.Status {
+	b, ok := selectMulticastBlock(via.Node, modifier)
+	if !ok {
+		return mad.StatusInvalidValue
+	}
+	for i := range mad.MLIDsPerBlock {
+		ports := via.Node.Tables.Multicast[b.first+wire.LID(i)]
+		binary.BigEndian.PutUint16(data[2*i:], uint16(ports[b.word]>>b.shift))
+	}
+	return mad.StatusOK
+}
+
+func (s *Agents) setMulticast(via *fabric.Port, modifier uint32, data []byte) mad.Status {
+	b, ok := selectMulticastBlock(via.Node, modifier)
+	if !ok {
+		return mad.StatusInvalidValue
+	}
+	t := via.Node.Tables
+	if t.Multicast == nil {
+		t.Multicast = map[wire.LID]fabric.PortSet{}
+	}
+	for i := range mad.MLIDsPerBlock {
+		group := b.first + wire.LID(i)
+		ports := t.Multicast[group]
+		ports[b.word] = ports[b.word]&^(0xffff<<b.shift) | uint64(binary.BigEndian.Uint16(data[2*i:]))<<b.shift
+		if ports == (fabric.PortSet{}) {
+			delete(t.Multicast, group)
+		} else {
+			t.Multicast[group] = ports
+		}
+	}
+	return mad.StatusOK
+}

@@ -1,0 +1,157 @@
+package sma
+
+import (
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/wire"
+)
+
+const (
+	eightLanes   = 4  // VL0 to VL7, in PortInfo's encoding
+	responseTime = 16 // 4.096 us times two to this power: 268 ms, since the machine may be busy
+)
+
+// keptPortFields are stored and read back, and change nothing. For those with a
+// limit, 0 leaves the value as it is.
+var keptPortFields = [...]struct {
+	mad.Field[uint8]
+	initial, limit uint8
+}{
+	{mad.PortLinkDownDefault, uint8(fabric.PhysPolling), uint8(fabric.PhysPolling)},
+	{mad.PortOperationalVLs, eightLanes, eightLanes},
+	{Field: mad.PortVLHighLimit},
+	{Field: mad.PortVLStallCount},
+	{Field: mad.PortHeadOfQueueLife},
+	{Field: mad.PortPhysicalErrorLimit},
+	{Field: mad.PortOverrunLimit},
+}
+
+func (s *Agents) getPortInfo(via *fabric.Port, modifier uint32, data []byte) mad.Status {
+	p := selectPort(via, modifier)
+	if p == nil {
+		return mad.StatusInvalidValue
+	}
+	state := s.port(p)
+	for i := range keptPortFields {
+		keptPortFields[i].Set(data, state.kept[i])
+	}
+	putRates(p, data)
+	mad.PortLocalPort.Set(data, int(via.Num))
+	mad.PortState.Set(data, uint8(p.State))
+	mad.PortPhysicalState.Set(data, uint8(p.Phys))
+	mad.PortNeighborMTU.Set(data, p.MTU)
+	mad.PortMTUCap.Set(data, p.MaxMTU)
+	mad.PortVLCap.Set(data, eightLanes)
+	mad.PortVLHighCap.Set(data, arbitrationCap)
+	mad.PortVLLowCap.Set(data, arbitrationCap)
+	mad.PortEnforceInbound.Set(data, p.EnforceIn)
+	mad.PortEnforceOutbound.Set(data, p.EnforceOut)
+	if p != p.EndPort() {
+		return mad.StatusOK
+	}
+	mad.PortPrefix.Set(data, p.Prefix)
+	mad.PortLID.Set(data, p.LID)
+	mad.PortLMC.Set(data, p.LMC)
+	mad.PortSMLID.Set(data, p.SMLID)
+	mad.PortSMSL.Set(data, p.SMSL)
+	mad.PortCapabilities.Set(data, p.Capabilities)
+	mad.PortCapabilities2.Set(data, Capabilities2(p))
+	mad.PortGUIDCap.Set(data, fabric.GIDTableLen)
+	mad.PortSubnetTimeout.Set(data, uint8(p.SubnetTimeout))
+	mad.PortResponseTime.Set(data, responseTime)
+	s.putGuard(p, data)
+	return mad.StatusOK
+}
+
+// getPortInfoExtended has nothing to fill in: no port offers error correction.
+func (s *Agents) getPortInfoExtended(via *fabric.Port, modifier uint32, _ []byte) mad.Status {
+	if selectPort(via, modifier) == nil {
+		return mad.StatusInvalidValue
+	}
+	return mad.StatusOK
+}
+
+func (s *Agents) setPortInfo(via *fabric.Port, modifier uint32, data []byte) mad.Status {
+	p := selectPort(via, modifier)
+	if p == nil {
+		return mad.StatusInvalidValue
+	}
+	isEnd, hasLink := p == p.EndPort(), p.Num != 0
+	barred, validRates := barredBy(p, data)
+	if isEnd && !validAddresses(data) || hasLink && !(validRates && validLink(p, data)) {
+		return mad.StatusInvalidValue
+	}
+	state := s.port(p)
+	for i, field := range keptPortFields {
+		if v := field.Get(data); field.limit == 0 || v != 0 && v <= field.limit {
+			state.kept[i] = v
+		}
+	}
+	if isEnd {
+		s.setGuard(p, data)
+		setAddresses(p, data)
+	} else {
+		p.EnforceIn, p.EnforceOut = mad.PortEnforceInbound.Get(data), mad.PortEnforceOutbound.Get(data)
+	}
+	if hasLink {
+		p.Barred, p.MTU = barred, mad.PortNeighborMTU.Get(data)
+		setStates(p, data)
+	}
+	if isEnd && mad.PortClientReregister.Get(data) {
+		p.Announce(fabric.ClientReregister)
+	}
+	return mad.StatusOK
+}
+
+func validAddresses(data []byte) bool {
+	unicast := func(lid wire.LID) bool { return lid != 0 && lid <= wire.MaxUnicastLID }
+	return unicast(mad.PortLID.Get(data)) && unicast(mad.PortSMLID.Get(data))
+}
+
+func validLink(p *fabric.Port, data []byte) bool {
+	if mtu := mad.PortNeighborMTU.Get(data); !mtu.Valid() || mtu > p.MaxMTU {
+		return false
+	}
+	for _, field := range keptPortFields {
+		if field.limit != 0 && field.Get(data) > field.limit {
+			return false
+		}
+	}
+	next, physical := fabric.State(mad.PortState.Get(data)), fabric.PhysState(mad.PortPhysicalState.Get(data))
+	switch next {
+	case 0, fabric.Down:
+		return physical <= fabric.PhysDisabled
+	case fabric.Armed, fabric.Active:
+		// Staying put is allowed, or a Set whose response was lost could not be repeated.
+		return physical == 0 && (p.State == next-1 || p.State == next)
+	}
+	return false
+}
+
+func setAddresses(p *fabric.Port, data []byte) {
+	p.SubnetTimeout = wire.Timeout(mad.PortSubnetTimeout.Get(data))
+	if prefix := mad.PortPrefix.Get(data); prefix != p.Prefix {
+		p.Prefix = prefix
+		p.Announce(fabric.GIDChanged)
+	}
+	if lid, lmc := mad.PortLID.Get(data), mad.PortLMC.Get(data); lid != p.LID || lmc != p.LMC {
+		p.LID, p.LMC = lid, lmc
+		p.Announce(fabric.LIDChanged)
+	}
+	if lid, sl := mad.PortSMLID.Get(data), mad.PortSMSL.Get(data); lid != p.SMLID || sl != p.SMSL {
+		p.SMLID, p.SMSL = lid, sl
+		p.Announce(fabric.SMChanged)
+	}
+}
+
+// setStates takes Sleep as Polling, since the other end would wake the port at once.
+func setStates(p *fabric.Port, data []byte) {
+	switch next, physical := fabric.State(mad.PortState.Get(data)), fabric.PhysState(mad.PortPhysicalState.Get(data)); {
+	case physical == fabric.PhysDisabled:
+		p.Disable()
+	case physical != 0, next == fabric.Down && p.Phys != fabric.PhysDisabled:
+		p.Enable()
+	case next >= fabric.Armed:
+		p.SetState(next)
+	}
+}

@@ -1,0 +1,165 @@
+// Package sma is the subnet management agent of every node: it answers and
+// applies SMPs, guards them with the M_Key, and raises traps.
+package sma
+
+import (
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/mgmt/agent"
+)
+
+// Agents are the subnet management agents of one fabric.
+type Agents struct {
+	layer   *agent.Layer
+	nodes   []*nodeState // by Node.Index, made on first use
+	lastTID mad.TID
+}
+
+// nodeState is what only management knows of a node. The rest is in the fabric.
+type nodeState struct {
+	ports        []portState
+	switchKept   [len(keptSwitchFields)]uint8
+	changeIsRead bool // a manager has cleared PortStateChange since the last change
+}
+
+type portState struct {
+	kept        [len(keptPortFields)]uint8
+	arbitration *arbitrationTables // nil while they are the default
+	guard       *guard             // nil until an end port has an M_Key, a violation or a trap
+}
+
+// New starts the agents. Call it once the fabric has its nodes and rates.
+func New(l *agent.Layer) *Agents {
+	f := l.Fabric
+	s := &Agents{layer: l, nodes: make([]*nodeState, len(f.Nodes))}
+	if f.LinkLayer != fabric.InfiniBand {
+		return s
+	}
+	for _, n := range f.Nodes {
+		announceCapabilities(n)
+	}
+	l.Intercept(mad.ClassSubnet, s.receive)
+	l.Intercept(mad.ClassDirected, s.receive)
+	f.Listen(s.portChanged)
+	f.ListenForViolations(s.keyViolated)
+	return s
+}
+
+func (s *Agents) node(n *fabric.Node) *nodeState {
+	if s.nodes[n.Index] == nil {
+		state := &nodeState{ports: make([]portState, len(n.Ports))}
+		for i := range state.ports {
+			for j, field := range keptPortFields {
+				state.ports[i].kept[j] = field.initial
+			}
+		}
+		s.nodes[n.Index] = state
+	}
+	return s.nodes[n.Index]
+}
+
+func (s *Agents) port(p *fabric.Port) *portState { return &s.node(p.Node).ports[p.Num] }
+
+// An access reads an attribute into data, or applies data to the node that via belongs to.
+type access func(s *Agents, via *fabric.Port, modifier uint32, data []byte) mad.Status
+
+type attribute struct {
+	get, set   access
+	switchOnly bool
+}
+
+var attributes = map[mad.Attribute]attribute{
+	mad.AttrNodeDescription:  {get: (*Agents).getDescription},
+	mad.AttrNodeInfo:         {get: (*Agents).getNodeInfo},
+	mad.AttrPortInfo:         {get: (*Agents).getPortInfo, set: (*Agents).setPortInfo},
+	mad.AttrPortInfoExtended: {get: (*Agents).getPortInfoExtended},
+	mad.AttrMellanoxPortInfo: {get: (*Agents).getMellanoxPortInfo, set: (*Agents).setMellanoxPortInfo},
+	mad.AttrGUIDInfo:         {get: (*Agents).getGUIDs, set: (*Agents).setGUIDs},
+	mad.AttrPKeyTable:        {get: (*Agents).getPKeys, set: (*Agents).setPKeys},
+	mad.AttrSLToVLTable:      {get: (*Agents).getLanes, set: (*Agents).setLanes},
+	mad.AttrVLArbitration:    {get: (*Agents).getArbitration, set: (*Agents).setArbitration},
+	mad.AttrSwitchInfo:       {get: (*Agents).getSwitchInfo, set: (*Agents).setSwitchInfo, switchOnly: true},
+	mad.AttrLinearTable:      {get: (*Agents).getLinear, set: (*Agents).setLinear, switchOnly: true},
+	mad.AttrMulticastTable:   {get: (*Agents).getMulticast, set: (*Agents).setMulticast, switchOnly: true},
+}
+
+// Get writes an attribute into mad.SMPDataLen bytes of data, as if an SMP had
+// asked for it by way of a port. It checks no M_Key, and reveals none.
+func (s *Agents) Get(via *fabric.Port, id mad.Attribute, modifier uint32, data []byte) mad.Status {
+	clear(data[:mad.SMPDataLen])
+	a := attributes[id]
+	if a.get == nil || a.switchOnly && via.Node.Kind != fabric.Switch {
+		return mad.StatusUnsupportedAttribute
+	}
+	return a.get(s, via, modifier, data)
+}
+
+// Set applies an attribute, whole or not at all, and then replaces data as Get does.
+func (s *Agents) Set(via *fabric.Port, id mad.Attribute, modifier uint32, data []byte) mad.Status {
+	a := attributes[id]
+	if a.set == nil || a.switchOnly && via.Node.Kind != fabric.Switch {
+		return mad.StatusUnsupportedAttribute
+	}
+	status := a.set(s, via, modifier, data)
+	clear(data[:mad.SMPDataLen])
+	a.get(s, via, modifier, data)
+	return status
+}
+
+// SetIsSM says in an end port's capability mask whether a subnet manager runs there.
+func (s *Agents) SetIsSM(p *fabric.Port, isSM bool) {
+	if isSM != (p.Capabilities&mad.CapIsSM != 0) {
+		p.Capabilities ^= mad.CapIsSM
+		p.Announce(fabric.CapabilitiesChanged)
+	}
+}
+
+// receive sees every SMP first. What it does not take is for a subnet manager.
+func (s *Agents) receive(m *agent.Message) bool {
+	smp := m.MAD
+	method := smp.Method()
+	switch {
+	case method != mad.Get && method != mad.Set && method != mad.TrapRepress:
+		return false
+	case smp.ClassVersion() != mad.SMPVersion:
+		if method != mad.TrapRepress {
+			s.layer.Reply(m, mad.StatusBadVersion)
+		}
+	case !s.admit(m):
+	case method == mad.TrapRepress:
+		return s.repress(m.Port, smp.TID())
+	case smp.Attribute() == mad.AttrSMInfo && m.Port.Capabilities&mad.CapIsSM != 0:
+		return false
+	default:
+		s.layer.Reply(m, s.perform(m))
+	}
+	return true
+}
+
+func (s *Agents) perform(m *agent.Message) mad.Status {
+	smp, data := m.MAD, m.MAD.Data()
+	operation := s.Get
+	if smp.Method() == mad.Set {
+		operation = s.Set
+	}
+	if smp.Attribute() != mad.AttrPortInfo {
+		return operation(m.Via, smp.Attribute(), smp.Modifier(), data)
+	}
+	reregister := smp.Method() == mad.Set && mad.PortClientReregister.Get(data)
+	status := operation(m.Via, mad.AttrPortInfo, smp.Modifier(), data)
+	if p := selectPort(m.Via, smp.Modifier()); p != nil && p == p.EndPort() {
+		mad.PortMKey.Set(data, s.port(p).guard.keyShownTo(smp))
+		mad.PortClientReregister.Set(data, reregister)
+	}
+	return status
+}
+
+// selectPort returns the port that the low byte of a modifier names, or nil.
+// On an adapter, 0 is the one that the SMP came in by.
+func selectPort(via *fabric.Port, modifier uint32) *fabric.Port {
+	num := fabric.PortNum(modifier)
+	if num == 0 {
+		return via.EndPort()
+	}
+	return via.Node.Port(num)
+}

@@ -1,0 +1,137 @@
+package sma
+
+import (
+	"slices"
+	"time"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/mgmt/agent"
+	"github.com/softib/softib/internal/wire"
+)
+
+// A trap is sent again after the port's subnet timeout, held within these
+// bounds, and then ever more rarely, so a fabric whose manager has gone stays idle.
+const (
+	shortestResend = 100 * time.Millisecond
+	longestResend  = time.Minute
+)
+
+// trap is the latest notice of one number from one port.
+type trap struct {
+	number   mad.TrapNumber
+	smp      [mad.Size]byte
+	timer    loop.Timer // runs until the trap is repressed
+	interval time.Duration
+	quiet    loop.Time // a security notice waits until then, since any program can cause them
+}
+
+// raise replaces the port's notice of that number. It returns the notice, whose
+// details the caller fills in; it is sent afterwards, from the loop.
+func (s *Agents) raise(end *fabric.Port, number mad.TrapNumber, kind mad.NoticeKind) []byte {
+	g, l := s.guard(end), end.Node.Fabric.Loop
+	i := slices.IndexFunc(g.traps, func(t *trap) bool { return t.number == number })
+	if i < 0 {
+		t := &trap{number: number}
+		t.timer.Fire = func() { s.send(end, t) }
+		i, g.traps = len(g.traps), append(g.traps, t)
+	}
+	t := g.traps[i]
+	smp := mad.MAD(t.smp[:]).Init(mad.ClassSubnet, mad.SMPVersion, mad.Trap, mad.AttrNotice, 0)
+	s.lastTID++
+	smp.SetTID(s.lastTID)
+	notice := smp.Data()
+	mad.NoticeGeneric.Set(notice, true)
+	mad.NoticeType.Set(notice, kind)
+	mad.NoticeProducer.Set(notice, uint32(end.Node.Kind))
+	mad.NoticeTrap.Set(notice, number)
+	mad.NoticeIssuerLID.Set(notice, end.LID)
+
+	t.interval = resendInterval(end)
+	switch {
+	case end.SMLID == 0: // the first manager will find out for itself
+	case kind == mad.NoticeSecurity:
+		l.Set(&t.timer, max(0, t.quiet.Sub(l.Now())))
+	default:
+		l.Set(&t.timer, 0)
+	}
+	return notice
+}
+
+func resendInterval(end *fabric.Port) time.Duration {
+	return min(max(end.SubnetTimeout.Duration(), shortestResend), longestResend)
+}
+
+func (s *Agents) send(end *fabric.Port, t *trap) {
+	l := end.Node.Fabric.Loop
+	if end.State != fabric.Down {
+		to := agent.SMI(end.SMLID)
+		to.SL = end.SMSL
+		_ = s.layer.Send(end, to, t.smp[:]) // an SMP routed by LID is never refused
+	}
+	t.quiet = l.Now().Add(resendInterval(end))
+	l.Set(&t.timer, t.interval)
+	t.interval = min(2*t.interval, longestResend)
+}
+
+// repress ends a trap, and reports whether it was one of the port's own.
+func (s *Agents) repress(end *fabric.Port, tid mad.TID) bool {
+	for _, t := range s.guard(end).traps {
+		if mad.MAD(t.smp[:]).TID() == tid {
+			end.Node.Fabric.Loop.Stop(&t.timer)
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Agents) portChanged(p *fabric.Port, e fabric.Event) {
+	end := p.EndPort()
+	switch {
+	case (e == fabric.LinkUp || e == fabric.LinkDown) && p.Node.Kind == fabric.Switch:
+		s.node(p.Node).changeIsRead = false
+		mad.LinkChangeLID.Set(s.raise(end, mad.TrapLinkChange, mad.NoticeUrgent), end.LID)
+	case e == fabric.CapabilitiesChanged:
+		notice := s.raise(end, mad.TrapLocalChange, mad.NoticeInfo)
+		mad.LocalChangeLID.Set(notice, end.LID)
+		mad.LocalChangeCapabilities.Set(notice, end.Capabilities)
+		mad.LocalChangeCapabilities2.Set(notice, Capabilities2(end))
+	}
+}
+
+func (s *Agents) keyViolated(p *fabric.Port, v fabric.Violation, t *wire.Train) {
+	number, key := mad.TrapBadPKey, uint32(t.PKey)
+	if v == fabric.BadQKey {
+		number, key = mad.TrapBadQKey, uint32(t.QKey)
+	}
+	notice := s.raise(p.EndPort(), number, mad.NoticeSecurity)
+	mad.BadKeySourceLID.Set(notice, t.SLID)
+	mad.BadKeyDestLID.Set(notice, t.DLID)
+	mad.BadKeyValue.Set(notice, key)
+	mad.BadKeySL.Set(notice, t.SL)
+	mad.BadKeySourceQP.Set(notice, t.SrcQP)
+	mad.BadKeyDestQP.Set(notice, t.DestQP)
+	if t.Global {
+		mad.BadKeySourceGID.Set(notice, t.GRH.SGID)
+		mad.BadKeyDestGID.Set(notice, t.GRH.DGID)
+	}
+}
+
+func (s *Agents) raiseBadMKey(end *fabric.Port, m *agent.Message) {
+	smp, notice := m.MAD, s.raise(end, mad.TrapBadMKey, mad.NoticeSecurity)
+	mad.BadMKeyLID.Set(notice, m.From.LID)
+	mad.BadMKeyMethod.Set(notice, smp.Method())
+	mad.BadMKeyAttribute.Set(notice, smp.Attribute())
+	mad.BadMKeyModifier.Set(notice, smp.Modifier())
+	mad.BadMKeyValue.Set(notice, mad.MKey.Get(smp))
+	if smp.Class() != mad.ClassDirected {
+		return
+	}
+	hops := min(mad.HopCount.Get(smp), mad.MaxHops)
+	kept := copy(mad.BadMKeyPath.Of(notice), mad.ReturnPath.Of(smp)[:hops+1]) - 1
+	mad.BadMKeyDirected.Set(notice, true)
+	mad.BadMKeyDirectLID.Set(notice, mad.DirectedSLID.Get(smp))
+	mad.BadMKeyHopCount.Set(notice, uint8(kept))
+	mad.BadMKeyTruncated.Set(notice, kept < int(hops))
+}
