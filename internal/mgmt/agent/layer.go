@@ -103,13 +103,13 @@ func (l *Layer) sendBack(to *Message, m mad.MAD) {
 	l.enqueue(p)
 }
 
-// MaxSize returns the largest MAD that a node sends and receives.
-func MaxSize(n *fabric.Node) int { return max(mad.Size, int(n.MaxMAD)) }
+// maxSize returns the largest MAD that a node sends and receives.
+func maxSize(n *fabric.Node) int { return max(mad.Size, int(n.MaxMAD)) }
 
-// sizeOf returns how large m, or each of its segments, may be on a node.
-func sizeOf(m mad.MAD, n *fabric.Node) int {
+// SizeOf returns how large m, or each of its segments, may be on a node.
+func SizeOf(m mad.MAD, n *fabric.Node) int {
 	if m.BaseVersion() == mad.VariableBaseVersion {
-		return MaxSize(n)
+		return maxSize(n)
 	}
 	return mad.Size
 }

@@ -143,7 +143,7 @@ func (a *Agent) receiveData(m *Message, answered *request) rmppStatus {
 
 func (a *Agent) newAssembly(first *Message) *assembly {
 	s := &assembly{agent: a, key: first.transaction(), whole: *first, windowEnd: 1, responseWindow: 1}
-	s.size = sizeOf(first.MAD, first.Port.Node)
+	s.size = SizeOf(first.MAD, first.Port.Node)
 	s.whole.MAD, s.whole.origin = slices.Clone(first.MAD[:first.MAD.Class().DataOffset()]), nil
 	s.timer.Fire = s.expire
 	a.layer.assemblies[s.key] = s

@@ -24,7 +24,7 @@ func (l *Layer) Receive(in *fabric.Port, t *wire.Train) {
 		}
 		p := l.queue.get()
 		p.port, p.arrived, p.train = in, true, *t
-		p.data = padded(append(p.data, m[:min(len(m), sizeOf(m, in.Node))]...))
+		p.data = padded(append(p.data, m[:min(len(m), SizeOf(m, in.Node))]...))
 		l.enqueue(p)
 	}
 }
@@ -56,9 +56,9 @@ func malformed(m mad.MAD, qp wire.QPN, at *fabric.Node) string {
 	switch {
 	case len(m) < mad.HeaderLen:
 		return fmt.Sprintf("%d bytes are less than a header", len(m))
-	case len(m) > MaxSize(at):
-		return fmt.Sprintf("it has %d bytes, and the device takes %d", len(m), MaxSize(at))
-	case m.BaseVersion() != mad.BaseVersion && sizeOf(m, at) == mad.Size:
+	case len(m) > maxSize(at):
+		return fmt.Sprintf("it has %d bytes, and the device takes %d", len(m), maxSize(at))
+	case m.BaseVersion() != mad.BaseVersion && SizeOf(m, at) == mad.Size:
 		return fmt.Sprintf("the device does not know base version %#x", m.BaseVersion())
 	case m.Class().IsSubnet() != (qp == wire.QP0):
 		return fmt.Sprintf("class %#02x does not belong on QP%d", m.Class(), uint32(qp))

@@ -146,7 +146,7 @@ func (a *Agent) send(from *fabric.Port, to Address, m mad.MAD, tid mad.TID, w Wa
 
 // prepare checks a send and takes a copy of its message.
 func (r *request) prepare(from *fabric.Port, m mad.MAD, tid mad.TID) error {
-	a, size := r.agent, sizeOf(m, from.Node)
+	a, size := r.agent, SizeOf(m, from.Node)
 	hasHeaders := len(m) >= m.Class().DataOffset()
 	isRMPP := hasHeaders && m.IsRMPP()
 	switch {
