@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"testing"
 	"time"
 )
 
@@ -38,6 +39,24 @@ func Missing(t T, format string, args ...any) {
 		t.Fatalf(format, args...)
 	}
 	t.Skipf(format, args...)
+}
+
+// Slow skips the test under go test -short.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}
+
+// Unshare returns a wrapper that runs a command in a new user namespace, with these flags of unshare(1).
+func Unshare(t T, flags ...string) []string {
+	t.Helper()
+	wrapper := append([]string{"unshare", "--user"}, flags...)
+	if r := Machine(t).WithWrapper(wrapper...).Try("true"); r.Status != 0 {
+		Missing(t, "this machine allows no such namespace: %s", r.Stderr)
+	}
+	return wrapper
 }
 
 // Require calls Missing unless every program is installed.

@@ -82,17 +82,27 @@ func (p Pair) Start(argv ...string) (server, client *Process) {
 
 // Run runs both ends, which must exit 0.
 func (p Pair) Run(argv ...string) (server, client Result) {
-	p.Server.t.Helper()
-	s, c := p.Start(argv...)
-	// A server that has failed leaves its client polling for ever.
-	select {
-	case <-s.exited:
-		return s.Succeed(), c.Succeed()
-	case <-c.exited:
-		client = c.Succeed()
-		return s.Succeed(), client
-	case <-time.After(c.timeout):
-		p.Server.t.Fatalf("%s: both ends still run after %v", s.line, c.timeout)
+	t := p.Server.t
+	t.Helper()
+	for tries := 1; ; tries++ {
+		s, c := p.Start(argv...)
+		ends := [2]*Process{s, c}
+		select {
+		case <-s.exited:
+		case <-c.exited:
+			ends = [2]*Process{c, s}
+		case <-time.After(c.timeout):
+			t.Fatalf("%s: both ends still run after %v", s.line, c.timeout)
+		}
+		if ends[0].Wait().Status != 0 {
+			ends[1].Kill() // or it would poll for ever
+		}
+		server, client = s.Wait(), c.Wait()
+		if tries < 5 && perftestMissedItsClock(server.Stderr+client.Stderr) {
+			continue
+		}
+		ends[0].Succeed()
+		ends[1].Succeed()
 		return server, client
 	}
 }
