@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -57,6 +59,9 @@ type Mapping struct {
 // the call returns.
 type Caller interface {
 	Program() *why.Program
+	Host() *cluster.Host
+	// Memory outlives the call, and fails with memory.ErrGone once the program has ended.
+	Memory() memory.Space
 	// Credentials are the program's, as the daemon's namespaces see them.
 	Credentials() unix.Ucred
 	// CopyIn fills dst from the program's memory, or fails with EFAULT.
@@ -66,6 +71,7 @@ type Caller interface {
 	CopyOut(to Address, src []byte)
 	// File returns the file behind the program's descriptor. Ask before changing
 	// anything and return any error: the call may be started again to find out.
+	// A call asks for at most two.
 	File(fd int) (File, error)
 	// Install gives the program a close-on-exec descriptor for f, and stores its
 	// number as an integer of size bytes. From then on f is closed like any other

@@ -24,20 +24,20 @@ static void pay_debts(const struct softib_call *call, int fd)
 /* Makes the call and answers the daemon's question. The caller sees to SOFTIB_WAIT. */
 static int64_t ask(struct softib_call *call, int fd)
 {
-	call->request.named_fd = -1;
+	call->request.named_count = 0;
 	for (;;) {
 		if (softib_exchange(call) < 0) {
 			call->reply.outcome = SOFTIB_DONE;
 			return -1;
 		}
 		pay_debts(call, fd);
-		if (call->reply.outcome != SOFTIB_ASK)
+		if (call->reply.outcome != SOFTIB_ASK || call->request.named_count == SOFTIB_MAX_NAMED)
 			return call->reply.error ? softib_fail(call->reply.error) : call->reply.result;
 
 		struct softib_file *named = softib_file(call->reply.result);
 
-		call->request.named_fd = call->reply.result;
-		call->request.named_file = named ? named->description.file : 0;
+		call->request.named[call->request.named_count++] =
+			(struct softib_named){ call->reply.result, named ? named->description.file : 0 };
 	}
 }
 

@@ -48,8 +48,8 @@ bool softib_in_unannounced_child(void);
 /* Takes over the state that a child inherited. */
 void softib_own_process(void);
 
-/* Lets the daemon reach our memory, and returns a descriptor of /proc/self/mem or -1. */
-int softib_offer_memory(pid_t daemon);
+/* Lets the daemon reach our memory. Opens /proc/self/maps and then mem, and returns how many it got. */
+int softib_offer_memory(pid_t daemon, int fds[2]);
 
 /* table.c. All but the lookups need the lock. */
 

@@ -103,17 +103,18 @@ static int open_door(void)
 	return -1;
 }
 
-/* Makes own one end of a new socket pair, and sends the other, with extra_fd if there is one. */
+/* Makes own one end of a new socket pair, and sends the other as the first of fds. */
 static int branch(struct softib_private *own, const struct softib_private *from, const struct softib_call *call,
-		  int extra_fd)
+		  int *fds, int count)
 {
 	int pair[2];
 
 	if (syscall(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -1;
 
-	int fds[] = { pair[1], extra_fd };
-	int result = softib_keep(own, pair[0]) < 0 ? -1 : softib_send(from, call, fds, extra_fd < 0 ? 1 : 2);
+	fds[0] = pair[1];
+
+	int result = softib_keep(own, pair[0]) < 0 ? -1 : softib_send(from, call, fds, count);
 
 	softib_close_all(fds, 1);
 	if (result < 0)
@@ -126,12 +127,14 @@ static int open_session(void)
 	if (door.fd < 0 && open_door() < 0)
 		return -1;
 
-	struct softib_call call = { .request.op = SOFTIB_OP_SESSION, .payload = node, .payload_length = strlen(node) };
-	int memory = softib_offer_memory(daemon_pid);
-	int result = branch(&session, &door, &call, memory);
-	int fds[SOFTIB_MAX_FDS] = { STDERR_FILENO };
+	char names[sizeof(node) + 64];
+	int length = snprintf(names, sizeof(names), "%s%c%.60s", node, 0, program_invocation_short_name);
+	struct softib_call call = { .request.op = SOFTIB_OP_SESSION, .payload = names, .payload_length = length };
+	int fds[SOFTIB_MAX_FDS];
+	int offered = softib_offer_memory(daemon_pid, fds + 1);
+	int result = branch(&session, &door, &call, fds, 1 + offered);
 
-	softib_close_all(&memory, memory >= 0);
+	softib_close_all(fds + 1, offered);
 	if (result < 0 || await_greeting(&session, fds) < 0) {
 		softib_drop(&session);
 		if (errno == EPIPE || errno == ECONNRESET || errno == EBADF)
@@ -139,7 +142,7 @@ static int open_session(void)
 		return -1;
 	}
 	call = (struct softib_call){ .request.op = SOFTIB_OP_STDERR };
-	softib_send(&session, &call, fds, 1);
+	softib_send(&session, &call, &(int){ STDERR_FILENO }, 1);
 	return 0;
 }
 
@@ -155,7 +158,7 @@ static int try_channel(struct channel *channel)
 
 	if (session.fd < 0 && open_session() < 0)
 		return -1;
-	if (branch(&channel->socket, &session, &call, -1) == 0) {
+	if (branch(&channel->socket, &session, &call, &(int){ -1 }, 1) == 0) {
 		channel->session = sessions;
 		return 0;
 	}

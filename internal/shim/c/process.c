@@ -82,21 +82,24 @@ static int open_own_memory(void)
 	return syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC);
 }
 
-int softib_offer_memory(pid_t daemon)
+int softib_offer_memory(pid_t daemon, int fds[2])
 {
 	/* Yama keeps one exception for each process, and the program's own comes first. */
 	if (daemon > 0 && !LOAD(program_named_ptracer))
 		REAL(prctl)(PR_SET_PTRACER, (unsigned long)daemon, 0UL, 0UL, 0UL);
 
-	int fd = open_own_memory();
+	fds[0] = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+	if (fds[0] < 0)
+		return 0;
+	fds[1] = open_own_memory();
 
 	/* After a change of user, /proc/self belongs to root for as long as the process is not dumpable. */
-	if (fd < 0 && errno == EACCES && REAL(prctl)(PR_GET_DUMPABLE, 0UL, 0UL, 0UL, 0UL) != 1) {
+	if (fds[1] < 0 && errno == EACCES && REAL(prctl)(PR_GET_DUMPABLE, 0UL, 0UL, 0UL, 0UL) != 1) {
 		REAL(prctl)(PR_SET_DUMPABLE, 1UL, 0UL, 0UL, 0UL);
-		fd = open_own_memory();
+		fds[1] = open_own_memory();
 		REAL(prctl)(PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL);
 	}
-	return fd;
+	return fds[1] < 0 ? 1 : 2;
 }
 
 EXPORT int prctl(int option, ...)

@@ -10,10 +10,11 @@
 #define SOFTIB_MAX_INLINE 4096
 #define SOFTIB_MAX_STORES 8
 #define SOFTIB_MAX_DEBTS 4
+#define SOFTIB_MAX_NAMED 2
 #define SOFTIB_MAX_FDS 3
 
 enum softib_op {
-	SOFTIB_OP_SESSION = 1, /* on the door: a socket, /proc/self/mem; the node's name */
+	SOFTIB_OP_SESSION = 1, /* on the door: a socket, /proc/self/maps and mem; node and program names */
 	SOFTIB_OP_CHANNEL,     /* on the session's socket: a socket. No reply. */
 	SOFTIB_OP_STDERR,      /* the new standard error, if there is one */
 	SOFTIB_OP_OPEN,        /* value: flags; the name */
@@ -41,10 +42,16 @@ struct softib_greeting {
 	char text[248];
 };
 
+/* The answer to SOFTIB_ASK. The file is 0 if the descriptor is not one of ours. */
+struct softib_named {
+	int64_t fd;
+	uint64_t file;
+};
+
 struct softib_request {
 	uint32_t op;
-	int32_t named_fd;
-	uint64_t named_file;
+	uint32_t named_count;
+	struct softib_named named[SOFTIB_MAX_NAMED];
 	uint64_t file;
 	uint64_t value;
 	uint64_t address;

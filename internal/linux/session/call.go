@@ -1,0 +1,203 @@
+package session
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/why"
+)
+
+const (
+	// maxWrite is the longest write. The longest useful ones are the replies of a subnet administrator.
+	maxWrite = 64 << 20
+	// How long an exit waits for explanations to reach the program's stderr, and how often it looks.
+	exitPatience = 500 * time.Millisecond
+	exitGlance   = time.Millisecond
+)
+
+// call is the request in progress. There is one, since none blocks.
+type call struct {
+	session *session
+	request request
+	reply   reply
+	stored  []byte // the bytes of reply.stores
+	fault   bool   // a store that was too big for the reply failed
+	asking  bool   // for the file behind reply.result
+	fds     []int  // to send
+	lent    int    // one of fds, to close afterwards, or -1
+	pages   pageCache
+}
+
+// serve handles one request, and reports whether the channel is still good.
+func (c *call) serve(p *session, channel int, m *message) bool {
+	c.session, c.request, c.reply, c.lent = p, m.request, reply{}, -1
+	c.stored, c.fds, c.fault, c.asking = c.stored[:0], c.fds[:0], false, false
+	c.pages.clear()
+	defer func() {
+		if c.lent >= 0 {
+			unix.Close(c.lent)
+		}
+	}()
+	defer p.contain()
+	p.catchUp()
+	if c.request.op == opExit {
+		p.replyToExit(channel, exitPatience)
+		return true
+	}
+	target := p.server.files[c.request.file]
+	result, err := c.dispatch(m, target)
+	c.conclude(result, err)
+	c.collectDebts(target)
+	return !p.ended && send(channel, abi.Bytes(&c.reply), c.stored, c.fds) == nil
+}
+
+func (c *call) dispatch(m *message, f *file) (int, error) {
+	p, r := c.session, &c.request
+	switch r.op {
+	case opOpen:
+		opened, err := p.server.System.Open(c, string(m.payload), int(r.value))
+		if err == nil {
+			err = c.hand(opened)
+		}
+		return 0, err
+	case opQuery:
+		answer, err := p.server.System.Query(c, m.payload)
+		c.CopyOut(r.address, answer[:min(uint64(len(answer)), r.length)])
+		return len(answer), err
+	case opStderr:
+		p.stderr.replace(m.claimFD())
+		return 0, nil
+	case opAdopt:
+		return 0, c.adopt(m.claimFD())
+	case opClosed:
+		if f != nil {
+			f.closedBy(p)
+		}
+		return 0, nil
+	}
+	if f == nil {
+		return 0, unix.EIO
+	}
+	if f.holder != p { // a child may have rung before its first call
+		f.usedBy(p)
+		f.catchUp()
+	}
+	return c.useFile(f, m.payload)
+}
+
+func (c *call) useFile(f *file, payload []byte) (int, error) {
+	switch r := &c.request; r.op {
+	case opIoctl:
+		return f.Ioctl(c, uint32(r.value), r.address)
+	case opRead:
+		data, err := f.Read(c, int(min(r.length, maxWrite)))
+		c.CopyOut(r.address, data)
+		return len(data), err
+	case opWrite:
+		if r.length > maxWrite {
+			return 0, why.Errorf(unix.EINVAL, "a write of %d bytes is past the limit of %d", r.length, maxWrite)
+		}
+		if r.length > maxInline {
+			payload = make([]byte, r.length)
+			if err := c.CopyIn(payload, r.address); err != nil {
+				return 0, err
+			}
+		}
+		return f.Write(c, payload)
+	case opMmap:
+		mapping, err := f.Mmap(c, r.value, r.length)
+		if err == nil {
+			c.fds = append(c.fds, mapping.FD)
+		}
+		return int(mapping.Offset), err
+	}
+	return 0, why.Errorf(unix.EPROTO, "the shim's protocol has no call %d", c.request.op)
+}
+
+// hand gives the program a descriptor of a new file.
+func (c *call) hand(impl linux.File) error {
+	f, programEnd, err := c.session.install(impl)
+	if err == nil {
+		c.offer(f, programEnd)
+	}
+	return err
+}
+
+func (c *call) offer(f *file, programEnd int) {
+	c.lent = programEnd
+	c.fds = append(append(c.fds, programEnd), f.description.Shared...)
+	c.reply.outcome, c.reply.installed = outcomeInstall, f.describe()
+}
+
+// adopt describes the file behind a descriptor that the shim did not get from us.
+func (c *call) adopt(fd int) error {
+	c.lent = fd
+	var st unix.Stat_t
+	if unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFSOCK {
+		for _, f := range c.session.server.files {
+			if f.description.Inode == st.Ino {
+				f.usedBy(c.session)
+				c.offer(f, fd)
+				return nil
+			}
+		}
+	}
+	return unix.EBADF
+}
+
+func (c *call) conclude(result int, err error) {
+	if err == nil && c.fault {
+		err = unix.EFAULT
+	}
+	if err == nil {
+		c.reply.result = int64(result)
+		return
+	}
+	c.reply.error, c.reply.outcome, c.fds = int32(why.Errno(err)), outcomeDone, c.fds[:0]
+	_, routine := err.(unix.Errno)
+	switch p := c.session; {
+	case c.asking:
+		c.reply.outcome = outcomeAsk
+	case errors.Is(err, linux.ErrWouldBlock):
+		c.reply.outcome = outcomeWait
+	case !routine:
+		p.server.Log.Record(&p.program, why.Refusal, 0, err.Error())
+	}
+}
+
+// collectDebts puts the called file's first. What does not fit waits for the next reply.
+func (c *call) collectDebts(called *file) {
+	collect := func(f *file) {
+		if tokens := f.description.TakeDebt(); tokens > 0 && !f.released {
+			c.reply.debts[c.reply.debtCount] = debt{f.id, uint64(tokens)}
+			c.reply.debtCount++
+		}
+	}
+	p := c.session
+	if called != nil && called.holder == p {
+		collect(called)
+	}
+	for last := len(p.debtors) - 1; last >= 0 && c.reply.debtCount < maxDebts; last-- {
+		collect(p.debtors[last])
+		p.debtors = p.debtors[:last]
+	}
+}
+
+// replyToExit holds the program back while lines for it are on their way, so that
+// they come before whatever its parent prints next.
+func (p *session) replyToExit(channel int, patience time.Duration) {
+	if _, open := p.channels.open[channel]; !open {
+		return
+	}
+	if p.stderr.pending.Load() > 0 && patience > 0 {
+		p.server.Poller.After(exitGlance, func() { p.replyToExit(channel, patience-exitGlance) })
+		return
+	}
+	if send(channel, abi.Bytes(&reply{}), nil, nil) != nil {
+		p.channels.close(channel)
+	}
+}

@@ -1,0 +1,149 @@
+package session
+
+import (
+	"crypto/rand"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/why"
+)
+
+// maxCatchUpTurns bounds how long a call waits for work that was posted before it.
+// Past that, as on hardware, the work and the call overlap.
+const maxCatchUpTurns = 256
+
+// file is a linux.File that programs have descriptors of.
+type file struct {
+	linux.File
+	description *linux.Description
+	server      *Server
+	id          fileID
+	holder      *session // the last to use it
+	active      bool     // as a loop.Source
+	released    bool
+}
+
+// install returns the program's end of the new file's socket. On failure it closes impl.
+func (p *session) install(impl linux.File) (f *file, programEnd int, err error) {
+	f = &file{File: impl, server: p.server, holder: p}
+	if f.description, programEnd, err = linux.Describe(impl, f); err != nil {
+		impl.Close()
+		return nil, -1, why.Errorf(unix.ENFILE, "the fabric's daemon cannot open another file: %v", err)
+	}
+	for f.id == 0 || p.server.files[f.id] != nil {
+		rand.Read(abi.Bytes(&f.id))
+	}
+	p.server.files[f.id] = f
+	f.usedBy(p)
+	// With no events asked for, only a hang-up is reported.
+	err = p.server.Poller.Watch(f.description.Socket, 0, func(uint32) { f.closedEverywhere() })
+	if wake, ok := f.description.Wake(); ok && err == nil {
+		err = p.server.Poller.Watch(wake, unix.EPOLLIN|unix.EPOLLET, f.woken)
+	}
+	if err != nil {
+		unix.Close(programEnd)
+		f.release()
+		return nil, -1, err
+	}
+	return f, programEnd, nil
+}
+
+func (f *file) usedBy(p *session) {
+	f.holder = p
+	if _, ok := f.description.Wake(); ok && !slices.Contains(p.doorbells, f) {
+		p.doorbells = append(p.doorbells, f)
+	}
+}
+
+func (f *file) describe() description {
+	base := f.description.Base()
+	d := description{file: f.id, major: base.Device.Major, minor: base.Device.Minor}
+	d.farewellLength = uint32(copy(d.farewell[:], base.Farewell))
+	if f.description.HasInbox() {
+		d.hasInbox = 1
+	}
+	return d
+}
+
+// closedBy notes that p has no descriptor left. If no process has, the file goes before p's next call.
+func (f *file) closedBy(p *session) {
+	isThis := func(o *file) bool { return o == f }
+	p.doorbells, p.debtors = slices.DeleteFunc(p.doorbells, isThis), slices.DeleteFunc(p.debtors, isThis)
+	if f.holder == p {
+		f.holder = &session{server: p.server, program: p.program, ended: true}
+	}
+	hangUp := []unix.PollFd{{Fd: int32(f.description.Socket)}}
+	if n, _ := unix.Poll(hangUp, 0); n > 0 {
+		f.release()
+	}
+}
+
+func (f *file) closedEverywhere() {
+	defer f.holder.contain()
+	f.holder.catchUp()
+	f.catchUp()
+	f.release()
+}
+
+func (f *file) release() {
+	if f.released {
+		return
+	}
+	f.released = true
+	poller := f.server.Poller
+	delete(f.server.files, f.id)
+	poller.Unwatch(f.description.Socket)
+	if wake, ok := f.description.Wake(); ok {
+		poller.Unwatch(wake)
+		poller.Deactivate(f)
+	}
+	defer f.holder.contain()
+	defer f.description.Close()
+	f.File.Close()
+}
+
+// Indebted is that of a linux.Observer.
+func (f *file) Indebted() {
+	if p := f.holder; !p.ended && !slices.Contains(p.debtors, f) {
+		p.debtors = append(p.debtors, f)
+	}
+}
+
+// Refused is that of a linux.Observer.
+func (f *file) Refused(err error) {
+	f.server.Log.Record(&f.holder.program, why.Refusal, 0, err.Error())
+}
+
+func (f *file) woken(uint32) {
+	if !f.active {
+		f.active = true
+		f.description.Watch()
+		f.server.Poller.Activate(f)
+	}
+}
+
+// Poll is that of a loop.Source.
+func (f *file) Poll() bool {
+	defer f.holder.contain()
+	return f.description.Poll()
+}
+
+// Rest is that of a loop.Source.
+func (f *file) Rest() bool {
+	f.active = !f.description.Rest()
+	return !f.active
+}
+
+func (f *file) catchUp() {
+	if _, ok := f.description.Wake(); !ok || f.released {
+		return
+	}
+	if f.description.Poll() {
+		f.server.Poller.Turn()
+	}
+	for turns := 0; turns < maxCatchUpTurns && !f.released && f.description.Busy() && f.server.Poller.Turn(); turns++ {
+	}
+}

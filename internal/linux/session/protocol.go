@@ -1,0 +1,94 @@
+package session
+
+import "github.com/softib/softib/internal/linux"
+
+// These are the messages of the shim's protocol.h, which describes them.
+
+const (
+	version   = 1
+	maxInline = 4096
+	maxStores = 8
+	maxDebts  = 4
+	maxNamed  = 2
+	maxFDs    = 3
+)
+
+type op uint32
+
+const (
+	opSession op = iota + 1
+	opChannel
+	opStderr
+	opOpen
+	opQuery
+	opIoctl
+	opRead
+	opWrite
+	opMmap
+	opClosed
+	opExit
+	opAdopt
+)
+
+type outcome uint32
+
+const (
+	outcomeDone outcome = iota
+	outcomeInstall
+	outcomeWait
+	outcomeAsk
+)
+
+// fileID is random: knowing it is the right to use the file.
+type fileID uint64
+
+type greeting struct {
+	version uint32
+	error   int32
+	text    [248]byte
+}
+
+type named struct {
+	fd   int64
+	file fileID
+}
+
+type request struct {
+	op         op
+	namedCount uint32
+	named      [maxNamed]named
+	file       fileID
+	value      uint64
+	address    linux.Address
+	length     uint64
+}
+
+type span struct {
+	address linux.Address
+	length  uint64
+}
+
+type debt struct {
+	file   fileID
+	tokens uint64
+}
+
+type description struct {
+	file           fileID
+	major, minor   uint32
+	hasInbox       uint32
+	farewellLength uint32
+	farewell       [16]byte
+}
+
+type reply struct {
+	result     int64
+	error      int32
+	outcome    outcome
+	storeCount uint32
+	debtCount  uint32
+	stores     [maxStores]span
+	debts      [maxDebts]debt
+	number     span
+	installed  description
+}

@@ -1,0 +1,67 @@
+package session
+
+import (
+	"runtime"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/linux"
+)
+
+const futexOwnerDied = 0x40000000
+
+// robustList is a robust futex list with one entry, laid out as the kernel wants it.
+type robustList struct {
+	next        *robustEntry
+	futexOffset int
+	pending     uintptr
+	entry       robustEntry
+}
+
+type robustEntry struct{ next unsafe.Pointer }
+
+// pulse is a word that every program maps, and that the kernel marks if the daemon
+// dies. So even a doorbell, which makes no system call, can fail.
+type pulse struct {
+	word       *atomic.Uint32
+	memfd      int
+	stop, done chan struct{}
+}
+
+func startPulse() (*pulse, error) {
+	word, memfd, err := linux.Share[atomic.Uint32]("softib-pulse")
+	if err != nil {
+		return nil, err
+	}
+	// No program may declare the daemon dead. Linux before 5.1 lacks this seal.
+	_, _ = unix.FcntlInt(uintptr(memfd), unix.F_ADD_SEALS, unix.F_SEAL_FUTURE_WRITE)
+	p := &pulse{word: word, memfd: memfd, stop: make(chan struct{}), done: make(chan struct{})}
+	go p.hold(new(robustList))
+	<-p.done
+	return p, nil
+}
+
+// hold owns the futex on a thread that does nothing else. The list is on the heap,
+// which does not move.
+func (p *pulse) hold(list *robustList) {
+	runtime.LockOSThread() // the thread ends with this goroutine
+	list.next, list.entry.next = &list.entry, unsafe.Pointer(list)
+	list.futexOffset = int(uintptr(unsafe.Pointer(p.word)) - uintptr(unsafe.Pointer(&list.entry)))
+	p.word.Store(uint32(unix.Gettid()))
+	// Where a sandbox refuses this, programs learn of a death by their next forwarded call.
+	_, _, _ = unix.RawSyscall(unix.SYS_SET_ROBUST_LIST, uintptr(unsafe.Pointer(list)), unsafe.Offsetof(list.entry), 0)
+	p.done <- struct{}{}
+	<-p.stop
+	_, _, _ = unix.RawSyscall(unix.SYS_SET_ROBUST_LIST, 0, unsafe.Offsetof(list.entry), 0)
+	runtime.KeepAlive(list)
+	close(p.done)
+}
+
+func (p *pulse) close() {
+	p.word.Store(futexOwnerDied)
+	close(p.stop)
+	<-p.done
+	linux.Unshare(p.word, p.memfd)
+}

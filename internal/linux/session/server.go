@@ -1,0 +1,211 @@
+// Package session is the daemon's side of the shim's protocol. It turns messages
+// from programs into calls of a linux.System and its files, on the loop's thread.
+// docs/shim.md describes the protocol.
+package session
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/why"
+)
+
+// acceptPause is how long the server stops accepting when it is out of descriptors.
+const acceptPause = 100 * time.Millisecond
+
+// Config is what a Server works with. Its functions are called within the loop.
+type Config struct {
+	Poller *loop.Poller
+	Log    *why.Log
+	System linux.System
+	// Host finds the node that a program names. The program is shown an error's text.
+	Host func(node string) (*cluster.Host, error)
+	// Admit says whether a user may connect.
+	Admit func(uid uint32) bool
+	// Changed, if set, is called when a program has come, before its first call, or has gone.
+	Changed func()
+}
+
+// Server takes programs' calls. Its methods are for code within the loop.
+type Server struct {
+	Config
+	listener  int
+	resume    loop.Timer
+	pulse     *pulse
+	doors     sockets
+	sessions  []*session
+	files     map[fileID]*file
+	pastUsage memory.Usage // of the programs that have gone
+	message   message
+	call      call
+}
+
+// Listen creates the socket that the shim connects to. Anyone who can reach path
+// may knock; Admit decides.
+func Listen(path string, config Config) (*Server, error) {
+	listener, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, fmt.Errorf("listen for programs: %w", err)
+	}
+	s := &Server{Config: config, listener: listener, files: map[fileID]*file{}}
+	s.doors.server = s
+	s.resume.Fire = s.watchListener
+	if err = unix.Bind(listener, &unix.SockaddrUnix{Name: path}); err == nil {
+		err = errors.Join(unix.Chmod(path, 0o666), unix.Listen(listener, unix.SOMAXCONN))
+	}
+	if err == nil {
+		s.pulse, err = startPulse()
+	}
+	if err != nil {
+		unix.Close(listener)
+		return nil, fmt.Errorf("listen for programs at %s: %w", path, err)
+	}
+	s.watchListener()
+	return s, nil
+}
+
+// Program is a process that has made a call and still runs.
+type Program struct {
+	PID    int // 0 if the daemon's PID namespace does not have it
+	Name   string
+	Host   *cluster.Host
+	Memory memory.Usage
+}
+
+// Programs lists the programs, oldest first.
+func (s *Server) Programs() []Program {
+	programs := make([]Program, len(s.sessions))
+	for i, p := range s.sessions {
+		programs[i] = Program{PID: p.program.PID, Name: p.program.Name, Host: p.host, Memory: p.memory.Usage}
+	}
+	return programs
+}
+
+// MemoryUsage adds up that of all programs, past and present.
+func (s *Server) MemoryUsage() memory.Usage {
+	total := s.pastUsage
+	for _, p := range s.sessions {
+		total = addUsage(total, p.memory.Usage)
+	}
+	return total
+}
+
+func addUsage(a, b memory.Usage) memory.Usage {
+	return memory.Usage{Shared: a.Shared + b.Shared, ProcessVM: a.ProcessVM + b.ProcessVM, ProcMem: a.ProcMem + b.ProcMem}
+}
+
+// Close ends every session and file. To programs, the daemon has died.
+func (s *Server) Close() {
+	s.pulse.close()
+	s.Poller.Loop.Stop(&s.resume)
+	s.Poller.Unwatch(s.listener)
+	unix.Close(s.listener)
+	s.doors.closeAll()
+	for _, f := range s.files {
+		f.release()
+	}
+	for _, p := range slices.Clone(s.sessions) {
+		p.end()
+	}
+}
+
+func (s *Server) watchListener() {
+	if s.Poller.Watch(s.listener, unix.EPOLLIN, s.accept) != nil {
+		s.Poller.Set(&s.resume, acceptPause)
+	}
+}
+
+func (s *Server) accept(uint32) {
+	door, _, err := unix.Accept4(s.listener, unix.SOCK_CLOEXEC)
+	if errors.Is(err, unix.EAGAIN) {
+		return
+	}
+	if err != nil {
+		s.Log.Record(nil, why.Warning, 0, fmt.Sprintf("a program has to wait for the fabric to accept it: %v", err))
+		s.Poller.Unwatch(s.listener)
+		s.Poller.Set(&s.resume, acceptPause)
+		return
+	}
+	peer, err := unix.GetsockoptUcred(door, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err == nil && !s.Admit(peer.Uid) {
+		err = why.Errorf(unix.EACCES, "the fabric belongs to user %d and does not admit user %d: start it with --allow-user",
+			unix.Geteuid(), peer.Uid)
+	}
+	if err != nil {
+		s.turnAway(door, err)
+		return
+	}
+	greet(door, nil, s.pulse.memfd)
+	s.doors.add(door, func(m *message) bool { return m.request.op == opSession && s.startSession(m) })
+}
+
+func (s *Server) turnAway(socket int, err error) {
+	s.Log.Record(nil, why.Refusal, 0, err.Error())
+	greet(socket, err)
+	unix.Close(socket)
+}
+
+func greet(socket int, refusal error, fds ...int) {
+	g := greeting{version: version}
+	if refusal != nil {
+		g.error = int32(why.Errno(refusal))
+		copy(g.text[:len(g.text)-1], why.Printable(refusal.Error()))
+	}
+	_ = send(socket, abi.Bytes(&g), nil, fds) // a program that has gone is noticed by its hang-up
+}
+
+// sockets is a set of sockets that requests arrive on.
+type sockets struct {
+	server *Server
+	open   map[int]struct{}
+	// closed, if set, is called when one is closed by the program or for its fault.
+	closed func()
+}
+
+// add takes over socket, and keeps it until it hangs up or handle reports false.
+func (set *sockets) add(socket int, handle func(*message) bool) {
+	if set.open == nil {
+		set.open = map[int]struct{}{}
+	}
+	set.open[socket] = struct{}{}
+	m := &set.server.message
+	err := set.server.Poller.Watch(socket, unix.EPOLLIN, func(uint32) {
+		defer m.closeUnclaimed()
+		if err := m.receive(socket); err != unix.EAGAIN && (err != nil || !handle(m)) {
+			set.lose(socket)
+		}
+	})
+	if err != nil {
+		set.lose(socket)
+	}
+}
+
+func (set *sockets) lose(socket int) {
+	if set.close(socket) && set.closed != nil {
+		set.closed()
+	}
+}
+
+func (set *sockets) close(socket int) (wasOpen bool) {
+	if _, wasOpen = set.open[socket]; wasOpen {
+		delete(set.open, socket)
+		set.server.Poller.Unwatch(socket)
+		unix.Close(socket)
+	}
+	return wasOpen
+}
+
+func (set *sockets) closeAll() {
+	for socket := range set.open {
+		set.close(socket)
+	}
+}

@@ -1,0 +1,129 @@
+package session
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/why"
+)
+
+// session is one process, from its first call until it exits or execs.
+type session struct {
+	server      *Server
+	credentials unix.Ucred
+	program     why.Program
+	host        *cluster.Host
+	memory      *memory.Process
+	own         sockets // just the session's socket, whose hang-up is its end
+	channels    sockets
+	stderr      stderr
+	doorbells   []*file // that it has used
+	debtors     []*file // whose tokens it should take out
+	ended       bool
+}
+
+// startSession reports whether the request was well formed.
+func (s *Server) startSession(m *message) bool {
+	socket := m.claimFD()
+	if socket < 0 {
+		return m.cut
+	}
+	p, err := s.newSession(socket, m)
+	if err != nil {
+		s.turnAway(socket, err)
+		return true
+	}
+	s.sessions = append(s.sessions, p)
+	s.changed()
+	greet(socket, nil)
+	p.own.add(socket, p.manage)
+	return true
+}
+
+func (s *Server) newSession(socket int, m *message) (*session, error) {
+	// The credentials of a socket pair are its creator's, not those of whoever opened the door.
+	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return nil, fmt.Errorf("identify a program: %w", err)
+	}
+	node, name, _ := strings.Cut(string(m.payload), "\x00")
+	host, err := s.Host(node)
+	if err != nil {
+		return nil, why.Errorf(unix.ENODEV, "%v", err)
+	}
+	maps := m.claimFD()
+	space := memory.OpenProcess(int(peer.Pid), m.claimFD(), maps)
+	p := &session{server: s, credentials: *peer, host: host, memory: space, stderr: stderr{fd: -1}}
+	p.program = why.Program{Node: host.Name, Name: name, PID: int(peer.Pid), Tell: p.stderr.tell}
+	p.own = sockets{server: s, closed: p.end}
+	p.channels = sockets{server: s}
+	return p, nil
+}
+
+func (s *Server) changed() {
+	if s.Changed != nil {
+		s.Changed()
+	}
+}
+
+// manage handles a request on the session's own socket.
+func (p *session) manage(m *message) bool {
+	switch m.request.op {
+	case opStderr:
+		p.stderr.replace(m.claimFD())
+	case opChannel:
+		if channel := m.claimFD(); channel >= 0 {
+			p.channels.add(channel, func(m *message) bool { return p.server.call.serve(p, channel, m) })
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+// end leaves the session's files open: each goes with its last descriptor, which a child may hold.
+func (p *session) end() {
+	if p.ended {
+		return
+	}
+	p.ended = true
+	p.own.closeAll()
+	p.channels.closeAll()
+	p.stderr.close()
+	p.memory.Close()
+	p.server.pastUsage = addUsage(p.server.pastUsage, p.memory.Usage)
+	p.doorbells, p.debtors = nil, nil
+	p.server.sessions = slices.DeleteFunc(p.server.sessions, func(o *session) bool { return o == p })
+	p.server.changed()
+}
+
+// contain, when deferred, makes a panic cost only this program its session and files.
+func (p *session) contain() {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	log := p.server.Log
+	log.Record(&p.program, why.Event, 0, fmt.Sprintf("a bug in softib has closed this program's devices: %v", cause))
+	log.Record(&p.program, why.Drop, 0, "please report this: "+strings.Join(strings.Fields(string(debug.Stack())), " "))
+	for _, f := range p.server.files {
+		if f.holder == p {
+			f.release()
+		}
+	}
+	p.end()
+}
+
+// catchUp does what the program has rung for, so that a call comes after it.
+func (p *session) catchUp() {
+	p.doorbells = slices.DeleteFunc(p.doorbells, func(f *file) bool { return f.released })
+	for _, f := range p.doorbells {
+		f.catchUp()
+	}
+}

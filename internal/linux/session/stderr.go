@@ -1,0 +1,84 @@
+package session
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/why"
+)
+
+// A program is told lineBurst things at once, and then one for each lineInterval.
+const (
+	lineBurst    = 5
+	lineInterval = 2 * time.Second
+)
+
+// stderr writes explanations to a program's standard error. A goroutine does the
+// writing, since nobody may be reading.
+type stderr struct {
+	fd      int // or -1
+	lines   chan line
+	pending atomic.Int32
+	paidTo  time.Time // when the lines so far would have been due at the steady rate
+	skipped int
+}
+
+type line struct {
+	fd   int // a copy, so that replace need not wait
+	text string
+}
+
+func (s *stderr) tell(e why.Entry) {
+	if s.fd < 0 {
+		return
+	}
+	if s.paidTo.Sub(e.Time) > (lineBurst-1)*lineInterval || s.pending.Load() >= lineBurst {
+		s.skipped++
+		return
+	}
+	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	if s.paidTo.Before(e.Time) {
+		s.paidTo = e.Time
+	}
+	s.paidTo = s.paidTo.Add(lineInterval)
+	e.Program = "" // it knows who it is
+	text := "softib: " + e.String()
+	if s.skipped > 0 {
+		text += fmt.Sprintf(" (and %d more before this: see softib why)", s.skipped)
+		s.skipped = 0
+	}
+	if s.lines == nil {
+		s.lines = make(chan line, lineBurst)
+		go s.write(s.lines)
+	}
+	s.pending.Add(1)
+	s.lines <- line{fd, text + "\n"}
+}
+
+func (s *stderr) write(lines <-chan line) {
+	for l := range lines {
+		_, _ = unix.Write(l.fd, []byte(l.text)) // the log has the line anyway
+		unix.Close(l.fd)
+		s.pending.Add(-1)
+	}
+}
+
+func (s *stderr) replace(fd int) {
+	if s.fd >= 0 {
+		unix.Close(s.fd)
+	}
+	s.fd = fd
+}
+
+func (s *stderr) close() {
+	s.replace(-1)
+	if s.lines != nil {
+		close(s.lines)
+	}
+}
