@@ -1,5 +1,138 @@
-// Package cluster builds a fabric and its machines from a shape.
 package cluster
 
-// Host is a named machine.
-type Host struct{ Name string }
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/topology"
+)
+
+// Network holds the addresses of the hosts' ports. It is part of loopback, so
+// programs reach each other over TCP with no set-up.
+var Network = netip.MustParsePrefix("127.77.0.0/16")
+
+// maxAddresses leaves out the network's own address and its broadcast address.
+const maxAddresses = 1<<16 - 2
+
+// A Host is a machine that programs run on.
+type Host struct {
+	Name    string
+	Cluster *Cluster
+	Nodes   []*fabric.Node // its adapters' places in the fabric
+	// Ports are those of all its adapters in turn. Port i has the interface
+	// InterfaceName(i), and the command line calls it NAME:i+1.
+	Ports []*fabric.Port
+}
+
+// DeviceName returns the name of a host's adapter at an index of Host.Nodes.
+func DeviceName(index int) string { return "softib" + strconv.Itoa(index) }
+
+// InterfaceName returns the name of the network interface at an index of Host.Ports.
+func InterfaceName(index int) string { return "ib" + strconv.Itoa(index) }
+
+// Address returns the IP address of the host's first port that has a cable, or
+// failing that, of its first port.
+func (h *Host) Address() netip.Addr {
+	cabled := slices.IndexFunc(h.Ports, func(p *fabric.Port) bool { return p.Peer != nil })
+	return h.Ports[max(0, cabled)].Addresses()[0]
+}
+
+func (c *Cluster) addHosts(hosts []topology.Host) error {
+	c.byName = make(map[string]*Host, len(hosts))
+	all := make([]Host, len(hosts))
+	address := Network.Addr()
+	for i, described := range hosts {
+		h := &all[i]
+		h.Name, h.Cluster = described.Name, c
+		for j, index := range described.Adapters {
+			n := c.Fabric.Nodes[index]
+			n.Name = h.Name
+			if len(described.Adapters) > 1 {
+				n.Name += " " + DeviceName(j)
+			}
+			h.Nodes = append(h.Nodes, n)
+			for num := 1; num < len(n.Ports); num++ {
+				p := &n.Ports[num]
+				address = address.Next()
+				p.AddAddress(address)
+				h.Ports, c.byAddress = append(h.Ports, p), append(c.byAddress, p)
+			}
+		}
+		if len(c.byAddress) > maxAddresses {
+			return fmt.Errorf("the adapters have more ports than the %d addresses of %v", maxAddresses, Network)
+		}
+		c.Hosts, c.byName[h.Name] = append(c.Hosts, h), h
+	}
+	return nil
+}
+
+// PortAt returns the port that has an IP address, or nil.
+func (c *Cluster) PortAt(address netip.Addr) *fabric.Port {
+	if address = address.Unmap(); !Network.Contains(address) {
+		return nil
+	}
+	octets := address.As4()
+	if i := int(octets[2])<<8 + int(octets[3]) - 1; i >= 0 && i < len(c.byAddress) {
+		return c.byAddress[i]
+	}
+	return nil
+}
+
+// Host finds a host by its name, or by the GUID of one of its adapters or
+// ports. The empty name stands for the first host.
+func (c *Cluster) Host(name string) (*Host, error) {
+	if len(c.Hosts) == 0 {
+		return nil, errors.New("the fabric has no adapter, so there is no node to run on")
+	}
+	if name == "" {
+		// The adapters inside switches that do in-network reductions are no machines.
+		first := slices.IndexFunc(c.Hosts, func(h *Host) bool { return !strings.HasSuffix(h.Nodes[0].Description, "Aggregation Node") })
+		return c.Hosts[max(0, first)], nil
+	}
+	if h := c.byName[name]; h != nil {
+		return h, nil
+	}
+	if n := c.nodeWithGUID(name); n != nil {
+		for _, h := range c.Hosts {
+			if slices.Contains(h.Nodes, n) {
+				return h, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("the fabric has no node %q; its nodes are %s", name, c.someNames())
+}
+
+// nodeWithGUID finds a node by its own GUID or else by one of its ports'.
+func (c *Cluster) nodeWithGUID(text string) *fabric.Node {
+	guid, err := topology.ParseGUID(text)
+	if err != nil {
+		return nil
+	}
+	if i := slices.IndexFunc(c.Fabric.Nodes, func(n *fabric.Node) bool { return n.GUID == guid }); i >= 0 {
+		return c.Fabric.Nodes[i]
+	}
+	for p := range c.Fabric.EndPorts() {
+		if p.GUID == guid {
+			return p.Node
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) someNames() string {
+	const shown = 8
+	var names []string
+	for _, h := range c.Hosts[:min(shown, len(c.Hosts))] {
+		names = append(names, h.Name)
+	}
+	list := strings.Join(names, ", ")
+	if more := len(c.Hosts) - shown; more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	return list
+}

@@ -3,13 +3,18 @@
 package topology
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/softib/softib/internal/wire"
 )
 
-// Default names the topology of a fabric that was given none.
-const Default = "star:8"
+// The topology of a fabric that was given none.
+const (
+	Default      = "star:8"
+	DefaultHosts = 8
+)
 
 // DefaultRate is the rate of generated cables, and of YAML cables that give none.
 var DefaultRate = wire.Rate{Width: wire.Width4x, Speed: wire.EDR}
@@ -122,6 +127,13 @@ func (t *Topology) Hosts() []Host {
 			hosts = append(hosts, Host{Name: name})
 		}
 		hosts[h].Adapters = append(hosts[h].Adapters, int32(i))
+	}
+	// Files list a host's adapters in any order, but HCA-2 comes before HCA-10.
+	for _, h := range hosts {
+		slices.SortFunc(h.Adapters, func(i, j int32) int {
+			a, b := t.Nodes[i].Description, t.Nodes[j].Description
+			return cmp.Or(len(a)-len(b), strings.Compare(a, b))
+		})
 	}
 	return hosts
 }

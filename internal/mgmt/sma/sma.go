@@ -10,6 +10,9 @@ import (
 
 // Agents are the subnet management agents of one fabric.
 type Agents struct {
+	// OnSM, if set, is told of every SetIsSM, even one that changes nothing.
+	OnSM func(p *fabric.Port, isSM bool)
+
 	layer   *agent.Layer
 	nodes   []*nodeState // by Node.Index, made on first use
 	lastTID mad.TID
@@ -111,6 +114,9 @@ func (s *Agents) SetIsSM(p *fabric.Port, isSM bool) {
 	if isSM != (p.Capabilities&mad.CapIsSM != 0) {
 		p.Capabilities ^= mad.CapIsSM
 		p.Announce(fabric.CapabilitiesChanged)
+	}
+	if s.OnSM != nil {
+		s.OnSM(p, isSM)
 	}
 }
 

@@ -1,0 +1,80 @@
+// Package cluster puts a whole installation together from a topology: the
+// fabric, its management, and the hosts that programs run on.
+//
+// Everything here, New included, runs on the fabric's loop.
+package cluster
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/mgmt/agent"
+	"github.com/softib/softib/internal/mgmt/pma"
+	"github.com/softib/softib/internal/mgmt/saclient"
+	"github.com/softib/softib/internal/mgmt/sm"
+	"github.com/softib/softib/internal/mgmt/sma"
+	"github.com/softib/softib/internal/topology"
+)
+
+// Shape says what to build. The zero value is the default fabric.
+type Shape struct {
+	Topology  *topology.Topology
+	LinkLayer fabric.LinkLayer
+	// NoManager leaves InfiniBand ports in Init, for a program to bring up.
+	NoManager bool
+	// Progress, if set, is told how far routing has come. That is the only slow part.
+	Progress func(done, total int)
+}
+
+// A Cluster is a fabric with all that lives on it.
+type Cluster struct {
+	Fabric *fabric.Fabric
+	Hosts  []*Host // in the topology's order
+
+	MADs *agent.Layer
+	SMA  *sma.Agents
+	PMA  *pma.Agents
+	SA   *saclient.Client
+
+	manager    *sm.Manager // nil if there is none
+	partitions []topology.Partition
+	byName     map[string]*Host
+	byAddress  []*fabric.Port // from the network's first address on
+}
+
+// New builds a cluster. Unless the shape has no manager, every port that has a
+// link is Active when it returns.
+func New(l *loop.Loop, shape Shape) (*Cluster, error) {
+	t := shape.Topology
+	if t == nil {
+		var err error
+		if t, err = topology.Star(topology.DefaultHosts); err != nil {
+			return nil, err
+		}
+	}
+	f := fabric.New(l, cmp.Or(shape.LinkLayer, fabric.InfiniBand))
+	isRoCE := f.LinkLayer == fabric.Ethernet
+	if isRoCE && shape.NoManager {
+		return nil, errors.New("RoCE has no subnet manager to leave out")
+	}
+	build(f, t)
+	c := &Cluster{Fabric: f, partitions: t.Partitions}
+	if err := c.addHosts(t.Hosts()); err != nil {
+		return nil, err
+	}
+	c.MADs = agent.New(f)
+	c.SMA, c.PMA, c.SA = sma.New(c.MADs), pma.New(c.MADs), saclient.New(c.MADs)
+
+	switch {
+	case isRoCE:
+		f.Flood = true
+		c.manager = sm.New(f, sm.Config{Progress: shape.Progress})
+	case !shape.NoManager:
+		c.manager = sm.New(f, sm.Config{Partitions: t.Partitions, Progress: shape.Progress})
+		c.manager.Serve(c.MADs)
+		c.SMA.OnSM = c.manager.GiveWay
+	}
+	return c, nil
+}

@@ -1,0 +1,59 @@
+package sm
+
+import (
+	"slices"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/topology"
+	"github.com/softib/softib/internal/wire"
+)
+
+// applyPartitions writes the P_Key tables of the chosen end ports, and has the
+// switch ports that face them enforce the same. The default partition is
+// always entry 0, since the administrator is reached through it.
+func (m *Manager) applyPartitions(chosen func(*fabric.Port) bool) {
+	if len(m.partitions) == 0 {
+		return
+	}
+	defaultKey := wire.DefaultPKey
+	if slices.ContainsFunc(m.partitions, isDefault) {
+		defaultKey = defaultKey.Partition()
+	}
+	tables := map[wire.GUID][]wire.PKey{}
+	enrol := func(members []wire.GUID, key wire.PKey) {
+		for _, guid := range members {
+			table := tables[guid]
+			if table == nil {
+				table = []wire.PKey{defaultKey}
+			}
+			if i := slices.IndexFunc(table, (key | wire.FullMember).Admits); i >= 0 {
+				table[i] |= key
+			} else {
+				table = append(table, key)
+			}
+			tables[guid] = table
+		}
+	}
+	for _, partition := range m.partitions {
+		enrol(partition.Full, partition.Key|wire.FullMember)
+		enrol(partition.Limited, partition.Key)
+	}
+	for p := range m.fabric.EndPorts() {
+		if !chosen(p) {
+			continue
+		}
+		enrol([]wire.GUID{p.GUID}, defaultKey)
+		if p.Num == 0 {
+			enrol([]wire.GUID{p.GUID}, wire.DefaultPKey)
+		}
+		if table := tables[p.GUID]; !slices.Equal(p.PKeys, table) {
+			p.PKeys = table
+			p.Announce(fabric.PKeyChanged)
+		}
+		if edge := p.Peer; edge != nil && edge.Node.Kind == fabric.Switch {
+			edge.PKeys, edge.EnforceIn, edge.EnforceOut = p.PKeys, true, true
+		}
+	}
+}
+
+func isDefault(p topology.Partition) bool { return p.Key == wire.DefaultPKey.Partition() }
