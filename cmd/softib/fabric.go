@@ -1,0 +1,131 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/softib/softib/internal/daemon"
+	"github.com/softib/softib/internal/daemon/control"
+)
+
+func upCommand() *cobra.Command {
+	var shape control.Shape
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Start a fabric that stays until softib down",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			place, err := control.Find(fabricName(cmd))
+			if err != nil {
+				return err
+			}
+			c, err := openShared(place, shape)
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			return c.Call(control.Request{Op: control.OpKeep}, nil)
+		},
+	}
+	addShapeFlags(cmd, &shape)
+	return cmd
+}
+
+func downCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "down",
+		Short: "End a fabric; its programs lose their adapters",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			place, err := control.Find(fabricName(cmd))
+			if err != nil {
+				return err
+			}
+			if err = control.Stop(place); errors.Is(err, control.ErrNotRunning) {
+				say("%v", err) // what was asked for holds, so clean-up scripts need not check first
+				return nil
+			}
+			return err
+		},
+	}
+}
+
+func addrCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "addr NODE",
+		Short: "Print a node's first IP address",
+		Args:  oneArgument("softib addr node2"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			node, err := ask[control.Node](dialOrDefault, cmd, control.Request{Op: control.OpNode, Node: args[0]})
+			if err == nil {
+				fmt.Println(node.Address)
+			}
+			return err
+		},
+	}
+}
+
+func oneArgument(example string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 || args[0] == "" {
+			return fmt.Errorf("%s takes one argument, as in: %s", cmd.Name(), example)
+		}
+		return nil
+	}
+}
+
+func linkCommand() *cobra.Command {
+	change := func(verb, short string) *cobra.Command {
+		return &cobra.Command{
+			Use:   verb + " NODE:PORT",
+			Short: short,
+			Args:  oneArgument("softib link " + verb + " node2:1"),
+			RunE: func(cmd *cobra.Command, args []string) error {
+				_, err := ask[any](dial, cmd, control.Request{Op: control.OpLink, Port: args[0], Up: verb == "up"})
+				return err
+			},
+		}
+	}
+	cmd := &cobra.Command{
+		Use:   "link down|up NODE:PORT",
+		Short: "Pull or restore a cable",
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("link takes down or up, as in: softib link down node2:1")
+		},
+	}
+	cmd.AddCommand(change("down", "Pull the cable at a port"), change("up", "Restore the cable at a port"))
+	return cmd
+}
+
+func topologyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "topology",
+		Short: "Print the fabric as a file that --topology loads",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			text, err := ask[[]byte](dialOrDefault, cmd, control.Request{Op: control.OpTopology})
+			if err == nil {
+				_, err = cmd.OutOrStdout().Write(text)
+			}
+			return err
+		},
+	}
+}
+
+func daemonCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    control.DaemonCommand + " PLACE SHAPE",
+		Hidden: true,
+		Args:   cobra.ExactArgs(2),
+		RunE: func(_ *cobra.Command, args []string) error {
+			var shape control.Shape
+			if err := json.Unmarshal([]byte(args[1]), &shape); err != nil {
+				return err
+			}
+			return daemon.Run(control.Place(args[0]), shape)
+		},
+	}
+}

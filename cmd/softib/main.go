@@ -1,0 +1,99 @@
+// Softib runs unmodified RDMA programs on an InfiniBand fabric in user space.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/softib/softib/internal/child"
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/why"
+)
+
+// statusOwnFailure tells softib's failure from that of the command it runs, as env and timeout do.
+const statusOwnFailure = 125
+
+func main() {
+	cmd, err := rootCommand().ExecuteC()
+	if err == nil {
+		return
+	}
+	say("%v", err)
+	if failed, ok := errors.AsType[*child.StartError](err); ok {
+		os.Exit(failed.Status())
+	}
+	if cmd.Name() == "run" {
+		os.Exit(statusOwnFailure)
+	}
+	os.Exit(1)
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "softib",
+		Short: "Run RDMA programs on an InfiniBand fabric in user space",
+		Example: `  softib run -- ib_write_bw &
+  softib run -- ib_write_bw localhost`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = info.Main.Version
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().String("fabric", "", "the fabric's `NAME` (default: that of the enclosing softib run, else \"default\")")
+	cobra.EnableCommandSorting = false
+	root.AddCommand(runCommand(), upCommand(), downCommand(), envCommand(), statusCommand(), addrCommand(),
+		linkCommand(), whyCommand(), topologyCommand(), doctorCommand(), daemonCommand())
+	return root
+}
+
+// say writes softib's own words to standard error. They may quote anything that a user wrote.
+func say(format string, args ...any) {
+	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
+	for i, line := range lines {
+		lines[i] = why.Printable(strings.ReplaceAll(line, "\t", "    "))
+	}
+	fmt.Fprintln(os.Stderr, "softib:", strings.Join(lines, "\n"))
+}
+
+func fabricName(cmd *cobra.Command) string { return cmd.Flag("fabric").Value.String() }
+
+// dial connects to the command's fabric, which must be running.
+func dial(cmd *cobra.Command) (*control.Client, error) {
+	place, err := control.Find(fabricName(cmd))
+	if err != nil {
+		return nil, err
+	}
+	c, err := control.Dial(place, false)
+	if errors.Is(err, control.ErrNotRunning) && !place.IsPrivate() {
+		err = fmt.Errorf("%w; softib up starts it", err)
+	}
+	return c, err
+}
+
+// dialOrDefault starts the default fabric if need be, for questions that a script asks before its first run.
+func dialOrDefault(cmd *cobra.Command) (*control.Client, error) {
+	if place, err := control.Find(fabricName(cmd)); err == nil && place.Name() == control.DefaultName {
+		return open(place, control.Shape{})
+	}
+	return dial(cmd)
+}
+
+// ask makes one call.
+func ask[T any](connect func(*cobra.Command) (*control.Client, error), cmd *cobra.Command, request control.Request) (result T, err error) {
+	c, err := connect(cmd)
+	if err != nil {
+		return result, err
+	}
+	defer c.Close()
+	err = c.Call(request, &result)
+	return result, err
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/softib/softib/internal/child"
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/why"
+)
+
+type runOptions struct {
+	fabric, node string
+	private      bool
+	shape        control.Shape
+}
+
+func runCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- CMD [ARG...]",
+		Short: "Run a command on a node",
+		Long: `Run a command on a node, with its standard streams, signals and exit status.
+softib's own failure is status 125.
+
+A fabric that is not running is started, and ends soon after its last program.
+Without --fabric, any of --private, --topology, --link-layer and --sm makes a
+fabric for this command alone.`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, argv []string) error {
+			if len(argv) == 0 {
+				return errors.New("run needs a command, as in: softib run -- ibv_devinfo")
+			}
+			o.fabric = fabricName(cmd)
+			status, err := o.run(argv)
+			if err == nil {
+				child.Exit(status)
+			}
+			return err
+		},
+	}
+	cmd.Flags().SetInterspersed(false)
+	addNodeFlag(cmd, &o.node)
+	cmd.Flags().BoolVar(&o.private, "private", false, "make a fabric for this command alone")
+	addShapeFlags(cmd, &o.shape)
+	return cmd
+}
+
+func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
+	c, own, err := o.connect()
+	if err != nil {
+		return 0, err
+	}
+	defer func() {
+		if own {
+			_ = c.Call(control.Request{Op: control.OpStop}, nil) // waits, so that nothing is left when we exit
+		}
+		c.Close()
+	}()
+	variables, err := nodeVariables(c, o.node)
+	if err != nil {
+		return 0, err
+	}
+	finished, watched := make(chan struct{}), make(chan bool)
+	go func() { watched <- reportEnd(c, finished) }()
+	status, err := child.Run(argv, withVariables(os.Environ(), variables))
+	close(finished)
+	if reported := <-watched; !reported && err == nil && status != 0 {
+		explainFailure(c)
+	}
+	return status, err
+}
+
+// connect also reports whether the fabric is this command's own.
+func (o runOptions) connect() (c *control.Client, own bool, err error) {
+	if o.private && o.fabric != "" {
+		return nil, false, errors.New("--private makes a fabric of its own, so it cannot go with --fabric")
+	}
+	var place control.Place
+	if own = o.fabric == "" && (o.private || o.shape != control.Shape{}); own {
+		place, err = control.NewPrivate()
+	} else {
+		place, err = control.Find(o.fabric)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	if own {
+		c, err = open(place, o.shape)
+	} else {
+		c, err = openShared(place, o.shape)
+	}
+	return c, own, err
+}
+
+// openShared never starts a private fabric, which only its own run may do.
+func openShared(place control.Place, shape control.Shape) (*control.Client, error) {
+	if place.IsPrivate() {
+		c, err := control.Dial(place, false)
+		if err != nil {
+			return nil, fmt.Errorf("%w (names that start with \"private-\" belong to softib run --private)", err)
+		}
+		c.Close()
+	}
+	return open(place, shape)
+}
+
+// reportEnd says so if the fabric ends before the command has finished.
+func reportEnd(c *control.Client, finished <-chan struct{}) bool {
+	select {
+	case <-c.Ended():
+		say("%v", c.Err())
+		return true
+	case <-finished:
+		return false
+	}
+}
+
+func explainFailure(c *control.Client) {
+	const shown = 10
+	var refusals []why.Entry
+	if err := c.Call(control.Request{Op: control.OpRefusals}, &refusals); err != nil {
+		say("%v", err)
+		return
+	}
+	if extra := len(refusals) - shown; extra > 0 {
+		say("%d earlier refusals are not shown", extra)
+		refusals = refusals[extra:]
+	}
+	for _, refusal := range refusals {
+		say("refused: %v", refusal)
+	}
+}

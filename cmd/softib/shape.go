@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/softib/softib/internal/daemon"
+	"github.com/softib/softib/internal/daemon/control"
+)
+
+// choice is a flag with a fixed set of values.
+type choice struct {
+	value   *string
+	allowed []string
+}
+
+func (c choice) String() string { return *c.value }
+func (c choice) Type() string   { return strings.Join(c.allowed, "|") }
+
+func (c choice) Set(value string) error {
+	if !slices.Contains(c.allowed, value) {
+		return fmt.Errorf("use %s", strings.Join(c.allowed, " or "))
+	}
+	*c.value = value
+	return nil
+}
+
+// topologyFlag makes a file's path absolute, so that it names the same file to everyone.
+type topologyFlag struct{ value *string }
+
+func (f topologyFlag) String() string { return *f.value }
+func (f topologyFlag) Type() string   { return "SPEC" }
+
+func (f topologyFlag) Set(spec string) (err error) {
+	if spec == "" {
+		return fmt.Errorf("use star:N, fat-tree:RADIX,LEVELS or a file")
+	}
+	if _, missing := os.Stat(spec); missing == nil {
+		spec, err = filepath.Abs(spec)
+	}
+	*f.value = spec
+	return err
+}
+
+func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
+	flags, usual := cmd.Flags(), daemon.DefaultShape
+	flags.SortFlags = false
+	flags.Var(topologyFlag{&shape.Topology}, "topology",
+		"star:N, fat-tree:RADIX,LEVELS, or a file from ibnetdiscover, for ibsim or in YAML (default "+usual.Topology+")")
+	flags.Var(choice{&shape.LinkLayer, []string{daemon.InfiniBand, daemon.RoCE}}, "link-layer",
+		"InfiniBand or RoCEv2 (default "+usual.LinkLayer+")")
+	flags.Var(choice{&shape.SM, []string{daemon.BuiltinSM, daemon.NoSM}}, "sm",
+		"the subnet manager; with none, ports wait in Init for OpenSM (default "+usual.SM+")")
+}
+
+// open connects to a fabric that has the shape, starting it if need be.
+func open(place control.Place, shape control.Shape) (*control.Client, error) {
+	var bar progress
+	c, err := control.Open(place, shape, bar.show)
+	bar.clear()
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range c.Hello.Warnings {
+		say("warning: %s", warning)
+	}
+	for _, flag := range []struct{ name, asked, has string }{
+		{"topology", shape.Topology, c.Hello.Shape.Topology},
+		{"link-layer", shape.LinkLayer, c.Hello.Shape.LinkLayer},
+		{"sm", shape.SM, c.Hello.Shape.SM},
+	} {
+		if flag.asked != "" && flag.asked != flag.has {
+			c.Close()
+			return nil, fmt.Errorf("fabric %s is already running with --%s %s, not %s: end it with softib down, or name another with --fabric",
+				place.Name(), flag.name, flag.has, flag.asked)
+		}
+	}
+	return c, nil
+}
+
+// progress draws a bar on a terminal while a fabric comes up.
+type progress struct {
+	stage string
+	bar   *progressbar.ProgressBar
+}
+
+func (p *progress) show(report control.Progress) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return
+	}
+	if p.bar == nil || p.stage != report.Stage {
+		p.clear()
+		p.stage = report.Stage
+		p.bar = progressbar.NewOptions(max(1, report.Total), progressbar.OptionSetWriter(os.Stderr),
+			progressbar.OptionSetDescription("softib: "+report.Stage), progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetRenderBlankState(true), progressbar.OptionThrottle(50*time.Millisecond))
+	}
+	_ = p.bar.Set(report.Done) // a bar that cannot be drawn is no reason to stop
+}
+
+func (p *progress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+}

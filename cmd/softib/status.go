@@ -1,0 +1,90 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/why"
+)
+
+func statusCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show nodes, ports, programs, objects and traffic",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := ask[control.Status](dial, cmd, control.Request{Op: control.OpStatus})
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				out := json.NewEncoder(cmd.OutOrStdout())
+				out.SetIndent("", "  ")
+				return out.Encode(status)
+			}
+			return printStatus(cmd.OutOrStdout(), status)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func printStatus(w io.Writer, s control.Status) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	row := func(cells ...any) {
+		texts := make([]string, len(cells))
+		for i, cell := range cells {
+			texts[i] = why.Printable(fmt.Sprint(cell))
+		}
+		fmt.Fprintln(table, strings.Join(texts, "\t"))
+	}
+	row(fmt.Sprintf("Fabric %s (%s, pid %d): %s, link layer %s, %s delivered",
+		s.Fabric, s.Lifetime, s.PID, s.Topology, s.LinkLayer, size(s.Bytes)))
+	row()
+	row("NODE", "PORT", "STATE", "LID", "RATE", "ADDRESS", "SENT", "RECEIVED", "OBJECTS")
+	for _, node := range s.Nodes {
+		for _, adapter := range node.Adapters {
+			objects := describeObjects(adapter.Objects)
+			for _, p := range adapter.Ports {
+				row(node.Name, fmt.Sprintf("%s/%d", adapter.Name, p.Port), p.State, p.LID, p.Rate, p.Address,
+					size(p.SentBytes), size(p.ReceivedBytes), objects)
+				objects = "-" // they are the adapter's, so they are shown once
+			}
+		}
+	}
+	row()
+	if len(s.Programs) == 0 {
+		row("No programs.")
+	} else {
+		row("PID", "PROGRAM", "NODE")
+	}
+	for _, p := range s.Programs {
+		row(p.PID, p.Name, p.Node)
+	}
+	return table.Flush()
+}
+
+func describeObjects(o control.Objects) string {
+	if o == (control.Objects{}) {
+		return "-"
+	}
+	return fmt.Sprintf("ctx %d pd %d mr %d cq %d qp %d srq %d", o.Contexts, o.PDs, o.MRs, o.CQs, o.QPs, o.SRQs)
+}
+
+func size(bytes uint64) string {
+	if bytes < 1024 {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	value, prefixes := float64(bytes)/1024, "KMGTPE"
+	for ; value >= 1024; value /= 1024 {
+		prefixes = prefixes[1:]
+	}
+	return fmt.Sprintf("%.1f %ciB", value, prefixes[0])
+}

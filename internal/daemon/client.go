@@ -1,0 +1,193 @@
+package daemon
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/why"
+)
+
+const (
+	maxRequest      = 4 << 10
+	goodbyePatience = time.Second
+)
+
+// client is a connection to the control socket. It has a goroutine to itself, so it cannot stall the loop.
+type client struct {
+	*daemon
+	conn      *net.UnixConn
+	isStarter bool
+	pid       int
+	refusal   error
+
+	// The loop owns the rest.
+	holds bool
+	// descendants holds the ids of the programs that ran below the client.
+	descendants map[int]struct{}
+}
+
+func (d *daemon) admit(conn *net.UnixConn) *client {
+	c := &client{daemon: d, conn: conn, descendants: map[int]struct{}{}}
+	switch peer, err := control.Peer(conn); {
+	case err != nil:
+		c.refusal = err
+	case int(peer.Uid) != os.Geteuid():
+		c.refusal = fmt.Errorf("fabric %s belongs to user %d, not to user %d", d.place.Name(), os.Geteuid(), peer.Uid)
+	default:
+		c.pid = int(peer.Pid)
+	}
+	d.clients[c] = struct{}{}
+	return c
+}
+
+// errEnding leaves a request to be answered by the daemon's exit.
+var errEnding = errors.New("the fabric is ending")
+
+func (c *client) serve() {
+	defer c.leave()
+	if c.refusal != nil {
+		c.send(control.Reply{Error: c.refusal.Error()})
+		return
+	}
+	lines := bufio.NewScanner(c.conn)
+	lines.Buffer(nil, maxRequest)
+	for lines.Scan() {
+		switch result, err := c.answer(lines.Bytes()); {
+		case errors.Is(err, errEnding):
+		case err != nil:
+			c.send(control.Reply{Error: err.Error()})
+		default:
+			c.send(control.Reply{Result: result})
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		c.send(control.Reply{Error: fmt.Sprintf("a request is at most %d bytes", maxRequest)})
+	}
+}
+
+func (c *client) leave() {
+	c.conn.Close()
+	c.poller.Do(func() {
+		delete(c.clients, c)
+		switch {
+		case c.isStarter && c.buildErr != nil:
+			c.stop("could not be built")
+		case c.isStarter && c.lifetime == control.Private:
+			c.stop("ended with the command that it was made for")
+		}
+		c.reconsider()
+	})
+}
+
+// send reports whether the client is still there.
+func (c *client) send(reply control.Reply) bool { return json.NewEncoder(c.conn).Encode(reply) == nil }
+
+func (c *client) sayGoodbye(reason string) {
+	_ = c.conn.SetWriteDeadline(time.Now().Add(goodbyePatience)) // fails only if the client has gone
+	c.send(control.Reply{Ended: reason})
+}
+
+func (c *client) answer(line []byte) (json.RawMessage, error) {
+	var request control.Request
+	if err := json.Unmarshal(line, &request); err != nil {
+		return nil, fmt.Errorf("malformed request: %w", err)
+	}
+	if request.Op == control.OpStop {
+		c.poller.Do(func() { c.stop("was ended by softib down") })
+		return nil, errEnding
+	}
+	if err := c.awaitFabric(); err != nil {
+		return nil, err
+	}
+	var result any
+	err := errEnding
+	c.poller.Do(func() {
+		if !c.ending {
+			c.holds = c.holds || request.Hold
+			c.reconsider()
+			result, err = c.perform(request)
+		}
+	})
+	if later, ok := result.(deferred); ok && err == nil {
+		result, err = later()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(result)
+}
+
+// deferred is a result that takes long to finish, and needs nothing more from the loop.
+type deferred func() (any, error)
+
+// awaitFabric reports progress, but only once a person would notice the wait.
+func (c *client) awaitFabric() error {
+	const quiet, interval = 150 * time.Millisecond, 50 * time.Millisecond
+	for wait := quiet; ; wait = interval {
+		select {
+		case <-c.built:
+			return c.failedBuild()
+		case <-time.After(wait):
+			if !c.send(control.Reply{Progress: c.progress.latest()}) {
+				return net.ErrClosed
+			}
+		}
+	}
+}
+
+// failedBuild tells the starter alone. The others wait for the exit, and start a fabric of their own shape.
+func (c *client) failedBuild() error {
+	if c.buildErr == nil {
+		return nil
+	}
+	if c.isStarter {
+		return c.buildErr
+	}
+	return errEnding
+}
+
+// perform runs within the loop.
+func (c *client) perform(request control.Request) (any, error) {
+	switch request.Op {
+	case control.OpHello:
+		hello := control.Hello{Version: control.Version, Shape: c.shape, Lifetime: c.lifetime}
+		if c.isStarter {
+			hello.Warnings = c.fabric.warnings
+		}
+		return hello, nil
+	case control.OpKeep:
+		return nil, c.keep()
+	case control.OpNode:
+		return c.describeNode(request)
+	case control.OpStatus:
+		return c.status(), nil
+	case control.OpWhy:
+		return c.fabric.log().Entries(), nil
+	case control.OpRefusals:
+		return slices.DeleteFunc(c.fabric.log().Entries(), func(e why.Entry) bool {
+			_, ours := c.descendants[e.PID]
+			return !ours || e.Kind != why.Refusal
+		}), nil
+	case control.OpLink:
+		return nil, c.fabric.setLink(request.Port, request.Up)
+	case control.OpTopology:
+		return c.fabric.topologyText(), nil
+	}
+	return nil, fmt.Errorf("this fabric's daemon has no operation %q", request.Op)
+}
+
+func (d *daemon) keep() error {
+	if d.lifetime == control.Private {
+		return fmt.Errorf("fabric %s ends with its command: name another with --fabric", d.place.Name())
+	}
+	d.lifetime = control.Kept
+	d.reconsider()
+	return nil
+}

@@ -1,0 +1,178 @@
+package control
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrNotRunning is wrapped by the error for a fabric that has no daemon.
+var ErrNotRunning = errors.New("is not running")
+
+// EndedError says that the daemon went away during a connection.
+type EndedError struct {
+	Fabric string
+	How    string
+}
+
+func (e *EndedError) Error() string { return fmt.Sprintf("fabric %s %s", e.Fabric, e.How) }
+
+// Client is a connection to a fabric's daemon. It makes one call at a time.
+type Client struct {
+	Place Place
+	Hello Hello
+
+	conn     *net.UnixConn
+	stderr   *os.File // the daemon's, which stays readable after its place is reused
+	progress func(Progress)
+	replies  chan Reply
+	ended    chan struct{}
+	how      string // set before ended is closed
+}
+
+// Dial connects to a running fabric, and waits until it is up. With hold, an
+// on-demand fabric lasts at least as long as the connection.
+func Dial(place Place, hold bool) (*Client, error) {
+	c, err := connect(place)
+	if err != nil {
+		return nil, err
+	}
+	err = c.greet(hold)
+	if _, ended := errors.AsType[*EndedError](err); ended {
+		return nil, notRunning(place)
+	} else if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Stop ends a running fabric, even one that is still coming up, and waits until it has gone.
+func Stop(place Place) error {
+	c, err := connect(place)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	err = c.Call(Request{Op: OpStop}, nil)
+	if _, ended := errors.AsType[*EndedError](err); ended {
+		return nil
+	}
+	return err
+}
+
+func notRunning(place Place) error { return fmt.Errorf("fabric %s %w", place.Name(), ErrNotRunning) }
+
+func dialSocket(place Place) (*net.UnixConn, error) {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: place.ControlSocket()})
+	switch {
+	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.ECONNRESET):
+		return nil, notRunning(place)
+	case errors.Is(err, unix.EACCES):
+		return nil, fmt.Errorf("fabric %s belongs to another user", place.Name())
+	}
+	return conn, err
+}
+
+func connect(place Place) (*Client, error) {
+	conn, err := dialSocket(place)
+	if err != nil {
+		return nil, err
+	}
+	peer, err := Peer(conn)
+	if err == nil && int(peer.Uid) != os.Geteuid() {
+		err = fmt.Errorf("fabric %s belongs to another user (uid %d)", place.Name(), peer.Uid)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return newClient(place, conn), nil
+}
+
+func newClient(place Place, conn *net.UnixConn) *Client {
+	c := &Client{Place: place, conn: conn, replies: make(chan Reply, 1), ended: make(chan struct{})}
+	c.stderr, _ = os.Open(place.stderr()) // without it, a crash is told in fewer words
+	go c.receive()
+	return c
+}
+
+func (c *Client) greet(hold bool) error {
+	err := c.Call(Request{Op: OpHello, Hold: hold}, &c.Hello)
+	if err == nil && c.Hello.Version != Version {
+		err = fmt.Errorf("fabric %s was started by another version of softib: end it with softib down", c.Place.Name())
+	}
+	if err != nil {
+		c.Close()
+	}
+	return err
+}
+
+func (c *Client) receive() {
+	defer close(c.ended)
+	defer close(c.replies)
+	defer c.stderr.Close()
+	for in := json.NewDecoder(c.conn); ; {
+		var reply Reply
+		switch err := in.Decode(&reply); {
+		case err != nil:
+			if c.how == "" {
+				c.how = c.describeDeath()
+			}
+			return
+		case reply.Ended != "":
+			c.how = reply.Ended
+		default:
+			c.replies <- reply
+		}
+	}
+}
+
+func (c *Client) describeDeath() string {
+	const enough = 4 << 10
+	words, _ := io.ReadAll(io.LimitReader(c.stderr, enough))
+	if len(words) == 0 {
+		return "died: its daemon was killed"
+	}
+	return "died: its daemon crashed, which is a bug in softib:\n" + strings.TrimSpace(string(words))
+}
+
+// Call makes a request, and decodes the answer into result unless that is nil.
+func (c *Client) Call(request Request, result any) error {
+	_ = json.NewEncoder(c.conn).Encode(request) // if the daemon has gone, receive finds out how
+	for reply := range c.replies {
+		switch {
+		case reply.Progress != nil:
+			if c.progress != nil {
+				c.progress(*reply.Progress)
+			}
+		case reply.Error != "":
+			return errors.New(reply.Error)
+		case result == nil:
+			return nil
+		default:
+			return json.Unmarshal(reply.Result, result)
+		}
+	}
+	return c.Err()
+}
+
+// Ended is closed when the connection has ended.
+func (c *Client) Ended() <-chan struct{} { return c.ended }
+
+// Err waits for the connection to end, and returns an *EndedError.
+func (c *Client) Err() error {
+	<-c.ended
+	return &EndedError{Fabric: c.Place.Name(), How: c.how}
+}
+
+// Close ends the connection.
+func (c *Client) Close() {
+	c.conn.Close()
+	<-c.ended
+}

@@ -1,0 +1,107 @@
+package control
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+
+	"golang.org/x/sys/unix"
+)
+
+// Version changes whenever an older daemon would misread a request. Stop works across versions.
+const Version = 1
+
+// Op says what a request asks for.
+type Op string
+
+// The operations, with their arguments and results.
+const (
+	OpHello    Op = "hello"    // Hold -> Hello. Waits until the fabric is up.
+	OpKeep     Op = "keep"     // the fabric stays until OpStop
+	OpStop     Op = "stop"     // the daemon answers with Ended
+	OpNode     Op = "node"     // Node or Rank -> Node
+	OpStatus   Op = "status"   // -> Status
+	OpWhy      Op = "why"      // -> []why.Entry
+	OpRefusals Op = "refusals" // -> []why.Entry about the client's descendants
+	OpLink     Op = "link"     // Port, Up
+	OpTopology Op = "topology" // -> the text of a topology file
+)
+
+// Request is one line of JSON from a client. Each gets one Reply that is not a progress report.
+type Request struct {
+	Op Op `json:"op"`
+	// Hold keeps an on-demand fabric from ending while this connection lasts.
+	Hold bool `json:"hold,omitempty"`
+	// Node is a name or a GUID. The empty one is the first node.
+	Node string `json:"node,omitempty"`
+	// Rank, if set, counts round the nodes instead.
+	Rank *uint  `json:"rank,omitempty"`
+	Port string `json:"port,omitempty"` // NODE:PORT
+	Up   bool   `json:"up,omitempty"`
+}
+
+// Reply is one line of JSON from the daemon. At most one field is set.
+type Reply struct {
+	Result   json.RawMessage `json:"result,omitempty"`
+	Error    string          `json:"error,omitempty"`
+	Progress *Progress       `json:"progress,omitempty"`
+	// Ended is the daemon's last word, asked for or not: why it ends.
+	Ended string `json:"ended,omitempty"`
+}
+
+// Progress tells how far a fabric has come up.
+type Progress struct {
+	Stage string `json:"stage"`
+	Done  int    `json:"done"`
+	Total int    `json:"total"`
+}
+
+// Shape holds the values of the flags that say what fabric to build. An empty one asks for nothing.
+type Shape struct {
+	Topology  string `json:"topology"`
+	LinkLayer string `json:"link_layer"`
+	SM        string `json:"sm"`
+}
+
+// Hello introduces a fabric.
+type Hello struct {
+	Version  int      `json:"version"`
+	Shape    Shape    `json:"shape"`
+	Lifetime Lifetime `json:"lifetime"`
+	Warnings []string `json:"warnings"` // about its topology, for its starter alone
+}
+
+// Lifetime says when a fabric ends.
+type Lifetime string
+
+// The lifetimes.
+const (
+	OnDemand Lifetime = "on-demand" // soon after its last program
+	Kept     Lifetime = "kept"      // when told to
+	Private  Lifetime = "private"   // with its starter
+)
+
+// Node is what it takes to run a program on a node.
+type Node struct {
+	Address string `json:"address"`
+	// Environment holds NAME=VALUE for each of the shim's variables.
+	Environment []string `json:"environment"`
+}
+
+// Peer returns who is at the other end of a connection.
+func Peer(conn *net.UnixConn) (*unix.Ucred, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var peer *unix.Ucred
+	if closed := raw.Control(func(fd uintptr) {
+		peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	}); closed != nil {
+		return nil, closed
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the peer's credentials: %w", err)
+	}
+	return peer, nil
+}

@@ -1,0 +1,59 @@
+package control
+
+import "github.com/softib/softib/internal/memory"
+
+// Status is the output of softib status --json. Scripts depend on it: add fields, never change one.
+type Status struct {
+	Fabric   string   `json:"fabric"`
+	PID      int      `json:"pid"` // of the daemon
+	Lifetime Lifetime `json:"lifetime"`
+	Shape
+	Bytes    uint64          `json:"bytes"`  // payload delivered so far
+	Memory   memory.Usage    `json:"memory"` // of all programs, past and present
+	Nodes    []NodeStatus    `json:"nodes"`
+	Programs []ProgramStatus `json:"programs"`
+}
+
+// NodeStatus describes a machine that programs can run on.
+type NodeStatus struct {
+	Name     string          `json:"name"`
+	Adapters []AdapterStatus `json:"adapters"`
+}
+
+// AdapterStatus describes one of a node's adapters.
+type AdapterStatus struct {
+	Name    string       `json:"name"`
+	GUID    string       `json:"guid"`
+	Objects Objects      `json:"objects"`
+	Ports   []PortStatus `json:"ports"`
+}
+
+// Objects counts what programs hold on an adapter.
+type Objects struct {
+	Contexts int `json:"ctx"`
+	PDs      int `json:"pd"`
+	MRs      int `json:"mr"`
+	CQs      int `json:"cq"`
+	QPs      int `json:"qp"`
+	SRQs     int `json:"srq"`
+}
+
+// PortStatus describes one of an adapter's ports. Its byte counts include headers.
+type PortStatus struct {
+	Port          int    `json:"port"`
+	State         string `json:"state"`
+	LID           int    `json:"lid"` // 0 on RoCE
+	Rate          string `json:"rate"`
+	Interface     string `json:"interface"`
+	Address       string `json:"address"`
+	SentBytes     uint64 `json:"sent_bytes"`
+	ReceivedBytes uint64 `json:"received_bytes"`
+}
+
+// ProgramStatus describes a process that has used the fabric and is still running.
+type ProgramStatus struct {
+	PID    int          `json:"pid"`
+	Name   string       `json:"name"`
+	Node   string       `json:"node"`
+	Memory memory.Usage `json:"memory"`
+}

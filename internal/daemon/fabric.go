@@ -1,0 +1,114 @@
+package daemon
+
+import (
+	"bytes"
+	"cmp"
+	"os"
+	"sync/atomic"
+
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/linux/session"
+	"github.com/softib/softib/internal/linux/system"
+	"github.com/softib/softib/internal/shim"
+	"github.com/softib/softib/internal/topology"
+	"github.com/softib/softib/internal/why"
+)
+
+// The values of Shape.LinkLayer and Shape.SM.
+const (
+	InfiniBand = "ib"
+	RoCE       = "roce"
+	BuiltinSM  = "builtin"
+	NoSM       = "none"
+)
+
+// DefaultShape has the values for the flags that are left out.
+var DefaultShape = control.Shape{Topology: topology.Default, LinkLayer: InfiniBand, SM: BuiltinSM}
+
+func withDefaults(s control.Shape) control.Shape {
+	return control.Shape{
+		Topology:  cmp.Or(s.Topology, DefaultShape.Topology),
+		LinkLayer: cmp.Or(s.LinkLayer, DefaultShape.LinkLayer),
+		SM:        cmp.Or(s.SM, DefaultShape.SM),
+	}
+}
+
+// progress can be read while the loop is busy building.
+type progress struct {
+	routing atomic.Pointer[control.Progress]
+}
+
+func (p *progress) report(done, total int) {
+	p.routing.Store(&control.Progress{Stage: "routing", Done: done, Total: total})
+}
+
+func (p *progress) latest() *control.Progress {
+	return cmp.Or(p.routing.Load(), &control.Progress{Stage: "loading the topology", Total: 1})
+}
+
+// fabricState is a fabric that has been built. The loop owns it.
+type fabricState struct {
+	cluster  *cluster.Cluster
+	system   *system.System
+	server   *session.Server
+	warnings []string
+}
+
+// buildFabric runs within the loop.
+func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
+	shape := cluster.Shape{Topology: t, LinkLayer: fabric.InfiniBand, NoManager: d.shape.SM == NoSM, Progress: d.progress.report}
+	if d.shape.LinkLayer == RoCE {
+		shape.LinkLayer = fabric.Ethernet
+	}
+	c, err := cluster.New(d.poller.Loop, shape)
+	if err != nil {
+		return nil, err
+	}
+	f := &fabricState{cluster: c, system: system.New(c, d.place.Trees()), warnings: t.Warnings}
+	f.server, err = session.Listen(d.place.CallSocket(), session.Config{
+		Poller: d.poller, Log: f.log(), System: f.system, Host: c.Host,
+		Admit:   func(uid uint32) bool { return int(uid) == os.Geteuid() },
+		Changed: d.programsChanged,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *fabricState) log() *why.Log { return f.cluster.Fabric.Why }
+
+func (d *daemon) describeNode(request control.Request) (control.Node, error) {
+	h, err := d.fabric.cluster.Host(request.Node)
+	if err != nil {
+		return control.Node{}, err
+	}
+	if hosts := d.fabric.cluster.Hosts; request.Rank != nil {
+		h = hosts[*request.Rank%uint(len(hosts))]
+	}
+	environment := append([]string{
+		control.FabricVariable + "=" + string(d.place),
+		shim.SocketVariable + "=" + d.place.CallSocket(),
+		shim.NodeVariable + "=" + h.Name,
+	}, d.fabric.system.Environment(h)...)
+	return control.Node{Address: h.Address().String(), Environment: environment}, nil
+}
+
+func (f *fabricState) setLink(name string, up bool) error {
+	port, err := f.cluster.Port(name)
+	if err != nil {
+		return err
+	}
+	return f.cluster.SetLink(port, up)
+}
+
+func (f *fabricState) topologyText() deferred {
+	t := f.cluster.Topology()
+	return func() (any, error) {
+		var text bytes.Buffer
+		err := t.Write(&text)
+		return text.Bytes(), err
+	}
+}

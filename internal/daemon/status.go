@@ -1,0 +1,51 @@
+package daemon
+
+import (
+	"os"
+
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/daemon/control"
+)
+
+func (d *daemon) status() control.Status {
+	c := d.fabric.cluster
+	s := control.Status{
+		Fabric: d.place.Name(), PID: os.Getpid(), Lifetime: d.lifetime, Shape: d.shape,
+		Bytes: c.Fabric.Delivered, Memory: d.fabric.server.MemoryUsage(),
+		Nodes: make([]control.NodeStatus, len(c.Hosts)), Programs: []control.ProgramStatus{},
+	}
+	for i, h := range c.Hosts {
+		s.Nodes[i] = hostStatus(h)
+	}
+	for _, p := range d.fabric.server.Programs() {
+		s.Programs = append(s.Programs, control.ProgramStatus{PID: p.PID, Name: p.Name, Node: p.Host.Name, Memory: p.Memory})
+	}
+	return s
+}
+
+func hostStatus(h *cluster.Host) control.NodeStatus {
+	s := control.NodeStatus{Name: h.Name}
+	ports := 0
+	for i, node := range h.Nodes {
+		a := control.AdapterStatus{Name: cluster.DeviceName(i), GUID: node.GUID.String()}
+		for range node.NumPorts() {
+			a.Ports = append(a.Ports, portStatus(h, ports))
+			ports++
+		}
+		s.Adapters = append(s.Adapters, a)
+	}
+	return s
+}
+
+func portStatus(h *cluster.Host, index int) control.PortStatus {
+	p := h.Ports[index]
+	s := control.PortStatus{
+		Port: int(p.Num), State: p.State.String(), Rate: p.Rate.String(),
+		Interface: cluster.InterfaceName(index), Address: p.Addresses()[0].String(),
+		SentBytes: p.Counters.XmitOctets, ReceivedBytes: p.Counters.RcvOctets,
+	}
+	if !p.IsRoCE() {
+		s.LID = int(p.LID)
+	}
+	return s
+}

@@ -1,0 +1,91 @@
+package sysfs
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/linux/machine"
+	"github.com/softib/softib/internal/wire"
+)
+
+// portEntries follows drivers/infiniband/core/sysfs.c.
+func portEntries(p *machine.Port) entries {
+	lid := func(lid *wire.LID) *entry {
+		return attribute(func() string { return fmt.Sprintf("%#x", uint16(p.Visible(*lid))) })
+	}
+	all := entries{
+		"state":          live("%[1]d: %[1]v", &p.State),
+		"phys_state":     live("%[1]d: %[1]v", &p.Phys),
+		"lid":            lid(&p.LID),
+		"sm_lid":         lid(&p.SMLID),
+		"lid_mask_count": live("%d", &p.LMC),
+		"sm_sl":          live("%d", &p.SMSL),
+		"cap_mask":       attribute(func() string { return fmt.Sprintf("0x%08x", p.CapabilityMask()) }),
+		"rate":           attribute(func() string { return rateText(p.Rate) }),
+		"link_layer":     constant("%v", p.Node.Fabric.LinkLayer),
+		"pkeys":          table(p.PKeyTableLen(), func(i int) string { return p.PKey(i).String() }),
+		"gids": table(fabric.GIDTableLen, func(i int) string {
+			gid, _ := p.GID(i)
+			return hexGroups(gid[:])
+		}),
+		"gid_attrs":   lazy(func() entries { return gidAttributes(p) }),
+		"counters":    counters(p.LinkCounters),
+		"hw_counters": counters(p.HardwareCounters),
+	}
+	return all
+}
+
+func gidAttributes(p *machine.Port) entries {
+	whenUsed := func(value string) *entry {
+		return table(fabric.GIDTableLen, func(i int) string {
+			if _, used := p.GID(i); used {
+				return value
+			}
+			return noValue
+		})
+	}
+	if p.IsRoCE() {
+		return entries{"types": whenUsed("RoCE v2"), "ndevs": whenUsed(p.Interface.Name)}
+	}
+	return entries{"types": whenUsed("IB/RoCE v1"), "ndevs": whenUsed(noValue)}
+}
+
+func table(length int, read func(index int) string) *entry {
+	return lazy(func() entries {
+		rows := make(entries, length)
+		for i := range length {
+			rows[strconv.Itoa(i)] = attribute(func() string { return read(i) })
+		}
+		return rows
+	})
+}
+
+// counters takes a function that lists the same names in the same order each time.
+func counters(read func() []machine.Counter) *entry {
+	return lazy(func() entries {
+		files := entries{}
+		for i, counter := range read() {
+			files[counter.Name] = attribute(func() string { return strconv.FormatUint(read()[i].Value, 10) })
+		}
+		return files
+	})
+}
+
+func rateText(r wire.Rate) string {
+	return fmt.Sprintf("%g Gb/sec (%dX %v)", float64(r.Megabits())/1000, r.Width.Lanes(), r.Speed)
+}
+
+func guidText(guid wire.GUID) string {
+	return hexGroups(binary.BigEndian.AppendUint64(nil, uint64(guid)))
+}
+
+func hexGroups(data []byte) string {
+	var groups []string
+	for ; len(data) > 0; data = data[2:] {
+		groups = append(groups, fmt.Sprintf("%x", data[:2]))
+	}
+	return strings.Join(groups, ":")
+}
