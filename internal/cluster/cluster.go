@@ -12,6 +12,7 @@ import (
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/mgmt/agent"
 	"github.com/softib/softib/internal/mgmt/pma"
+	"github.com/softib/softib/internal/mgmt/sa"
 	"github.com/softib/softib/internal/mgmt/saclient"
 	"github.com/softib/softib/internal/mgmt/sm"
 	"github.com/softib/softib/internal/mgmt/sma"
@@ -74,6 +75,7 @@ func New(l *loop.Loop, shape Shape) (*Cluster, error) {
 	case !shape.NoManager:
 		c.manager = sm.New(f, sm.Config{Partitions: t.Partitions, Progress: shape.Progress})
 		c.manager.Serve(c.MADs)
+		sa.Serve(c.MADs, c.SMA, c.manager)
 		c.SMA.OnSM = c.manager.GiveWay
 	}
 	return c, nil

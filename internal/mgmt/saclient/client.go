@@ -41,12 +41,12 @@ func (r Refusal) Error() string {
 type Client struct {
 	layer  *agent.Layer
 	agents map[*fabric.Port]*agent.Agent
-	groups map[*fabric.Port]map[wire.GID]*group
+	groups map[*fabric.Port][]*group
 }
 
 // New returns a client. It costs a port nothing until the port asks.
 func New(l *agent.Layer) *Client {
-	c := &Client{layer: l, agents: map[*fabric.Port]*agent.Agent{}, groups: map[*fabric.Port]map[wire.GID]*group{}}
+	c := &Client{layer: l, agents: map[*fabric.Port]*agent.Agent{}, groups: map[*fabric.Port][]*group{}}
 	l.Fabric.Listen(c.portChanged)
 	return c
 }

@@ -39,19 +39,20 @@ type group struct {
 	task    loop.Task
 }
 
-// Join adds a consumer to the group request.MGID. done is called with the
-// outcome. If the port must later join afresh, as for a new subnet manager, and
-// that fails, done is called once more with the error. An error ends the membership.
+// Join adds a consumer to the group request.MGID, or if that is zero to a new
+// group that the administrator names. done is called with the outcome. If the
+// port must later join afresh, as for a new subnet manager, and that fails, done
+// is called once more with the error. An error ends the membership.
 func (c *Client) Join(port *fabric.Port, request mad.MCMemberRecord, components mad.Components,
 	done func(mad.MCMemberRecord, error)) *Membership {
-	if c.groups[port] == nil {
-		c.groups[port] = map[wire.GID]*group{}
-	}
-	g := c.groups[port][request.MGID]
-	if g == nil {
+	var g *group
+	known := slices.IndexFunc(c.groups[port], func(g *group) bool { return g.record.MGID == request.MGID })
+	if known >= 0 && request.MGID != (wire.GID{}) {
+		g = c.groups[port][known]
+	} else {
 		g = &group{client: c, port: port, record: mad.MCMemberRecord{MGID: request.MGID}}
 		g.task.Run = g.advance
-		c.groups[port][request.MGID] = g
+		c.groups[port] = append(c.groups[port], g)
 	}
 	m := &Membership{group: g, request: request, components: components, done: done}
 	g.members = append(g.members, m)
@@ -105,8 +106,8 @@ func (g *group) advance() {
 	}
 	if surplus := g.record.JoinState &^ wanted; surplus != 0 {
 		g.leave(surplus)
-	} else if groups := g.client.groups[g.port]; len(g.members) == 0 && groups[g.record.MGID] == g {
-		delete(groups, g.record.MGID)
+	} else if groups := g.client.groups; len(g.members) == 0 {
+		groups[g.port] = slices.DeleteFunc(groups[g.port], func(other *group) bool { return other == g })
 	}
 }
 
@@ -127,7 +128,7 @@ func (g *group) join(m *Membership) {
 		}
 		held := g.record.JoinState | m.request.JoinState
 		g.record = record
-		g.record.MGID, g.record.JoinState = m.request.MGID, held
+		g.record.JoinState, m.request.MGID = held, record.MGID
 		m.succeed(record)
 	})
 }

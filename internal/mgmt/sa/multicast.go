@@ -1,0 +1,242 @@
+package sa
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/mgmt/sm"
+	"github.com/softib/softib/internal/mgmt/sma"
+	"github.com/softib/softib/internal/wire"
+)
+
+const (
+	linkLocalScope = 2
+	// broadcastQKey is the one that OpenSM gives IPoIB's groups, as are their MTU and rate.
+	broadcastQKey wire.QKey = 0x0b1b
+
+	toJoin   = mad.MemberPortGID | mad.MemberJoinState
+	toCreate = mad.MemberQKey | mad.MemberPKey | mad.MemberSL | mad.MemberFlowLabel | mad.MemberTrafficClass
+
+	keepsGroup = mad.JoinFull | mad.JoinSendOnlyFull
+	receives   = mad.JoinFull | mad.JoinNonMember
+)
+
+type group struct {
+	mad.MCMemberRecord // with no port
+	members            []member
+	permanent          bool
+}
+
+type member struct {
+	port  *fabric.Port
+	gid   wire.GID
+	state mad.JoinState
+}
+
+// addBroadcastGroup makes sure of the group from which rdma_cm takes a partition's properties.
+func (a *administrator) addBroadcastGroup(key wire.PKey) {
+	if mgid := mad.BroadcastMGID(key); key.Partition() != 0 && a.byMGID[mgid] == nil {
+		g := a.addGroup(mad.MCMemberRecord{
+			MGID: mgid, QKey: broadcastQKey, PKey: key | wire.FullMember, Scope: linkLocalScope,
+			MTU: wire.MTU2048, Rate: mad.Rate10G, Lifetime: sm.SubnetTimeout,
+		})
+		if g != nil {
+			g.permanent = true
+		}
+	}
+}
+
+// addGroup gives a new group the lowest free MLID. It returns nil if there is none.
+func (a *administrator) addGroup(record mad.MCMemberRecord) *group {
+	free := slices.Index(a.groups, nil)
+	if free < 0 {
+		if free = len(a.groups); free == sma.MulticastCap {
+			return nil
+		}
+		a.groups = append(a.groups, nil)
+	}
+	record.MLID = wire.FirstMulticastLID + wire.LID(free)
+	record.MTUSelector, record.RateSelector, record.LifetimeSelector = mad.Exactly, mad.Exactly, mad.Exactly
+	g := &group{MCMemberRecord: record}
+	a.groups[free], a.byMGID[g.MGID] = g, g
+	return g
+}
+
+// update routes a group whose members have changed, or ends it with its last full member.
+func (a *administrator) update(g *group) {
+	g.members = slices.DeleteFunc(g.members, func(m member) bool { return m.state == 0 })
+	if !g.permanent && !slices.ContainsFunc(g.members, func(m member) bool { return m.state&keepsGroup != 0 }) {
+		g.members = nil
+		a.groups[g.MLID-wire.FirstMulticastLID] = nil
+		delete(a.byMGID, g.MGID)
+	}
+	routed := make([]sm.Member, len(g.members))
+	for i, m := range g.members {
+		routed[i] = sm.Member{Port: m.port, Receives: m.state&receives != 0}
+	}
+	a.manager.SetGroup(g.MLID, routed)
+}
+
+func (g *group) member(gid wire.GID) *member {
+	if i := slices.IndexFunc(g.members, func(m member) bool { return m.gid == gid }); i >= 0 {
+		return &g.members[i]
+	}
+	return nil
+}
+
+func (g *group) offer(q *query, m member) {
+	record := g.MCMemberRecord
+	record.PortGID, record.JoinState = m.gid, m.state
+	record.Encode(q.record)
+	q.offer()
+}
+
+// joiner checks a join or a leave, and returns the port that it is for. A port speaks only for itself.
+func (a *administrator) joiner(q *query, want *mad.MCMemberRecord) (*fabric.Port, mad.Status) {
+	if !q.components.Has(toJoin) {
+		return nil, mad.StatusMissingComponents
+	}
+	p := a.portWithGID(q, want.PortGID)
+	switch {
+	case p == nil:
+		return nil, mad.StatusInvalidGID
+	case want.JoinState == 0 || !p.HasLID(q.request.From.LID):
+		return nil, mad.StatusInvalidRequest
+	}
+	return p, mad.StatusOK
+}
+
+func (a *administrator) join(q *query) mad.Status {
+	want := mad.DecodeMCMemberRecord(q.template)
+	p, status := a.joiner(q, &want)
+	if status != mad.StatusOK {
+		return status
+	}
+	if !q.components.Has(mad.MemberMGID) {
+		want.MGID = wire.GID{}
+	}
+	g := a.byMGID[want.MGID]
+	if g == nil {
+		if g, status = a.create(q, &want, p); status != mad.StatusOK {
+			return status
+		}
+	} else if g.Mismatch(&want, q.components) != "" || p.FindPKey(g.PKey|wire.FullMember) < 0 || g.MTU > p.MTU {
+		return mad.StatusInvalidRequest
+	}
+	if g.member(want.PortGID) == nil {
+		g.members = append(g.members, member{port: p, gid: want.PortGID})
+	}
+	m := g.member(want.PortGID)
+	m.state |= want.JoinState
+	g.offer(q, *m)
+	a.update(g)
+	return mad.StatusOK
+}
+
+func (a *administrator) create(q *query, want *mad.MCMemberRecord, p *fabric.Port) (*group, mad.Status) {
+	c, named := q.components, want.MGID != wire.GID{}
+	switch {
+	case want.JoinState&keepsGroup == 0, named && want.MGID[0] != 0xff:
+		return nil, mad.StatusInvalidRequest
+	case !c.Has(toCreate):
+		return nil, mad.StatusMissingComponents
+	case p.FindPKey(want.PKey|wire.FullMember) < 0:
+		return nil, mad.StatusInvalidRequest
+	}
+	record := mad.MCMemberRecord{
+		MGID: want.MGID, QKey: want.QKey, PKey: want.PKey, SL: want.SL, FlowLabel: want.FlowLabel,
+		TrafficClass: want.TrafficClass, Scope: linkLocalScope,
+	}
+	pick(c, mad.MemberHopLimit, &record.HopLimit, want.HopLimit)
+	pick(c, mad.MemberScope, &record.Scope, want.Scope)
+	if !named {
+		record.MGID = a.newMGID(record.Scope, p.Prefix)
+	}
+	record.Scope = record.MGID[1] & 0xf
+
+	var hasMTU, hasRate, hasLifetime bool
+	way := capacityOf(p)
+	record.MTU, hasMTU = choose(c, mad.MemberMTUSelector, want.MTUSelector, want.MTU, ordinal, way.mtus())
+	// The broadcast group's rate is allowed even on a slower link, since rdma_cm asks for it.
+	way.megabits = max(way.megabits, mad.Rate10G.Megabits())
+	record.Rate, hasRate = choose(c, mad.MemberRateSelector, want.RateSelector, want.Rate, mad.RateCode.Megabits, way.rates())
+	record.Lifetime, hasLifetime = choose(c, mad.MemberLifetimeSelector, want.LifetimeSelector, want.Lifetime, ordinal, lifetimes)
+	if !hasMTU || !hasRate || !hasLifetime {
+		return nil, mad.StatusInvalidRequest
+	}
+	if g := a.addGroup(record); g != nil {
+		return g, mad.StatusOK
+	}
+	return nil, mad.StatusNoResources
+}
+
+// newMGID returns an unused MGID of the form that administrators assign.
+func (a *administrator) newMGID(scope uint8, prefix wire.SubnetPrefix) wire.GID {
+	mgid := wire.GID{0xff, 0x10 | scope, 0xa0, 0x1b}
+	binary.BigEndian.PutUint64(mgid[4:], uint64(prefix))
+	for {
+		a.lastMGID++
+		binary.BigEndian.PutUint32(mgid[12:], a.lastMGID)
+		if a.byMGID[mgid] == nil {
+			return mgid
+		}
+	}
+}
+
+func (a *administrator) leave(q *query) mad.Status {
+	want := mad.DecodeMCMemberRecord(q.template)
+	if !q.components.Has(mad.MemberMGID) {
+		return mad.StatusMissingComponents
+	}
+	if _, status := a.joiner(q, &want); status != mad.StatusOK {
+		return status
+	}
+	g := a.byMGID[want.MGID]
+	if g == nil {
+		return mad.StatusInvalidRequest
+	}
+	m := g.member(want.PortGID)
+	if m == nil || m.state&want.JoinState == 0 {
+		return mad.StatusInvalidRequest
+	}
+	m.state &^= want.JoinState
+	g.offer(q, *m)
+	a.update(g)
+	return mad.StatusOK
+}
+
+// leaveAll forgets a port that has gone, or that was told to join again.
+func (a *administrator) leaveAll(p *fabric.Port) {
+	for _, g := range a.groups {
+		if g == nil {
+			continue
+		}
+		before := len(g.members)
+		if g.members = slices.DeleteFunc(g.members, func(m member) bool { return m.port == p }); len(g.members) < before {
+			a.update(g)
+		}
+	}
+}
+
+// listMembers gives a record for each group. Like OpenSM it gives one for each
+// member instead if the query names a port or carries an SM_Key.
+func (a *administrator) listMembers(q *query) mad.Status {
+	c, want := q.components, mad.DecodeMCMemberRecord(q.template)
+	ofMembers := c&toJoin != 0
+	for _, g := range a.groups {
+		switch {
+		case g == nil || c.Has(mad.MemberMGID) && g.MGID != want.MGID || g.Mismatch(&want, c) != "":
+		case ofMembers || mad.SAKey.Get(q.request.MAD) != 0 && len(g.members) > 0:
+			for _, m := range g.members {
+				if (!c.Has(mad.MemberPortGID) || m.gid == want.PortGID) && (!c.Has(mad.MemberJoinState) || m.state&want.JoinState != 0) {
+					g.offer(q, m)
+				}
+			}
+		default:
+			g.offer(q, member{})
+		}
+	}
+	return mad.StatusOK
+}

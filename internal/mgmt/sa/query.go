@@ -1,0 +1,81 @@
+package sa
+
+import (
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/mgmt/agent"
+	"github.com/softib/softib/internal/mgmt/sm"
+)
+
+// maxTable bounds an answer, and so how long one query holds up the fabric.
+// It admits the paths between all of 1,000 ports.
+const maxTable = 64 << 20
+
+// A query is a request being answered.
+type query struct {
+	request    *agent.Message
+	subnet     *sm.Subnet
+	components mad.Components
+	template   []byte     // the request's record
+	exact      []mad.Span // where a record must equal the template
+
+	record     []byte // the one being built, padded to the table's stride
+	response   mad.MAD
+	overflowed bool // there are more records than the method can return
+}
+
+func newQuery(request *agent.Message, k kind, subnet *sm.Subnet) *query {
+	q := &query{
+		request: request, subnet: subnet,
+		components: mad.Components(mad.SAComponentMask.Get(request.MAD)),
+		template:   request.MAD.Data(),
+		record:     make([]byte, (k.size+7)&^7),
+		response:   responseHeaders(request.MAD, mad.StatusOK),
+	}
+	offset := 0
+	for i, width := range k.fields {
+		if q.components.Has(1 << i) {
+			q.exact = append(q.exact, mad.Span{Offset: offset, Width: width})
+		}
+		offset += width
+	}
+	return q
+}
+
+func (q *query) isTable() bool { return q.request.MAD.Method() == mad.GetTable }
+
+// matches reports whether q.record has the components that the query names.
+func (q *query) matches() bool {
+	for _, span := range q.exact {
+		if !span.Equal(q.record, q.template) {
+			return false
+		}
+	}
+	return true
+}
+
+// offer adds q.record to the answer if it matches, and clears it for the next.
+func (q *query) offer() {
+	if q.matches() {
+		q.add()
+	}
+	clear(q.record)
+}
+
+func (q *query) add() {
+	if size := len(q.response.Data()); size > 0 && !q.isTable() || size+len(q.record) > maxTable {
+		q.overflowed = true
+		return
+	}
+	q.response = append(q.response, q.record...)
+}
+
+// choose returns the first of some values, best first, that a query's selector
+// and bound admit. The bound's component follows its selector's.
+func choose[T any](c, selector mad.Components, s mad.Selector, bound T, size func(T) int, values []T) (T, bool) {
+	for _, v := range values {
+		if !c.Has(selector<<1) || c.Selector(selector, s).Admits(size(v)-size(bound)) {
+			return v, true
+		}
+	}
+	return bound, false
+}

@@ -1,0 +1,245 @@
+package sa
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/wire"
+)
+
+var kinds = map[mad.Attribute]kind{
+	mad.AttrNodeRecord: {size: 108, list: byPort((*administrator).node),
+		fields: []int{16, 16, 8, 8, 8, 8, 64, 64, 64, 16, 16, 32, 8, 24, 512}},
+	mad.AttrPortInfoRecord: {size: 68, list: byPort((*administrator).portInfo),
+		fields: []int{16, 8, 8, 64, 64, 16, 16, 32, 16, 16, 8, 8, 8, 8, 4, 4, 4, 4, 2, 3, 3, 4, 4, 4, 4, 4, 4, 8, 8, 8,
+			4, 4, 3, 5, 4, 1, 1, 1, 1, 16, 16, 16, 8, 1, 2, 5, 3, 5, 4, 4, 16, 8, 24, 16, 4, 4, 3, 5}},
+	mad.AttrLinkRecord:       {size: 8, list: byPort((*administrator).links), fields: []int{16, 8, 8, 16}},
+	mad.AttrSLToVLRecord:     {size: 16, list: byPort((*administrator).lanes), fields: []int{16, 8, 8}},
+	mad.AttrVLArbRecord:      {size: 72, list: byPort((*administrator).arbitration), fields: []int{16, 8, 8}},
+	mad.AttrPKeyRecord:       {size: 72, list: byPort((*administrator).partitionKeys), fields: []int{16, 16, 8}},
+	mad.AttrGUIDInfoRecord:   {size: 72, list: byPort((*administrator).guids), fields: []int{16, 8, 8, 32, 64, 64, 64, 64, 64, 64, 64, 64}},
+	mad.AttrSwitchInfoRecord: {size: 24, list: bySwitch((*administrator).switchInfo), fields: []int{16}},
+	mad.AttrLinearRecord:     {size: 72, list: bySwitch((*administrator).linearTable), fields: []int{16, 16}},
+	mad.AttrMulticastRecord:  {size: 72, list: bySwitch((*administrator).multicastTable), fields: []int{16, 4, 3, 9}},
+	mad.AttrSMInfoRecord:     {size: 25, list: byPort((*administrator).managerInfo), fields: []int{16, 16, 64, 64, 32, 4, 4}},
+	// Nobody can subscribe to events, so that table is always empty.
+	mad.AttrInformInfoRecord: {size: 60, list: func(*administrator, *query) mad.Status { return mad.StatusOK }},
+
+	mad.AttrPathRecord: {size: mad.PathRecordLen, list: (*administrator).listPaths},
+	mad.AttrMCMemberRecord: {size: mad.MCMemberRecordLen,
+		list: (*administrator).listMembers, set: (*administrator).join, delete: (*administrator).leave},
+	mad.AttrServiceRecord: {size: mad.ServiceRecordLen, fields: serviceFields,
+		list: (*administrator).listServices, set: (*administrator).register, delete: (*administrator).unregister},
+}
+
+// What the records of the hardware have before the attribute that they carry.
+var (
+	recordLID     = mad.Bits[wire.LID](0, 16)
+	recordPort    = mad.Bits[fabric.PortNum](16, 8)
+	recordFarPort = mad.Bits[fabric.PortNum](24, 8) // of a link, or where an SL-to-VL map leads out
+	linkToLID     = mad.Bits[wire.LID](32, 16)
+
+	portInfoOptions  = mad.Bits[uint8](24, 8)
+	arbitrationBlock = mad.Bits[uint32](24, 8)
+	partitionPort    = mad.Bits[fabric.PortNum](32, 8)
+	linearBlock      = mad.Bits[uint32](16, 16)
+	multicastPlace   = mad.Bits[uint32](16, 4)
+	multicastBlock   = mad.Bits[uint32](23, 9)
+)
+
+// Where the attribute starts.
+const (
+	afterShortID = 4
+	afterLongID  = 8
+)
+
+const componentLID mad.Components = 1
+
+// byPort lists records that start with an end port's LID. Any of the port's LIDs finds them.
+func byPort(records func(*administrator, *query, *fabric.Port)) operation {
+	return func(a *administrator, q *query) mad.Status {
+		ports := q.subnet.Ports
+		if q.components.Has(componentLID) {
+			p := a.portWithLID(q, recordLID.Get(q.template))
+			if p == nil {
+				return mad.StatusOK
+			}
+			ports = []*fabric.Port{p}
+			recordLID.Set(q.template, p.LID)
+		}
+		for _, p := range ports {
+			if p.LID != 0 && !q.overflowed {
+				records(a, q, p)
+			}
+		}
+		return mad.StatusOK
+	}
+}
+
+func bySwitch(records func(*administrator, *query, *fabric.Port)) operation {
+	return byPort(func(a *administrator, q *query, p *fabric.Port) {
+		if p.Node.Kind == fabric.Switch {
+			records(a, q, p)
+		}
+	})
+}
+
+// portsBehind yields the ports that are managed through an end port.
+func portsBehind(end *fabric.Port) iter.Seq[*fabric.Port] {
+	return func(yield func(*fabric.Port) bool) {
+		if end.Node.Kind != fabric.Switch {
+			yield(end)
+			return
+		}
+		for i := range end.Node.Ports {
+			if !yield(&end.Node.Ports[i]) {
+				return
+			}
+		}
+	}
+}
+
+// read puts an end port's LID and one of its attributes into the record, and
+// reports whether the port has that attribute.
+func (a *administrator) read(q *query, end *fabric.Port, offset int, id mad.Attribute, modifier uint32) bool {
+	var data [mad.SMPDataLen]byte
+	if a.agents.Get(end, id, modifier, data[:]) != mad.StatusOK {
+		return false
+	}
+	recordLID.Set(q.record, end.LID)
+	copy(q.record[offset:], data[:])
+	return true
+}
+
+func (a *administrator) node(q *query, p *fabric.Port) {
+	a.read(q, p, afterShortID, mad.AttrNodeInfo, 0)
+	a.read(q, p, afterShortID+mad.NodeInfoLen, mad.AttrNodeDescription, 0)
+	q.offer()
+}
+
+// capabilityMatches are the bits of a query's modifier that ask for the ports
+// with at least the given capabilities, not exactly those.
+var capabilityMatches = [...]struct {
+	modifier uint32
+	mask     mad.Span
+}{{1 << 31, mad.PortCapabilities.At(afterShortID)}, {1 << 30, mad.PortCapabilities2.At(afterShortID)}}
+
+func (a *administrator) portInfo(q *query, end *fabric.Port) {
+	// The options say what the asker understands, and select nothing.
+	q.exact = slices.DeleteFunc(q.exact, func(s mad.Span) bool { return s == portInfoOptions.Span })
+	template := q.template
+	for p := range portsBehind(end) {
+		a.read(q, end, afterShortID, mad.AttrPortInfo, uint32(p.Num))
+		recordPort.Set(q.record, p.Num)
+		// A port that has the wanted capabilities is compared with its own mask.
+		q.template = slices.Clone(template[:len(q.record)])
+		for _, match := range capabilityMatches {
+			has, wanted := match.mask.Uint(q.record), match.mask.Uint(template)
+			if q.request.MAD.Modifier()&match.modifier != 0 && has&wanted == wanted {
+				match.mask.SetUint(q.template, has)
+			}
+		}
+		q.offer()
+	}
+	q.template = template
+}
+
+func (a *administrator) links(q *query, end *fabric.Port) {
+	if far := a.portWithLID(q, linkToLID.Get(q.template)); far != nil {
+		linkToLID.Set(q.template, far.LID)
+	}
+	for p := range portsBehind(end) {
+		if p.Peer == nil || p.State == fabric.Down {
+			continue
+		}
+		recordLID.Set(q.record, end.LID)
+		recordPort.Set(q.record, p.Num)
+		recordFarPort.Set(q.record, p.Peer.Num)
+		linkToLID.Set(q.record, p.Peer.EndPort().LID)
+		q.offer()
+	}
+}
+
+func (a *administrator) lanes(q *query, end *fabric.Port) {
+	for in := range portsBehind(end) {
+		for out := range portsBehind(end) {
+			if out.State == fabric.Down || !a.read(q, end, afterLongID, mad.AttrSLToVLTable, uint32(in.Num)<<8|uint32(out.Num)) {
+				continue
+			}
+			if end.Node.Kind == fabric.Switch {
+				recordPort.Set(q.record, in.Num)
+			}
+			recordFarPort.Set(q.record, out.Num)
+			q.offer()
+		}
+	}
+}
+
+func (a *administrator) arbitration(q *query, end *fabric.Port) {
+	const blocks = 4 // two at each priority, numbered from 1
+	for p := range portsBehind(end) {
+		for block := uint32(1); block <= blocks && p.State != fabric.Down; block++ {
+			if a.read(q, end, afterLongID, mad.AttrVLArbitration, block<<16|uint32(p.Num)) {
+				recordPort.Set(q.record, p.Num)
+				arbitrationBlock.Set(q.record, block)
+				q.offer()
+			}
+		}
+	}
+}
+
+func (a *administrator) partitionKeys(q *query, end *fabric.Port) {
+	for p := range portsBehind(end) {
+		if p.State != fabric.Down && a.read(q, end, afterLongID, mad.AttrPKeyTable, uint32(p.Num)<<16) {
+			partitionPort.Set(q.record, p.Num)
+			q.offer()
+		}
+	}
+}
+
+func (a *administrator) guids(q *query, p *fabric.Port) {
+	a.read(q, p, afterLongID, mad.AttrGUIDInfo, 0)
+	q.offer()
+}
+
+func (a *administrator) switchInfo(q *query, p *fabric.Port) {
+	a.read(q, p, afterShortID, mad.AttrSwitchInfo, 0)
+	q.offer()
+}
+
+func (a *administrator) linearTable(q *query, p *fabric.Port) {
+	for block := range uint32(p.Node.Tables.LinearTop)/mad.LIDsPerBlock + 1 {
+		if a.read(q, p, afterLongID, mad.AttrLinearTable, block) {
+			linearBlock.Set(q.record, block)
+			q.offer()
+		}
+	}
+}
+
+func (a *administrator) multicastTable(q *query, p *fabric.Port) {
+	const portsPerPlace = 16
+	blocks := map[uint32]bool{}
+	for mlid := range p.Node.Tables.Multicast {
+		blocks[uint32(mlid-wire.FirstMulticastLID)/mad.MLIDsPerBlock] = true
+	}
+	for _, block := range slices.Sorted(maps.Keys(blocks)) {
+		for place := range uint32(p.Node.NumPorts()/portsPerPlace + 1) {
+			if a.read(q, p, afterLongID, mad.AttrMulticastTable, place<<28|block) {
+				multicastPlace.Set(q.record, place)
+				multicastBlock.Set(q.record, block)
+				q.offer()
+			}
+		}
+	}
+}
+
+func (a *administrator) managerInfo(q *query, p *fabric.Port) {
+	if p == q.subnet.Seat {
+		recordLID.Set(q.record, p.LID)
+		a.manager.Info(p, q.record[afterShortID:])
+		q.offer()
+	}
+}
