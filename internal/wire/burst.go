@@ -114,6 +114,7 @@ type Route struct {
 	SLID, DLID LID
 	SL         SL
 	Global     bool // GRH is present
+	IP         bool // RoCEv2: GRH stands for IP and UDP headers
 	GRH        GRH
 }
 

@@ -1,0 +1,276 @@
+package transport
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// answer is the response to a READ, an atomic operation or a FLUSH. It is kept
+// after it is sent, so that a repeated request is answered and not done twice.
+type answer struct {
+	op         wire.Op
+	due        bool // some of it is waiting to be sent
+	sentOnce   bool
+	first, end wire.PSN
+	msn        wire.MSN
+	original   uint64
+
+	// What is left to send of a READ's.
+	psn       wire.PSN
+	begun     bool
+	rkey      wire.Key
+	addr      uint64
+	remaining int
+}
+
+// replies is what an RC responder owes its peer: answers in order, then one ACK or NAK.
+type replies struct {
+	answers  []answer // a ring of the latest MaxDestReads
+	oldest   int
+	due      int
+	ackDue   bool
+	nak      wire.Syndrome // to be sent, if not 0
+	nakCause string
+	nakSent  bool // the gap at the expected PSN has had its NAK
+}
+
+func (r *Responder) nakSequence() {
+	if !r.nakSent {
+		r.Counters.SequenceNaksSent++
+		r.nak, r.nakCause, r.nakSent = wire.NakSequence, "", true
+	}
+}
+
+// executeAnswered does a request that has a response of its own. All that came before it is in memory first.
+func (r *Responder) executeAnswered(b *wire.Burst) *refusal {
+	if r.settle(); !r.open {
+		return nil
+	}
+	limit := int(r.Config.MaxDestReads)
+	if limit == 0 || len(r.answers) >= limit && !r.answers[r.oldest].sentOnce {
+		return invalid("it exceeds the max_dest_rd_atomic of %v, %d: keep the sender's max_rd_atomic within that", r.Host, limit)
+	}
+	a := answer{op: b.Op, due: true, first: b.PSN, end: b.PSN.Add(1), psn: b.PSN}
+	var no *refusal
+	switch b.Op {
+	case wire.Read:
+		no = r.checkRead(b)
+		a.end, a.rkey, a.addr, a.remaining = b.PSN.Add(r.Config.MTU.Packets(int(b.Length))), b.RKey, b.Addr, int(b.Length)
+	case wire.Flush:
+		no = r.flush(b)
+	default:
+		a.original, no = r.atomic(b)
+	}
+	if no != nil || !r.open {
+		return no
+	}
+	r.msn, r.expected = r.msn.Add(1), a.end
+	r.nakSent, r.nak, r.ackDue = false, 0, false
+	a.msn = r.msn
+	r.remember(a, limit)
+	return nil
+}
+
+func (r *Responder) remember(a answer, limit int) {
+	r.due++
+	if len(r.answers) < limit {
+		if r.oldest != 0 { // the limit was raised while the queue pair was drained
+			r.answers, r.oldest = append(r.answers[r.oldest:], r.answers[:r.oldest]...), 0
+		}
+		r.answers = append(r.answers, a)
+		return
+	}
+	if r.answers[r.oldest].due {
+		r.due--
+	}
+	r.answers[r.oldest] = a
+	r.oldest = (r.oldest + 1) % len(r.answers)
+}
+
+func (r *Responder) checkRead(b *wire.Burst) *refusal {
+	if no := r.allow(work.RemoteRead); no != nil {
+		return no
+	}
+	if b.Length > MaxMessage {
+		return invalid("the longest message is %d bytes", MaxMessage)
+	}
+	if _, err := r.remoteSpans(b.RKey, b.Addr, int(b.Length), work.RemoteRead); err != nil {
+		return forbidden(err)
+	}
+	return nil
+}
+
+// flush has only to check: what came before is in memory, and softib has no cache of its own.
+func (r *Responder) flush(b *wire.Burst) *refusal {
+	var need work.Access
+	if b.Placement.Visible {
+		need |= work.FlushGlobal
+	}
+	if b.Placement.Persistent {
+		need |= work.FlushPersistent
+	}
+	if no := r.allow(need); no != nil {
+		return no
+	}
+	length := int(b.Length)
+	if b.Placement.WholeRegion {
+		length = 0
+	}
+	if _, err := r.Host.Remote(r.Scratch.spans[:0], b.RKey, b.Addr, length, need); err != nil {
+		return forbidden(err)
+	}
+	return nil
+}
+
+// atomic is atomic among the fabric's operations, since the loop does one thing at a time.
+func (r *Responder) atomic(b *wire.Burst) (original uint64, no *refusal) {
+	need := work.RemoteAtomic
+	if b.Op == wire.AtomicWrite {
+		need = work.RemoteWrite
+	}
+	if no := r.allow(need); no != nil {
+		return 0, no
+	}
+	if b.Addr%atomicSize != 0 {
+		return 0, invalid("its address %#x is not a multiple of 8", b.Addr)
+	}
+	spans, err := r.remoteSpans(b.RKey, b.Addr, atomicSize, need)
+	if err != nil {
+		return 0, forbidden(err)
+	}
+	batch, word := &r.Scratch.writes, r.Scratch.originals[0][:]
+	if b.Op == wire.AtomicWrite {
+		if len(b.Payload) != atomicSize {
+			return 0, invalid("it carries %d bytes, not 8", len(b.Payload))
+		}
+		copy(word, b.Payload)
+	} else {
+		batch.Add(spans, word, 0)
+		_, err = batch.Read()
+		original = binary.NativeEndian.Uint64(word)
+		binary.NativeEndian.PutUint64(word, apply(b.Op, original, b.Operands))
+	}
+	if err == nil && (b.Op == wire.AtomicWrite || binary.NativeEndian.Uint64(word) != original) {
+		batch.Add(spans, word, 0)
+		_, err = batch.Write()
+	}
+	if errors.Is(err, memory.ErrGone) {
+		r.open = false
+	} else if err != nil {
+		return 0, forbidden(fmt.Errorf("at %v, %w", r.Host, err))
+	}
+	r.Host.Delivered(atomicSize)
+	return original, nil
+}
+
+// apply returns the value that an atomic operation leaves.
+func apply(op wire.Op, old uint64, o wire.Operands) uint64 {
+	switch op {
+	case wire.FetchAdd:
+		return old + o.SwapOrAdd
+	case wire.MaskedFetchAdd: // no carry leaves a field's top bit
+		top := o.SwapMask
+		return (old&^top + o.SwapOrAdd&^top) ^ (old^o.SwapOrAdd)&top
+	case wire.CompareSwap:
+		o.CompareMask, o.SwapMask = ^uint64(0), ^uint64(0)
+	}
+	if (old^o.Compare)&o.CompareMask != 0 {
+		return old
+	}
+	return old&^o.SwapMask | o.SwapOrAdd&o.SwapMask
+}
+
+// replay answers a repeated request again. One that is too old for that was a stray copy.
+func (r *Responder) replay(b *wire.Burst) {
+	for i := range r.answers {
+		a := &r.answers[i]
+		if a.op != b.Op || b.PSN.Sub(a.first) < 0 || b.PSN.Sub(a.end) >= 0 {
+			continue
+		}
+		if b.Op == wire.Read {
+			if b.PSN.Add(r.Config.MTU.Packets(int(b.Length))).Sub(a.end) > 0 {
+				return
+			}
+			a.rkey, a.addr, a.remaining = b.RKey, b.Addr, int(b.Length)
+		}
+		if !a.due {
+			r.due++
+		}
+		a.due, a.begun, a.psn = true, false, b.PSN
+		return
+	}
+}
+
+// Owes reports whether Step has anything to send.
+func (r *Responder) Owes() bool { return r.due > 0 || r.ackDue || r.nak != 0 }
+
+// Step sends one train of what is owed.
+func (r *Responder) Step() {
+	out := &r.Scratch.out
+	out.begin()
+	credits := wire.AckWithoutCredits
+	if n, counted := r.receives.Credits(); counted {
+		credits = wire.AckWith(n)
+	}
+	for i := 0; i < len(r.answers) && r.due > 0 && !out.full(); i++ {
+		if index := (r.oldest + i) % len(r.answers); r.answers[index].due {
+			r.send(out, index, credits)
+		}
+	}
+	if psn, _, err := out.load(); err != nil {
+		r.abandon(psn, err)
+	}
+	refusal := ""
+	if r.due == 0 && len(out.bursts) < trainBursts && r.Owes() {
+		b := out.add(0)
+		b.Op, b.Flags, b.MSN, b.PSN, b.Syndrome = wire.Ack, wire.Only, r.msn, r.expected.Add(-1), credits
+		if r.nak != 0 {
+			b.PSN, b.Syndrome, refusal = r.expected, r.nak, r.nakCause
+		}
+		r.ackDue, r.nak = false, 0
+	}
+	if len(out.bursts) > 0 {
+		r.Host.Respond(out.bursts, refusal)
+	}
+}
+
+// send adds as much of an answer as fits. A READ's key is checked again, since it may have gone stale.
+func (r *Responder) send(out *outgoing, index int, credits wire.Syndrome) {
+	a := &r.answers[index]
+	n := out.fit(a.remaining, r.Config.MTU)
+	spans, err := r.remoteSpans(a.rkey, a.addr, n, work.RemoteRead)
+	if err != nil {
+		r.abandon(a.psn, err)
+		return
+	}
+	b := out.add(index)
+	b.Op, b.PSN, b.MSN, b.Syndrome, b.Original = wire.ReadResponse, a.psn, a.msn, credits, a.original
+	if a.op.IsAtomic() {
+		b.Op = wire.AtomicAck
+	}
+	if !a.begun {
+		b.Flags |= wire.First
+	}
+	out.carry(spans, n)
+	a.begun, a.psn, a.addr, a.remaining = true, a.psn.Add(r.Config.MTU.Packets(n)), a.addr+uint64(n), a.remaining-n
+	if a.remaining == 0 {
+		b.Flags |= wire.Last
+		a.due, a.sentOnce = false, true
+		r.due--
+	}
+}
+
+// abandon gives up at a READ whose memory cannot be had.
+func (r *Responder) abandon(psn wire.PSN, err error) {
+	r.replies, r.expected = replies{}, psn
+	if errors.Is(err, memory.ErrGone) {
+		r.open = false
+		return
+	}
+	r.fail(wire.Read, forbidden(fmt.Errorf("at %v, %w", r.Host, err)), nil)
+}

@@ -1,0 +1,148 @@
+package transport
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+var nakStatus = map[wire.Syndrome]work.Status{
+	wire.NakInvalidRequest:  work.RemoteInvalidRequest,
+	wire.NakRemoteAccess:    work.RemoteAccessError,
+	wire.NakRemoteOperation: work.RemoteOperationError,
+}
+
+// Receive takes a train of an RC responder's. Requests complete only once all that it brought is in memory.
+func (r *Requester) Receive(t *wire.Train) {
+	if r.state != sending && r.state != draining {
+		return
+	}
+	delivered := 0
+	for i := range t.Bursts {
+		b := &t.Bursts[i]
+		at := r.acked + seq(b.PSN.Sub(r.psn(r.acked)))
+		switch {
+		case at >= r.high || r.finished < r.ring.tail && r.failedForGood(r.ring.at(r.finished)):
+		case b.Op == wire.Ack:
+			r.onAcknowledge(b, at, t.Refusal)
+		case b.Op == wire.AtomicAck && i < trainBursts:
+			original := r.Scratch.originals[i][:]
+			binary.NativeEndian.PutUint64(original, b.Original)
+			r.onResponse(b, at, original)
+		case b.Op == wire.ReadResponse:
+			delivered += r.onReadResponse(b, at)
+		}
+	}
+	if failed, err := r.Scratch.writes.Write(); errors.Is(err, memory.ErrGone) {
+		r.state = stopped
+		return
+	} else if err != nil {
+		r.finished = failed
+		r.ring.at(failed).fail(work.LocalProtectionError, err.Error())
+	} else {
+		r.Host.Delivered(delivered)
+	}
+	r.retire()
+}
+
+// failedForGood tells a request that no response can mend from one that failed
+// part way, whose earlier packets must still be acknowledged.
+func (r *Requester) failedForGood(w *request) bool {
+	return w.status != work.Success && r.acked >= w.first
+}
+
+func (r *Requester) onAcknowledge(b *wire.Burst, at seq, refusal string) {
+	s := b.Syndrome
+	if s.IsAck() {
+		if r.acknowledge(at+1) && r.acked == at+1 {
+			r.takeCredits(s)
+		}
+		return
+	}
+	if at < r.acked || !r.acknowledge(at) {
+		return
+	}
+	switch status, fatal := nakStatus[s]; {
+	case s.IsRNR():
+		r.onRNR(s.RNRTimer(), refusal)
+	case s == wire.NakSequence:
+		r.Counters.SequenceNaks++
+		r.retry()
+	case fatal:
+		r.ring.at(r.finished).fail(status, cmp.Or(refusal, "the peer refused it: "+status.String()))
+	}
+}
+
+// acknowledge takes every packet before limit as received. It stops, asks again
+// and reports false at a request whose own response should have come first.
+func (r *Requester) acknowledge(limit seq) bool {
+	for r.acked < limit {
+		w := r.ring.at(r.finished)
+		if w.answered {
+			r.onLostResponse()
+			return false
+		}
+		r.advance(w, min(limit, w.end))
+	}
+	return true
+}
+
+// advance notes progress within the oldest unfinished request.
+func (r *Requester) advance(w *request, to seq) {
+	r.acked = to
+	r.renewRetries()
+	if to == w.end {
+		r.taken = w.receives
+		if r.finished++; w.answered {
+			r.reads--
+		}
+	}
+	if r.next < r.acked { // the first try got through after all
+		r.rewind(r.acked)
+	}
+}
+
+func (r *Requester) onReadResponse(b *wire.Burst, at seq) (delivered int) {
+	payload := b.Payload
+	if old := int(r.acked - at); old > 0 && old < b.Packets(r.Config.MTU) {
+		payload, at = payload[old*r.Config.MTU.Bytes():], r.acked
+	}
+	if !r.onResponse(b, at, payload) {
+		return 0
+	}
+	return len(payload)
+}
+
+// onResponse places a READ's data or an atomic operation's result, and reports whether it did.
+func (r *Requester) onResponse(b *wire.Burst, at seq, data []byte) bool {
+	if at < r.acked || !r.acknowledge(at) {
+		return false
+	}
+	w, mtu := r.ring.at(r.finished), r.Config.MTU
+	offset := int(at-w.first) * mtu.Bytes()
+	remaining := w.length - offset
+	if w.op == wire.Flush || w.op == wire.AtomicWrite {
+		remaining = 0
+	}
+	switch {
+	case !w.answered || w.op.IsAtomic() != (b.Op == wire.AtomicAck):
+		w.fail(work.BadResponse, fmt.Sprintf("the peer answered it with a %v", b.Op))
+		return false
+	case len(data) > remaining, len(data) < remaining && (b.Has(wire.Last) || len(data) == 0 || len(data)%mtu.Bytes() != 0):
+		w.fail(work.BadResponse, fmt.Sprintf("the peer sent %d bytes where %d remained; the path MTU here is %d", len(data), remaining, mtu.Bytes()))
+		return false
+	}
+	spans, err := r.localSpans(w.SGEs, offset, len(data), true)
+	if err != nil {
+		w.fail(work.LocalProtectionError, err.Error())
+		return false
+	}
+	r.Scratch.writes.Add(spans, data, r.finished)
+	r.advance(w, at+seq(mtu.Packets(len(data))))
+	return true
+}

@@ -1,0 +1,170 @@
+package transport
+
+import (
+	"fmt"
+
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// needReceive takes a receive, unless one is held from a message that did not end.
+func (r *Responder) needReceive() *refusal {
+	if !r.holding {
+		if r.holding = r.receives.Take(&r.receive); !r.holding {
+			return &refusal{syndrome: wire.RNRNak(r.Config.MinRNRTimer), cause: fmt.Sprintf("%v has no receive posted", r.Host)}
+		}
+	}
+	if r.receive.Malformed != "" {
+		return &refusal{wire.NakRemoteOperation, work.LocalOperationError, fmt.Sprintf("at %v, %s", r.Host, r.receive.Malformed)}
+	}
+	return nil
+}
+
+// receiveSpans returns the held receive's memory for length bytes from offset.
+func (r *Responder) receiveSpans(into []memory.Span, offset, length int) ([]memory.Span, *refusal) {
+	spans, rest, err := walk(into, r.receive.SGEs, offset, length, r.receives.Spans)
+	if err != nil {
+		return nil, &refusal{wire.NakRemoteOperation, work.LocalProtectionError, fmt.Sprintf("in the receive of %v, %v", r.Host, err)}
+	}
+	if rest > 0 {
+		note := ""
+		if r.Config.Service == wire.UD {
+			note = fmt.Sprintf(", of which the first %d are always for the GRH", wire.GRHLen)
+		}
+		return nil, &refusal{wire.NakInvalidRequest, work.LocalLengthError,
+			fmt.Sprintf("the message is longer than the receive of %v, which holds %d bytes%s", r.Host, work.TotalLength(r.receive.SGEs), note)}
+	}
+	r.Scratch.spans = spans
+	return spans, nil
+}
+
+// stage puts a burst's copy in the batch.
+func (r *Responder) stage(b *wire.Burst, spans []memory.Span) *commit {
+	s := r.Scratch
+	n := len(s.commits)
+	s.writes.Add(spans, b.Payload, n)
+	if n == cap(s.commits) {
+		s.commits = append(s.commits, commit{})
+	}
+	s.commits = s.commits[:n+1]
+	c := &s.commits[n]
+	c.op, c.psn, c.bytes, c.completes = b.Op, b.PSN, len(b.Payload), false
+	return c
+}
+
+// finish gives a message's last commit the completion of the held receive.
+func (r *Responder) finish(c *commit, b *wire.Burst, from *work.Completion, done work.Done, bytes int) {
+	r.holding, c.completes, c.completion = false, true, *from
+	wc := &c.completion
+	wc.ID, wc.Done, wc.Bytes, wc.Solicited = r.receive.ID, done, uint32(bytes), b.Has(wire.Solicited)
+	if b.Has(wire.WithImmediate) {
+		wc.Flags, wc.Immediate = wc.Flags|work.HasImmediate, b.Immediate
+	} else if b.Has(wire.WithInvalidate) {
+		wc.Flags, wc.Immediate = wc.Flags|work.HasInvalidated, b.Immediate
+	}
+}
+
+func (r *Responder) executeSend(b *wire.Burst, from *work.Completion) *refusal {
+	if no := r.needReceive(); no != nil {
+		return no
+	}
+	offset := r.offset
+	if b.Has(wire.First) {
+		offset = 0
+	}
+	spans, no := r.receiveSpans(r.Scratch.spans[:0], offset, len(b.Payload))
+	if no != nil {
+		return no
+	}
+	if b.Has(wire.WithInvalidate) {
+		if err := r.Host.Invalidate(wire.Key(b.Immediate)); err != nil {
+			return forbidden(err)
+		}
+	}
+	r.offset = offset + len(b.Payload)
+	if c := r.stage(b, spans); b.Has(wire.Last) {
+		r.finish(c, b, from, work.DoneReceive, r.offset)
+	}
+	return nil
+}
+
+// allow checks the queue pair's own access flags, which come before any key's.
+func (r *Responder) allow(need work.Access) *refusal {
+	if r.Config.Access&need != need {
+		return invalid("the qp_access_flags of %v lack %v", r.Host, need&^r.Config.Access)
+	}
+	return nil
+}
+
+func (r *Responder) executeWrite(b *wire.Burst, from *work.Completion) *refusal {
+	offset, addr, rkey, length := r.offset, r.addr, r.rkey, r.length
+	if b.Has(wire.First) {
+		offset, addr, rkey, length = 0, b.Addr, b.RKey, int(b.Length)
+		if no := r.allow(work.RemoteWrite); no != nil {
+			return no
+		}
+		if !b.Has(wire.Last) { // the whole range is checked before any of it is written
+			if _, err := r.remoteSpans(rkey, addr, length, work.RemoteWrite); err != nil {
+				return forbidden(err)
+			}
+		}
+	}
+	end := offset + len(b.Payload)
+	if end > length || b.Has(wire.Last) && end != length {
+		return invalid("its packets carry %d bytes, and its header says %d", end, length)
+	}
+	spans, err := r.remoteSpans(rkey, addr+uint64(offset), len(b.Payload), work.RemoteWrite)
+	if err != nil {
+		return forbidden(err)
+	}
+	if b.Has(wire.WithImmediate) {
+		if no := r.needReceive(); no != nil {
+			return no
+		}
+	}
+	r.offset, r.addr, r.rkey, r.length = end, addr, rkey, length
+	c := r.stage(b, spans)
+	if b.Has(wire.Last) && len(spans) > 0 {
+		r.Scratch.writes.OrderEnd()
+	}
+	if b.Has(wire.WithImmediate) {
+		r.finish(c, b, from, work.DoneReceiveWriteImmediate, length)
+	}
+	return nil
+}
+
+// receiveDatagram places a datagram after the 40 bytes that a receive keeps for its GRH.
+func (r *Responder) receiveDatagram(t *wire.Train, b *wire.Burst, from *work.Completion) {
+	if b.Op != wire.Send || b.Flags&wire.Only != wire.Only || b.Has(wire.WithInvalidate) || b.Packets(t.MTU) != 1 {
+		r.drop(t, b, "a datagram is a SEND of one packet")
+		return
+	}
+	no := r.needReceive()
+	if no != nil && no.syndrome.IsRNR() {
+		r.drop(t, b, no.cause)
+		return
+	}
+	var spans []memory.Span
+	if no == nil {
+		spans, no = r.receiveSpans(r.Scratch.spans[:0], 0, wire.GRHLen)
+	}
+	header := len(spans)
+	if no == nil {
+		spans, no = r.receiveSpans(spans, wire.GRHLen, len(b.Payload))
+	}
+	if no != nil {
+		t.Blame(no.cause)
+		r.refuse(b.Op, no)
+		return
+	}
+	if t.Global {
+		grh := r.Scratch.grhs[len(r.Scratch.commits)][:]
+		t.PutGRH(grh, b)
+		r.Scratch.writes.Add(spans[:header], grh, len(r.Scratch.commits))
+	}
+	r.finish(r.stage(b, spans[header:]), b, from, work.DoneReceive, wire.GRHLen+len(b.Payload))
+	if len(r.Scratch.commits) == len(r.Scratch.grhs) {
+		r.settle()
+	}
+}

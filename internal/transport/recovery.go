@@ -1,0 +1,150 @@
+package transport
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+const (
+	// patientTimeout is what a ConnectX makes of any shorter timeout: about half a second.
+	patientTimeout wire.Timeout = 17
+	// rnrComplaint is how long endless RNR retries go on before they are reported.
+	rnrComplaint = time.Second
+	// maxRNRBackoff bounds how much longer than asked an endless RNR retry waits.
+	maxRNRBackoff = 10 * time.Millisecond
+)
+
+// recovery is an RC requester's state for credits, timeouts and retries.
+type recovery struct {
+	taken     uint64 // the peer's receives that finished requests used
+	credit    uint64 // how many in all the peer has promised
+	uncounted bool   // the peer gives no credits
+	probeEnd  seq    // one past a packet that went with no credit
+
+	deadline    loop.Time
+	timing      bool // the deadline holds
+	rnrWait     bool // it ends an RNR delay, not a wait for an ACK
+	asked       bool // a lost response has been asked for again
+	patient     bool
+	complained  bool
+	retries     uint8
+	rnrRetries  uint8
+	refusedOnce bool
+	refusedAt   loop.Time
+	loss        string // why a packet was last dropped
+}
+
+// lacksCredit reports whether w needs a receive that the peer has not promised.
+func (r *Requester) lacksCredit(w *request) bool {
+	return w.consumes && !r.uncounted && w.receives > r.credit && r.acked <= w.first
+}
+
+func (r *Requester) takeCredits(s wire.Syndrome) {
+	n, counted := s.Credits()
+	r.credit, r.uncounted = r.taken+uint64(n), !counted
+}
+
+// renewRetries follows any progress.
+func (r *Requester) renewRetries() {
+	r.retries, r.rnrRetries = r.Config.RetryCount, r.Config.RNRRetry
+	r.timing, r.rnrWait, r.asked, r.patient, r.complained, r.refusedOnce = false, false, false, false, false, false
+	r.loss = ""
+}
+
+// Lost records why a packet of this connection was dropped, in case the retries run out.
+func (r *Requester) Lost(cause string) { r.loss = cause }
+
+// BePatient lengthens the timeout until the next progress. It is for a peer that
+// is still being set up, which a busy machine can delay far longer than hardware would.
+func (r *Requester) BePatient() { r.patient = true }
+
+// Deadline returns when Step must next be called, if no train comes first.
+func (r *Requester) Deadline() (loop.Time, bool) { return r.deadline, r.timing }
+
+// expire starts the wait for an ACK, or ends a wait whose time has come, which it reports.
+// It runs only when there is nothing to send, so after any answer that came at once.
+func (r *Requester) expire() bool {
+	if !r.timing {
+		if timeout := r.Config.Timeout; r.acked < r.high && timeout != 0 {
+			if r.patient {
+				timeout = max(timeout, patientTimeout)
+			}
+			r.deadline, r.timing = r.Host.Now().Add(timeout.Duration()), true
+		}
+		return false
+	}
+	if r.Host.Now() < r.deadline {
+		return false
+	}
+	if r.rnrWait {
+		r.timing, r.rnrWait = false, false
+		return true
+	}
+	r.Counters.Timeouts++
+	r.asked = false
+	r.retry()
+	r.retire()
+	return true
+}
+
+// onLostResponse asks once, however many later responses show the same gap.
+func (r *Requester) onLostResponse() {
+	if !r.asked {
+		r.asked = true
+		r.retry()
+	}
+}
+
+// retry goes back to the oldest packet that is not acknowledged.
+func (r *Requester) retry() {
+	switch {
+	case r.rnrWait:
+		return
+	case r.retries > 0:
+		r.retries--
+	case r.Host.Migrate():
+		r.retries = r.Config.RetryCount
+	default:
+		r.Counters.RetryExceeded++
+		r.ring.at(r.finished).fail(work.RetryExceeded, fmt.Sprintf("no answer after %d retries: %s",
+			r.Config.RetryCount, cmp.Or(r.loss, "its packets or their acknowledgements were lost")))
+		return
+	}
+	r.Counters.Retransmits++
+	r.timing = false
+	r.rewind(r.acked)
+}
+
+func (r *Requester) onRNR(timer wire.RNRTimer, refusal string) {
+	if r.rnrWait {
+		return
+	}
+	r.Counters.RNRNaks++
+	w, now, delay := r.ring.at(r.finished), r.Host.Now(), timer.Duration()
+	refusal = cmp.Or(refusal, "the peer has no receive posted")
+	if !r.refusedOnce {
+		r.refusedOnce, r.refusedAt = true, now
+	}
+	switch waited := now.Sub(r.refusedAt); {
+	case r.Config.RNRRetry == InfiniteRNRRetry:
+		delay = max(delay, min(waited/8, maxRNRBackoff)) // the timer is a minimum, and a stuck program should cost little
+		if waited >= rnrComplaint && !r.complained {
+			r.complained = true
+			r.Host.Warn(fmt.Sprintf("%v has been retried for %v, and with rnr_retry 7 will be for ever: %s", w, rnrComplaint, refusal))
+		}
+	case r.rnrRetries == 0:
+		r.Counters.RNRExceeded++
+		w.fail(work.RNRRetryExceeded, fmt.Sprintf("%s, and rnr_retry %d is used up", refusal, r.Config.RNRRetry))
+		return
+	default:
+		r.rnrRetries--
+	}
+	r.retries, r.credit, r.uncounted = r.Config.RetryCount, r.taken, false
+	r.deadline, r.timing, r.rnrWait = now.Add(delay), true, true
+	r.rewind(r.acked)
+}

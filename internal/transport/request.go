@@ -1,0 +1,159 @@
+package transport
+
+import (
+	"fmt"
+
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+type services uint8
+
+const (
+	onRC services = 1 << iota
+	onUC
+	onUD
+)
+
+func serviceBit(s wire.Service) services {
+	switch s {
+	case wire.RC:
+		return onRC
+	case wire.UC:
+		return onUC
+	}
+	return onUD
+}
+
+// operation is what the transport knows of an opcode.
+type operation struct {
+	on        services // after the table in ibv_post_send(3)
+	op        wire.Op
+	lastFlags wire.Flags
+	done      work.Done
+	local     work.Status // if it sends nothing: the status of its failure
+	consumes  bool        // takes a receive at the peer
+	answered  bool        // ends with a response of its own, not with an ACK
+}
+
+var operations = [...]operation{
+	work.Write:             {on: onRC | onUC, op: wire.Write, done: work.DoneWrite},
+	work.WriteImmediate:    {on: onRC | onUC, op: wire.Write, done: work.DoneWrite, lastFlags: wire.WithImmediate, consumes: true},
+	work.Send:              {on: onRC | onUC | onUD, op: wire.Send, done: work.DoneSend, consumes: true},
+	work.SendImmediate:     {on: onRC | onUC | onUD, op: wire.Send, done: work.DoneSend, lastFlags: wire.WithImmediate, consumes: true},
+	work.SendInvalidate:    {on: onRC | onUC, op: wire.Send, done: work.DoneSend, lastFlags: wire.WithInvalidate, consumes: true},
+	work.Read:              {on: onRC, op: wire.Read, done: work.DoneRead, answered: true},
+	work.CompareSwap:       {on: onRC, op: wire.CompareSwap, done: work.DoneCompareSwap, answered: true},
+	work.FetchAdd:          {on: onRC, op: wire.FetchAdd, done: work.DoneFetchAdd, answered: true},
+	work.MaskedCompareSwap: {on: onRC, op: wire.MaskedCompareSwap, done: work.DoneMaskedCompareSwap, answered: true},
+	work.MaskedFetchAdd:    {on: onRC, op: wire.MaskedFetchAdd, done: work.DoneMaskedFetchAdd, answered: true},
+	work.Flush:             {on: onRC, op: wire.Flush, done: work.DoneFlush, answered: true},
+	work.AtomicWrite:       {on: onRC, op: wire.AtomicWrite, done: work.DoneAtomicWrite, answered: true},
+	work.LocalInvalidate:   {on: onRC | onUC, done: work.DoneLocalInvalidate, local: work.LocalOperationError},
+	work.BindWindow:        {on: onRC | onUC, done: work.DoneBindWindow, local: work.WindowBindError},
+	work.FastRegister:      {on: onRC | onUC | onUD, done: work.DoneFastRegister, local: work.WindowBindError},
+	work.Nop:               {on: onRC | onUC | onUD, done: work.DoneNop, local: work.LocalOperationError},
+}
+
+var unknownOperation operation
+
+const atomicSize = 8
+
+// seq counts a requester's packets from its first. Unlike a PSN it never wraps.
+type seq int64
+
+// request is a send work request on its way.
+type request struct {
+	work.SendRequest
+	*operation
+	length     int
+	first, end seq    // its packets, or for a READ those of its response
+	receives   uint64 // how many of the peer's receives the queue has asked for, up to and with this one
+	status     work.Status
+	cause      string
+}
+
+func (w *request) fail(status work.Status, cause string) { w.status, w.cause = status, cause }
+
+func (w *request) isLocal() bool { return w.local != work.Success }
+
+// inspect works out what the request is, and fails it if it cannot be sent.
+func (w *request) inspect(e *Env) {
+	w.operation, w.length, w.status, w.cause = &unknownOperation, 0, work.Success, ""
+	if int(w.Opcode) < len(operations) {
+		w.operation = &operations[w.Opcode]
+	}
+	switch {
+	case w.isLocal():
+	case w.op == wire.Flush:
+		w.length = int(w.FlushLength)
+	case w.isInline():
+		w.length = len(w.Inline)
+	default:
+		w.length = work.TotalLength(w.SGEs)
+	}
+	switch service := e.Config.Service; {
+	case w.Malformed != "":
+		w.fail(work.LocalOperationError, w.Malformed)
+	case w.on&serviceBit(service) == 0:
+		w.fail(work.LocalOperationError, fmt.Sprintf("a %v queue pair has no such operation", service))
+	case w.length > MaxMessage:
+		w.fail(work.LocalLengthError, fmt.Sprintf("the longest message is %d bytes", MaxMessage))
+	case w.answered && w.Flags&work.Inline != 0 && w.op != wire.AtomicWrite:
+		w.fail(work.LocalOperationError, "it has the inline flag, which is only for SEND and WRITE")
+	case w.op.IsAtomic() && w.length < atomicSize, w.op == wire.AtomicWrite && w.length != atomicSize:
+		w.fail(work.LocalLengthError, "an atomic operation takes 8 bytes")
+	case w.op.IsAtomic():
+		w.length = atomicSize
+	case service != wire.UD || w.isLocal():
+	case w.length > e.Config.MTU.Bytes():
+		w.fail(work.LocalLengthError, fmt.Sprintf("a datagram is one packet, and the port's MTU is %d", e.Config.MTU.Bytes()))
+	default:
+		if err := e.Host.CheckDatagram(w.To); err != nil {
+			w.fail(work.LocalOperationError, err.Error())
+		}
+	}
+}
+
+func (w *request) isInline() bool { return w.Flags&work.Inline != 0 || w.op == wire.AtomicWrite }
+
+// packets returns how many PSNs the request takes.
+func (w *request) packets(mtu wire.MTU) int {
+	switch {
+	case w.isLocal() || w.status != work.Success:
+		return 0
+	case w.answered && w.op != wire.Read:
+		return 1
+	}
+	return mtu.Packets(w.length)
+}
+
+func (w *request) String() string {
+	if w.isLocal() || w.operation.on == 0 {
+		return w.Opcode.String()
+	}
+	return fmt.Sprintf("%v of %d bytes", w.Opcode, w.length)
+}
+
+// requestRing holds the requests between fetch and completion. It grows with
+// use, so an idle queue pair costs nothing. Indexes count up for ever.
+type requestRing struct {
+	slots      []request
+	head, tail int
+}
+
+func (r *requestRing) at(i int) *request { return &r.slots[i&(len(r.slots)-1)] }
+
+func (r *requestRing) push() *request {
+	if r.tail-r.head == len(r.slots) {
+		old := *r
+		r.slots = make([]request, max(1, 2*len(old.slots)))
+		for i := r.head; i < r.tail; i++ {
+			*r.at(i) = *old.at(i)
+		}
+	}
+	r.tail++
+	w := r.at(r.tail - 1)
+	w.Reset()
+	return w
+}

@@ -1,0 +1,346 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// Bounds on what an RC requester has out with no acknowledgement.
+const (
+	windowRequests = 256
+	windowBytes    = 1 << 20
+)
+
+type requesterState uint8
+
+const (
+	stopped requesterState = iota
+	sending
+	draining // finishes what it began, and begins nothing
+	flushing
+)
+
+// Requester turns a send queue's requests into bursts, and completes them.
+type Requester struct {
+	*Env
+	queue   work.SendQueue
+	state   requesterState
+	pending int // what the queue last said it holds
+
+	// The ring's head <= finished <= begun <= its tail, and finished <= cursor <= begun.
+	ring     requestRing
+	finished int // requests before this need only their completion
+	cursor   int // the request that the next packet belongs to
+	begun    int // requests before this have sent a packet
+
+	base     wire.PSN
+	acked    seq // the oldest packet not acknowledged
+	next     seq // the next to send
+	high     seq // one past the latest ever sent
+	assigned seq // one past the last fetched request's
+
+	reads      int    // requests between finished and cursor that await a response
+	receives   uint64 // of the peer's, that fetched requests ask for
+	unreleased int    // slots of unsignaled requests that are done
+	flushCause string
+
+	recovery
+}
+
+// Init readies a requester, which sends nothing until Start.
+func (r *Requester) Init(env *Env, queue work.SendQueue) { *r = Requester{Env: env, queue: queue} }
+
+// Reset drops every request with no completion.
+func (r *Requester) Reset() {
+	r.queue.Clear()
+	r.Init(r.Env, r.queue)
+}
+
+// Start begins sending from a PSN.
+func (r *Requester) Start(psn wire.PSN) {
+	r.base = psn
+	r.Resume()
+}
+
+// Resume goes on after Drain, or for UC and UD after Flush.
+func (r *Requester) Resume() {
+	r.state = sending
+	r.renewRetries()
+}
+
+// Drain finishes the requests that have begun, and holds back the others.
+func (r *Requester) Drain() { r.state = draining }
+
+// Drained reports whether every request that began has completed.
+func (r *Requester) Drained() bool { return r.ring.head == r.begun }
+
+// Flush completes every request, present and to come, with status 5.
+func (r *Requester) Flush(cause string) { r.state, r.flushCause = flushing, cause }
+
+// PSN returns the number of the next new packet.
+func (r *Requester) PSN() wire.PSN { return r.psn(r.high) }
+
+func (r *Requester) psn(s seq) wire.PSN { return r.base.Add(int(s)) }
+
+// Pending reports whether any request has yet to be sent.
+func (r *Requester) Pending() bool { return r.cursor < r.ring.tail || r.queue.Pending() > 0 }
+
+// Step sends one train, in which at most the given number of messages take a
+// receive. It reports whether it did anything, and so should be called again.
+func (r *Requester) Step(receives int) bool {
+	switch r.state {
+	case stopped:
+		return false
+	case flushing:
+		return r.flushAll()
+	}
+	if r.rnrWait {
+		return r.expire()
+	}
+	out := &r.Scratch.out
+	out.begin()
+	high := r.high
+	to := r.build(out, receives)
+	if psn, owner, err := out.load(); err != nil {
+		if errors.Is(err, memory.ErrGone) { // nobody is left to tell
+			r.state = stopped
+			return false
+		}
+		r.ring.at(owner).fail(work.LocalProtectionError, err.Error())
+		r.rewind(r.acked + seq(psn.Sub(r.psn(r.acked))))
+		r.high = max(high, r.next)
+	}
+	if len(out.bursts) == 0 {
+		return r.retire() || r.expire()
+	}
+	if r.Config.Service == wire.RC {
+		if last := &out.bursts[len(out.bursts)-1]; last.Op <= wire.Write {
+			last.Flags |= wire.AckRequest
+		}
+		r.Host.Request(out.bursts, to)
+		return true
+	}
+	r.acked, r.finished = r.next, r.cursor
+	r.Host.Request(out.bursts, to)
+	r.retire()
+	return true
+}
+
+// build fills a train, and for UD returns where it goes.
+func (r *Requester) build(out *outgoing, receives int) (to work.Datagram) {
+	for !out.full() && (r.cursor < r.ring.tail || r.fetch()) {
+		w := r.ring.at(r.cursor)
+		if w.status != work.Success || !r.mayGo(w) {
+			break
+		}
+		if w.isLocal() {
+			r.perform(w)
+			continue
+		}
+		if w.consumes && r.next == w.first {
+			if receives--; receives < 0 {
+				break
+			}
+		}
+		if r.Config.Service == wire.UD {
+			if len(out.bursts) > 0 && w.To != to {
+				break
+			}
+			to = w.To
+		}
+		if w.answered {
+			r.ask(out, w)
+		} else {
+			r.carry(out, w)
+		}
+		r.high = max(r.high, r.next)
+		r.begun = max(r.begun, r.cursor+1)
+		if r.next == w.end {
+			r.cursor++
+		}
+	}
+	return to
+}
+
+func (r *Requester) fetch() bool {
+	if r.state == draining || r.ring.tail-r.ring.head == windowRequests {
+		return false
+	}
+	if r.pending == 0 {
+		if r.pending = r.queue.Pending(); r.pending == 0 {
+			return false
+		}
+	}
+	r.pending--
+	w := r.ring.push()
+	r.queue.Fetch(&w.SendRequest)
+	w.inspect(r.Env)
+	w.first = r.assigned
+	r.assigned += seq(w.packets(r.Config.MTU))
+	w.end = r.assigned
+	if w.consumes {
+		r.receives++
+	}
+	w.receives = r.receives
+	return true
+}
+
+// mayGo reports whether the request at the cursor may send its next packet now.
+func (r *Requester) mayGo(w *request) bool {
+	quiet := r.finished == r.cursor && r.next == r.acked
+	switch {
+	case r.state == draining && r.cursor >= r.begun:
+		return false
+	case w.isLocal(): // it cannot be undone, so it waits for all before it
+		return quiet
+	case r.Config.Service != wire.RC:
+		return true
+	case r.acked < r.probeEnd && r.next >= r.probeEnd:
+		return false
+	case quiet:
+		return true
+	case w.Flags&work.Fence != 0 && r.reads > 0:
+		return false
+	case w.answered:
+		// Adapters keep the limit as a power of two, so 0 acts as 1.
+		return r.reads < max(1, int(r.Config.MaxReads)) && w.end-r.acked < wire.PSNWindow
+	}
+	return !r.lacksCredit(w) && int(r.next-r.acked)*r.Config.MTU.Bytes() < windowBytes
+}
+
+func (r *Requester) perform(w *request) {
+	r.begun = r.cursor + 1
+	if err := r.Host.Perform(&w.SendRequest); err != nil {
+		w.fail(w.local, err.Error())
+		return
+	}
+	r.cursor++
+	r.finished = r.cursor
+}
+
+// carry adds as much of a SEND or WRITE as fits.
+func (r *Requester) carry(out *outgoing, w *request) {
+	mtu := r.Config.MTU
+	offset := int(r.next-w.first) * mtu.Bytes()
+	n := out.fit(w.length-offset, mtu)
+	if r.Config.Service == wire.RC && r.lacksCredit(w) {
+		// Posting a receive sends no news of it, so one packet goes ahead to ask.
+		if w.op == wire.Send {
+			n = min(n, mtu.Bytes())
+		}
+		r.probeEnd = r.next + seq(mtu.Packets(n))
+	}
+	var spans []memory.Span
+	if !w.isInline() {
+		var err error
+		if spans, err = r.localSpans(w.SGEs, offset, n, false); err != nil {
+			w.fail(work.LocalProtectionError, err.Error())
+			return
+		}
+	}
+	b := out.add(r.cursor)
+	b.Op, b.PSN, b.Flags = w.op, r.psn(r.next), place(offset, n, w.length)
+	b.Addr, b.RKey, b.Length, b.Immediate = w.RemoteAddr, w.RKey, uint32(w.length), w.Immediate
+	if b.Has(wire.Last) {
+		b.Flags |= w.lastFlags
+		if w.consumes && w.Flags&work.Solicited != 0 {
+			b.Flags |= wire.Solicited
+		}
+		if r.Config.Service == wire.RC {
+			b.Flags |= wire.AckRequest
+		}
+	}
+	if w.isInline() {
+		b.Payload = w.Inline[offset:][:n]
+	} else {
+		out.carry(spans, n)
+	}
+	r.next += seq(mtu.Packets(n))
+}
+
+// ask adds a request that is answered. After a loss, a READ asks for just the rest.
+func (r *Requester) ask(out *outgoing, w *request) {
+	offset := int(r.next-w.first) * r.Config.MTU.Bytes()
+	b := out.add(r.cursor)
+	b.Op, b.PSN, b.Flags = w.op, r.psn(r.next), wire.Only|wire.AckRequest
+	b.Addr, b.RKey, b.Length = w.RemoteAddr+uint64(offset), w.RKey, uint32(w.length-offset)
+	b.Operands, b.Placement = w.Operands, w.Placement
+	if w.op == wire.AtomicWrite {
+		b.Payload = w.Inline
+	}
+	r.reads++
+	r.next = w.end
+}
+
+// rewind makes to, which has been sent and not acknowledged, the next packet to send.
+func (r *Requester) rewind(to seq) {
+	r.next, r.cursor, r.reads = to, r.finished, 0
+	for ; r.cursor < r.ring.tail; r.cursor++ {
+		w := r.ring.at(r.cursor)
+		if w.end > to || w.end == w.first {
+			break
+		}
+		if w.answered {
+			r.reads++
+		}
+	}
+}
+
+// retire completes the finished requests, and then a failed one. It reports whether there were any.
+func (r *Requester) retire() bool {
+	if r.state == flushing {
+		return false
+	}
+	head := r.ring.head
+	for r.ring.head < r.finished {
+		w := r.ring.at(r.ring.head)
+		r.ring.head++
+		if r.unreleased++; r.Config.SignalAll || w.Flags&work.Signaled != 0 {
+			r.complete(w, work.Success, "")
+		} else if r.unreleased == r.Config.SendDepth {
+			r.Host.Warn(fmt.Sprintf("the send queue is full for good: all its %d requests were unsignaled, "+
+				"and an adapter frees their slots only with a later completion; signal a request now and then", r.unreleased))
+		}
+	}
+	if r.ring.head == r.ring.tail || r.state == draining && r.Drained() {
+		return r.ring.head > head
+	}
+	w := r.ring.at(r.ring.head)
+	if w.status == work.Success {
+		return r.ring.head > head
+	}
+	cause := fmt.Sprintf("%v failed with status %d: %s", w, w.status, w.cause)
+	r.ring.head++
+	r.unreleased++
+	r.state = flushing
+	r.complete(w, w.status, cause)
+	r.Host.Fail(SendFailed, cause)
+	return true
+}
+
+// complete frees the slots before the completion can be seen, since a program may post again at once.
+func (r *Requester) complete(w *request, status work.Status, cause string) {
+	r.queue.Release(r.unreleased)
+	r.unreleased = 0
+	c := &r.Scratch.done
+	*c = work.Completion{}
+	c.ID, c.Status, c.Done, c.Bytes, c.Cause = w.ID, status, w.done, uint32(w.length), cause
+	r.Host.SendDone(c)
+}
+
+func (r *Requester) flushAll() bool {
+	head := r.ring.head
+	for r.ring.head-head < windowRequests && (r.ring.head < r.ring.tail || r.fetch()) {
+		r.ring.head++
+		r.unreleased++
+		r.complete(r.ring.at(r.ring.head-1), work.Flushed, r.flushCause)
+	}
+	r.finished, r.cursor, r.begun = r.ring.head, r.ring.head, r.ring.head
+	r.acked, r.next, r.assigned, r.reads = r.high, r.high, r.high, 0
+	r.recovery = recovery{}
+	return r.ring.head > head
+}

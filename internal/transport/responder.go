@@ -1,0 +1,305 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// Receives is where a responder gets its buffers: a queue of its own, or a shared one.
+type Receives interface {
+	// Take copies the next receive, or reports that there is none.
+	Take(*work.ReceiveRequest) bool
+	// Credits returns how many receives can be promised to the peer, if any such promise can be made.
+	Credits() (n int, counted bool)
+	// Spans appends the memory that one of a receive's entries names.
+	Spans(into []memory.Span, sge work.SGE) ([]memory.Span, error)
+}
+
+// Responder carries out a peer's requests.
+type Responder struct {
+	*Env
+	receives Receives
+	open     bool
+	expected wire.PSN
+	msn      wire.MSN
+
+	// The message that is coming in.
+	inMessage bool
+	op        wire.Op
+	offset    int
+	addr      uint64
+	rkey      wire.Key
+	length    int
+
+	receive work.ReceiveRequest
+	holding bool // receive has been taken, and has not completed
+
+	replies
+}
+
+// refusal is why a burst was not carried out.
+type refusal struct {
+	syndrome wire.Syndrome
+	status   work.Status // for the receive, if it is to blame
+	cause    string
+}
+
+func invalid(format string, args ...any) *refusal {
+	return &refusal{syndrome: wire.NakInvalidRequest, cause: fmt.Sprintf(format, args...)}
+}
+
+func forbidden(err error) *refusal {
+	return &refusal{syndrome: wire.NakRemoteAccess, cause: err.Error()}
+}
+
+// commit is a burst that has been checked, and whose copy is in the batch.
+type commit struct {
+	op         wire.Op
+	psn        wire.PSN
+	bytes      int
+	completes  bool
+	completion work.Completion
+}
+
+// Init readies a responder, which takes nothing until Start.
+func (r *Responder) Init(env *Env, receives Receives) { *r = Responder{Env: env, receives: receives} }
+
+// Reset forgets everything, with no completion.
+func (r *Responder) Reset() { r.Init(r.Env, r.receives) }
+
+// Start begins taking requests from a PSN.
+func (r *Responder) Start(psn wire.PSN) { r.open, r.expected = true, psn }
+
+// PSN returns the number of the packet that is expected next.
+func (r *Responder) PSN() wire.PSN { return r.expected }
+
+// Stop ends the taking of requests, and flushes a receive that was in use.
+// What is owed to the peer still goes out, so that it learns why.
+func (r *Responder) Stop(cause string) {
+	r.open = false
+	if r.holding {
+		r.holding = false
+		r.flushReceive(r.receive.ID, cause)
+	}
+}
+
+// FlushReceives completes the posted receives with status 5, and reports whether there were any.
+func (r *Responder) FlushReceives(cause string) (flushed bool) {
+	for n, _ := r.receives.Credits(); n > 0 && r.receives.Take(&r.receive); n-- {
+		r.flushReceive(r.receive.ID, cause)
+		flushed = true
+	}
+	return flushed
+}
+
+func (r *Responder) flushReceive(id uint64, cause string) {
+	r.Scratch.done = work.Completion{ID: id, Status: work.Flushed, Done: work.DoneReceive, Cause: cause}
+	r.Host.ReceiveDone(&r.Scratch.done)
+}
+
+// Receive takes a train of requests. Each receive's completion starts as a copy of from.
+func (r *Responder) Receive(t *wire.Train, from *work.Completion) {
+	for i := 0; i < len(t.Bursts) && r.open; i++ {
+		switch b := &t.Bursts[i]; r.Config.Service {
+		case wire.RC:
+			r.receiveReliable(t, b, from)
+		case wire.UC:
+			r.receiveUnreliable(t, b, from)
+		default:
+			r.receiveDatagram(t, b, from)
+		}
+	}
+	r.settle()
+}
+
+func (r *Responder) receiveReliable(t *wire.Train, b *wire.Burst, from *work.Completion) {
+	ahead := b.PSN.Sub(r.expected)
+	if ahead > 0 {
+		r.Counters.OutOfSequence += uint64(b.Packets(t.MTU))
+		r.nakSequence()
+		return
+	}
+	if ahead < 0 {
+		n := b.Packets(t.MTU)
+		r.Counters.Duplicates += uint64(min(n, -ahead))
+		if b.Op > wire.Write {
+			r.replay(b)
+			return
+		}
+		if r.ackDue = true; n <= -ahead {
+			return
+		}
+		rest := b.Cut(t.MTU, -ahead, n)
+		b = &rest
+	}
+	if no := r.executeAll(t, b, from); no != nil {
+		r.refuse(b.Op, no)
+	}
+}
+
+// receiveUnreliable drops what it cannot take, and starts afresh at any message's first packet.
+func (r *Responder) receiveUnreliable(t *wire.Train, b *wire.Burst, from *work.Completion) {
+	if b.Has(wire.First) {
+		r.inMessage, r.expected = false, b.PSN
+	} else if !r.inMessage || b.PSN != r.expected {
+		if r.inMessage {
+			r.drop(t, b, "one of its packets was lost")
+		}
+		return
+	}
+	switch no := r.executeAll(t, b, from); {
+	case no == nil:
+	case no.status != work.Success:
+		r.refuse(b.Op, no)
+	default:
+		r.drop(t, b, no.cause)
+	}
+}
+
+func (r *Responder) drop(t *wire.Train, b *wire.Burst, cause string) {
+	r.inMessage = false
+	r.Counters.Dropped++
+	t.Blame(fmt.Sprintf("%v: %s", b.Op, cause))
+}
+
+// executeAll carries out a burst whole or, if that is refused, as many of its
+// packets as would have passed alone: how a message is cut must not matter.
+func (r *Responder) executeAll(t *wire.Train, b *wire.Burst, from *work.Completion) *refusal {
+	no := r.execute(t, b, from)
+	n := b.Packets(t.MTU)
+	if no == nil || n == 1 {
+		return no
+	}
+	for i := range n {
+		packet := b.Cut(t.MTU, i, i+1)
+		if no = r.execute(t, &packet, from); no != nil {
+			break
+		}
+	}
+	return no
+}
+
+// execute checks a burst that has the expected PSN, and changes nothing if it refuses.
+func (r *Responder) execute(t *wire.Train, b *wire.Burst, from *work.Completion) (no *refusal) {
+	mtu := r.Config.MTU
+	switch first := b.Has(wire.First); {
+	case first && r.inMessage:
+		return invalid("it began before the %v ahead of it had ended", r.op)
+	case !first && (!r.inMessage || b.Op != r.op):
+		return invalid("it lacks its first packet")
+	case t.MTU != mtu && (!b.Has(wire.Last) || len(b.Payload) > min(t.MTU, mtu).Bytes()):
+		return invalid("it was sent with a path MTU of %d, and %v has %d", t.MTU.Bytes(), r.Host, mtu.Bytes())
+	case !b.Has(wire.Last) && (len(b.Payload) == 0 || len(b.Payload)%mtu.Bytes() != 0):
+		return invalid("a packet before its last is shorter than the path MTU")
+	case b.Op == wire.Send:
+		no = r.executeSend(b, from)
+	case b.Op == wire.Write:
+		no = r.executeWrite(b, from)
+	case r.Config.Service != wire.RC:
+		return invalid("%v has no such operation", r.Config.Service)
+	default:
+		return r.executeAnswered(b)
+	}
+	if no != nil {
+		return no
+	}
+	r.expected = r.expected.Add(b.Packets(mtu))
+	r.op, r.inMessage = b.Op, !b.Has(wire.Last)
+	if !r.inMessage {
+		r.msn = r.msn.Add(1)
+	}
+	r.nakSent, r.nak = false, 0
+	r.ackDue = r.ackDue || b.Has(wire.AckRequest) && r.Config.Service == wire.RC
+	return nil
+}
+
+// settle does the copies that are waiting, and only then lets their completions be seen.
+func (r *Responder) settle() {
+	commits := r.Scratch.commits
+	if len(commits) == 0 {
+		return
+	}
+	r.Scratch.commits = commits[:0]
+	failed, err := r.Scratch.writes.Write()
+	if err == nil {
+		failed = len(commits)
+	}
+	delivered := 0
+	for i := range commits[:failed] {
+		if delivered += commits[i].bytes; commits[i].completes {
+			r.Host.ReceiveDone(&commits[i].completion)
+		}
+	}
+	r.Host.Delivered(delivered)
+	if err != nil {
+		r.onFault(commits[failed:], err)
+	}
+}
+
+// onFault undoes the bursts from the one whose copy failed. The queue pair cannot go on, so that is little.
+func (r *Responder) onFault(undone []commit, err error) {
+	first := &undone[0]
+	r.open, r.expected, r.ackDue = false, first.psn, false
+	if errors.Is(err, memory.ErrGone) {
+		return // the peer must meet silence, as from a node that crashed
+	}
+	no := &refusal{syndrome: wire.NakRemoteAccess, cause: fmt.Sprintf("at %v, %v", r.Host, err)}
+	if first.op == wire.Send {
+		no.syndrome, no.status = wire.NakRemoteOperation, work.LocalProtectionError
+	}
+	var ids []uint64
+	for i := range undone {
+		if undone[i].completes {
+			ids = append(ids, undone[i].completion.ID)
+		}
+	}
+	if r.holding {
+		ids, r.holding = append(ids, r.receive.ID), false
+	}
+	r.fail(first.op, no, ids)
+}
+
+// refuse answers a request that was not carried out.
+func (r *Responder) refuse(op wire.Op, no *refusal) {
+	if r.settle(); !r.open {
+		return
+	}
+	if no.syndrome.IsRNR() {
+		r.Counters.RNRNaksSent++
+		r.nak, r.nakCause, r.nakSent = no.syndrome, no.cause, true
+		return
+	}
+	var ids []uint64
+	if r.holding {
+		ids, r.holding = []uint64{r.receive.ID}, false
+	}
+	r.fail(op, no, ids)
+}
+
+// fail ends the responder's work. The receives are those it has taken, the one to blame first.
+func (r *Responder) fail(op wire.Op, no *refusal, receives []uint64) {
+	r.open = false
+	if r.Config.Service == wire.RC {
+		r.nak, r.nakCause = no.syndrome, no.cause
+	}
+	failure, cause := ResponderFault, fmt.Sprintf("refused the peer's %v: %s", op, no.cause)
+	switch {
+	case no.status != work.Success:
+		failure, cause = ReceiveFailed, fmt.Sprintf("a receive failed with status %d: %s", no.status, no.cause)
+		r.Scratch.done = work.Completion{ID: receives[0], Status: no.status, Done: work.DoneReceive, Cause: cause}
+		r.Host.ReceiveDone(&r.Scratch.done)
+		receives = receives[1:]
+	case no.syndrome == wire.NakInvalidRequest:
+		failure = InvalidRequest
+	case no.syndrome == wire.NakRemoteAccess:
+		failure = AccessViolated
+	}
+	for _, id := range receives {
+		r.flushReceive(id, cause)
+	}
+	r.Host.Fail(failure, cause)
+}

@@ -1,0 +1,161 @@
+// Package transport holds the requester and the responder of RC, UC and UD.
+// They are state machines: they are handed trains and the time, and reach
+// everything else through a Host.
+package transport
+
+import (
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// MaxMessage is the length of the longest message.
+const MaxMessage = 1 << 31
+
+// InfiniteRNRRetry is the rnr_retry that never gives up.
+const InfiniteRNRRetry = 7
+
+// One train is what a queue pair sends in one turn. Its payload fits a core's
+// second-level cache, so the copy out of the staging buffer is cheap.
+const (
+	trainBursts = 64
+	trainBytes  = 256 << 10
+)
+
+// Config is the part of a queue pair's attributes that the transport obeys.
+// Its owner may change it between calls.
+type Config struct {
+	Service      wire.Service
+	MTU          wire.MTU
+	SignalAll    bool
+	Access       work.Access
+	Timeout      wire.Timeout // 0 waits for ever
+	RetryCount   uint8
+	RNRRetry     uint8
+	MinRNRTimer  wire.RNRTimer
+	MaxReads     uint8 // reads and atomics in flight as requester
+	MaxDestReads uint8 // and as responder
+	SendDepth    int
+}
+
+// Host is the queue pair around a requester and a responder.
+type Host interface {
+	// Local appends the memory that an SGE names.
+	Local(into []memory.Span, sge work.SGE, write bool) ([]memory.Span, error)
+	// Remote appends the memory that a peer names, if it has the rights.
+	Remote(into []memory.Span, key wire.Key, addr uint64, length int, need work.Access) ([]memory.Span, error)
+	// Invalidate ends a key at a peer's request.
+	Invalidate(key wire.Key) error
+	// Perform does a request that sends nothing.
+	Perform(*work.SendRequest) error
+	// CheckDatagram says whether a UD request can be addressed.
+	CheckDatagram(work.Datagram) error
+
+	// Request sends bursts to the peer, or for UD to the given place.
+	Request(bursts []wire.Burst, to work.Datagram)
+	// Respond sends bursts to the peer. If they end in a NAK, refusal says why.
+	Respond(bursts []wire.Burst, refusal string)
+	// Delivered counts payload that reached the program.
+	Delivered(bytes int)
+
+	// SendDone and ReceiveDone take completions.
+	SendDone(*work.Completion)
+	ReceiveDone(*work.Completion)
+	// Fail says that a half cannot go on. The host then flushes what must be flushed.
+	Fail(Failure, string)
+	// Migrate moves to the alternate path, and reports whether there was one.
+	Migrate() bool
+	// Warn tells of a program that is stuck, though nothing has failed.
+	Warn(string)
+
+	Now() loop.Time
+	// String names the queue pair in explanations.
+	String() string
+}
+
+// Failure is the kind of an error that stops a queue.
+type Failure uint8
+
+// The failures.
+const (
+	SendFailed     Failure = iota // reported by a send completion
+	ReceiveFailed                 // reported by a receive completion
+	InvalidRequest                // the peer's, with no completion to report it
+	AccessViolated                // likewise
+	ResponderFault                // our own, likewise
+)
+
+// Counters count an adapter's transport events.
+type Counters struct {
+	Retransmits, Timeouts          uint64
+	SequenceNaksSent, SequenceNaks uint64
+	RNRNaksSent, RNRNaks           uint64
+	Duplicates, OutOfSequence      uint64
+	RetryExceeded, RNRExceeded     uint64
+	Dropped                        uint64 // UC and UD messages
+}
+
+// Scratch is working space that all queue pairs of one loop share. A train is
+// received while it is being sent, so each direction has its own.
+type Scratch struct {
+	out outgoing
+
+	writes    memory.Batch
+	spans     []memory.Span
+	commits   []commit
+	done      work.Completion
+	originals [trainBursts][atomicSize]byte // what atomic operations returned
+	grhs      [trainBursts][wire.GRHLen]byte
+}
+
+// Env is what a requester and a responder are made with.
+type Env struct {
+	Config   *Config
+	Host     Host
+	Scratch  *Scratch
+	Counters *Counters
+}
+
+// walk appends the memory of length bytes, from offset within a list, and returns
+// how many lie past its end. Like an adapter it checks only the entries that it reaches.
+func walk(into []memory.Span, sges []work.SGE, offset, length int,
+	translate func([]memory.Span, work.SGE) ([]memory.Span, error)) (spans []memory.Span, rest int, err error) {
+	for i := 0; i < len(sges) && length > 0; i++ {
+		sge := sges[i]
+		if offset >= int(sge.Length) {
+			offset -= int(sge.Length)
+			continue
+		}
+		n := min(int(sge.Length)-offset, length)
+		sge.Addr, sge.Length = sge.Addr+uint64(offset), uint32(n)
+		if into, err = translate(into, sge); err != nil {
+			return nil, 0, err
+		}
+		offset, length = 0, length-n
+	}
+	return into, length, nil
+}
+
+// localSpans returns the memory of a part of a send request's list.
+func (e *Env) localSpans(sges []work.SGE, offset, length int, write bool) ([]memory.Span, error) {
+	spans, _, err := walk(e.Scratch.spans[:0], sges, offset, length, func(into []memory.Span, sge work.SGE) ([]memory.Span, error) {
+		return e.Host.Local(into, sge, write)
+	})
+	if err == nil {
+		e.Scratch.spans = spans
+	}
+	return spans, err
+}
+
+// remoteSpans returns the memory that a peer names. An empty range needs no key.
+func (e *Env) remoteSpans(key wire.Key, addr uint64, length int, need work.Access) ([]memory.Span, error) {
+	if length == 0 {
+		return nil, nil
+	}
+	spans, err := e.Host.Remote(e.Scratch.spans[:0], key, addr, length, need)
+	if err == nil {
+		e.Scratch.spans = spans
+	}
+	return spans, err
+}
