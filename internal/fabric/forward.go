@@ -52,7 +52,7 @@ func (p *Port) transmit(j journey, lanes LaneMap) {
 	c := &p.Counters
 	switch {
 	case !p.ready(j):
-		j.drop(&c.XmitDiscards, "%s", p.whyNotReady())
+		j.drop(&c.XmitDiscards, "%s", p.WhyNotActive())
 		return
 	case j.size.Largest > p.MTU.Bytes():
 		j.drop(&c.XmitDiscards, "a packet of %d bytes is above the MTU of %v, %d", j.size.Largest, p, p.MTU.Bytes())
@@ -77,7 +77,8 @@ func (p *Port) transmit(j journey, lanes LaneMap) {
 	p.Peer.arrive(j)
 }
 
-func (p *Port) whyNotReady() string {
+// WhyNotActive explains a port that is not Active.
+func (p *Port) WhyNotActive() string {
 	switch {
 	case p.Peer == nil:
 		return fmt.Sprintf("%v has no cable", p)
@@ -93,7 +94,7 @@ func (p *Port) inPartition(key wire.PKey) bool { return p.FindPKey(key|wire.Full
 func (p *Port) arrive(j journey) {
 	c := &p.Counters
 	if p.State == Down || p.State == Init && !j.IsSubnetManagement() {
-		j.Blame(p.whyNotReady())
+		j.Blame(p.WhyNotActive())
 		return
 	}
 	c.RcvPackets += j.size.Packets
@@ -149,7 +150,7 @@ func (n *Node) whyNoRoute(t *wire.Train) string {
 			switch p := &other.Ports[i]; {
 			case !p.HasLID(t.DLID):
 			case p.State == Down:
-				return fmt.Sprintf("%v has no route to %s: %s", n, address, p.whyNotReady())
+				return fmt.Sprintf("%v has no route to %s: %s", n, address, p.WhyNotActive())
 			default:
 				return fmt.Sprintf("%v has no route to %s, which belongs to %v%s", n, address, p, n.Fabric.pulledCable())
 			}
@@ -163,7 +164,7 @@ func (f *Fabric) pulledCable() string {
 	for _, n := range f.Nodes {
 		for i := range n.Ports {
 			if p := &n.Ports[i]; n.Kind == Switch && p.State == Down && p.Peer != nil && p.Peer.Node.Kind == Switch {
-				return "; " + p.whyNotReady()
+				return "; " + p.WhyNotActive()
 			}
 		}
 	}

@@ -24,6 +24,7 @@ type Responder struct {
 	*Env
 	receives Receives
 	open     bool
+	start    wire.PSN
 	expected wire.PSN
 	msn      wire.MSN
 
@@ -72,7 +73,7 @@ func (r *Responder) Init(env *Env, receives Receives) { *r = Responder{Env: env,
 func (r *Responder) Reset() { r.Init(r.Env, r.receives) }
 
 // Start begins taking requests from a PSN.
-func (r *Responder) Start(psn wire.PSN) { r.open, r.expected = true, psn }
+func (r *Responder) Start(psn wire.PSN) { r.open, r.start, r.expected = true, psn, psn }
 
 // PSN returns the number of the packet that is expected next.
 func (r *Responder) PSN() wire.PSN { return r.expected }
@@ -118,6 +119,9 @@ func (r *Responder) Receive(t *wire.Train, from *work.Completion) {
 
 func (r *Responder) receiveReliable(t *wire.Train, b *wire.Burst, from *work.Completion) {
 	ahead := b.PSN.Sub(r.expected)
+	if ahead != 0 && r.expected == r.start {
+		t.Blame(fmt.Sprintf("%v expects its rq_psn, %#x, and got PSN %#x", r.Host, r.start, b.PSN))
+	}
 	if ahead > 0 {
 		r.Counters.OutOfSequence += uint64(b.Packets(t.MTU))
 		r.nakSequence()

@@ -1,8 +1,26 @@
 package work
 
+import "github.com/softib/softib/internal/wire"
+
+// Queues makes the queues of one kind of provider. Each may be deeper than asked.
+type Queues interface {
+	NewSendQueue(service wire.Service, depth, sges, inline int) (SendQueue, error)
+	NewReceiveQueue(depth, sges int) (ReceiveQueue, error)
+	NewCompletionQueue(depth int) (CompletionQueue, error)
+}
+
+// Queue is what all queues have.
+type Queue interface {
+	// Depth returns how many entries fit.
+	Depth() int
+	// Close frees the queue.
+	Close()
+}
+
 // SendQueue is where a program posts sends. It lies in the program's reach, so
 // an implementation copies a request before looking at it, and survives anything.
 type SendQueue interface {
+	Queue
 	// Pending looks once at the queue, and returns how many requests Fetch can give.
 	Pending() int
 	// Fetch copies the next request into one that has been Reset.
@@ -15,20 +33,26 @@ type SendQueue interface {
 
 // ReceiveQueue is where a program posts receives. It rings no doorbell.
 type ReceiveQueue interface {
+	Queue
 	// Pending looks once at the queue, and returns how many requests Fetch can give.
 	Pending() int
 	// Fetch copies the next request, reusing its SGEs' room, and frees its slot.
 	Fetch(*ReceiveRequest)
 	// Clear drops every request.
 	Clear()
+	// Resize changes the depth, which is no less than what is pending, and keeps the requests.
+	Resize(depth int) error
 }
 
 // CompletionQueue is where a program polls.
 type CompletionQueue interface {
+	Queue
 	// Push adds a completion, or reports false if the queue is full.
 	Push(*Completion) bool
 	// Publish makes what was pushed visible.
 	Publish()
 	// Unpolled returns how many completions the program has yet to take.
 	Unpolled() int
+	// Resize changes the depth, which is no less than Unpolled, and keeps the completions.
+	Resize(depth int) error
 }

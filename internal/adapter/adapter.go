@@ -1,0 +1,155 @@
+// Package adapter is a channel adapter as verbs sees it: its ports and the
+// objects that programs make on it. Every check, and the explanation of every
+// refusal, is here. All of it runs within the fabric's loop.
+package adapter
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"syscall"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/transport"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// Driver makes a fabric's adapters, and holds what they share.
+type Driver struct {
+	fabric  *fabric.Fabric
+	scratch transport.Scratch
+	train   wire.Train      // the one being sent
+	sender  work.Completion // of the train being received
+}
+
+// NewDriver returns the driver of a fabric. One is enough.
+func NewDriver(f *fabric.Fabric) *Driver {
+	f.Listen(func(p *fabric.Port, e fabric.Event) {
+		if a, ok := p.Node.Adapter.(*Adapter); ok {
+			a.onPortEvent(p, e)
+		}
+	})
+	return &Driver{fabric: f}
+}
+
+// Adapter is one channel adapter.
+type Adapter struct {
+	Name  string
+	Node  *fabric.Node
+	Model Model
+
+	driver   *Driver
+	loop     *loop.Loop
+	contexts []*Context
+	serial   ID
+	live     Counts
+	keys     keyTable
+	qps      map[wire.QPN]*QP
+	lastQPN  wire.QPN
+	graves   []grave
+	errored  int // queue pairs that are polled for receives to flush
+	ahs      map[work.AHNumber]*AH
+	lastAH   work.AHNumber
+	groups   groupTable
+	counters []portCounters // by port number
+}
+
+// ID tells an adapter's objects apart in listings.
+type ID uint32
+
+// Counts says how many objects of each kind exist.
+type Counts struct{ Contexts, PDs, MRs, MWs, FMRs, AHs, CQs, QPs, SRQs int }
+
+// Attach makes a node an adapter of the given model.
+func (d *Driver) Attach(node *fabric.Node, name string, model Model) *Adapter {
+	a := &Adapter{
+		Name: name, Node: node, Model: model, driver: d, loop: d.fabric.Loop,
+		keys: newKeyTable(), qps: map[wire.QPN]*QP{}, ahs: map[work.AHNumber]*AH{},
+		// Nodes start at different numbers, so that a program that mixes up its own and its peer's fails.
+		lastQPN:  wire.QPN(node.Index%0x1000)<<8 | 0x10,
+		groups:   groupTable{slots: model.GroupSlots, overflow: model.GroupOverflow, members: model.GroupQPs, hash: hashGID},
+		counters: make([]portCounters, len(node.Ports)),
+	}
+	node.Adapter = a
+	return a
+}
+
+// Port returns one of the adapter's ports.
+func (a *Adapter) Port(num fabric.PortNum) (*fabric.Port, error) {
+	if p := a.Node.Port(num); p != nil {
+		return p, nil
+	}
+	return nil, invalid("%s has no port %d: its ports are 1 to %d", a.Name, num, a.Node.NumPorts())
+}
+
+// Counts returns how many objects exist.
+func (a *Adapter) Counts() Counts { return a.live }
+
+// Contexts lists the opens of the adapter, oldest first.
+func (a *Adapter) Contexts() iter.Seq[*Context] { return slices.Values(a.contexts) }
+
+// QP returns a queue pair by its number, or nil.
+func (a *Adapter) QP(num wire.QPN) *QP { return a.qps[num] }
+
+func (a *Adapter) nextID() ID {
+	a.serial++
+	return a.serial
+}
+
+// room refuses one more of something that is at its limit.
+func (a *Adapter) room(what string, live, limit int) error {
+	if live >= limit {
+		return why.Errorf(syscall.ENOMEM, "%s already has %d %s, which is its limit", a.Name, live, what)
+	}
+	return nil
+}
+
+// within refuses a value that is negative or above its limit, naming the field.
+func (a *Adapter) within(field string, value, limit int) error {
+	if value < 0 || value > limit {
+		return invalid("%s is %d, and the limit of %s is %d", field, value, a.Name, limit)
+	}
+	return nil
+}
+
+// need refuses what the model lacks.
+func (a *Adapter) need(c Capabilities, what string) error {
+	if a.Model.Capabilities&c == 0 {
+		return why.Errorf(syscall.EOPNOTSUPP, "%s does not support %s", a.Name, what)
+	}
+	return nil
+}
+
+func invalid(format string, args ...any) error { return why.Errorf(syscall.EINVAL, format, args...) }
+
+func busy(format string, args ...any) error { return why.Errorf(syscall.EBUSY, format, args...) }
+
+// object is what all of a context's objects have.
+type object struct {
+	ID      ID
+	Context *Context
+	// Owner is for the layer above, which gets it back with events.
+	Owner any
+}
+
+func (o *object) id() ID { return o.ID }
+
+// set holds a context's objects of one kind.
+type set[T interface {
+	comparable
+	id() ID
+}] map[T]struct{}
+
+func (s *set[T]) add(v T) {
+	if *s == nil {
+		*s = set[T]{}
+	}
+	(*s)[v] = struct{}{}
+}
+
+func (s set[T]) sorted() []T {
+	return slices.SortedFunc(maps.Keys(s), func(a, b T) int { return int(a.id()) - int(b.id()) })
+}

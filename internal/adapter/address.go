@@ -1,0 +1,137 @@
+package adapter
+
+import (
+	"fmt"
+	"syscall"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// Address is an address vector, as in struct ibv_ah_attr.
+type Address struct {
+	Port       fabric.PortNum
+	DLID       wire.LID
+	SL         wire.SL
+	PathBits   uint8
+	StaticRate uint8
+
+	Global       bool
+	DGID         wire.GID
+	GIDIndex     uint8
+	HopLimit     uint8
+	TrafficClass uint8
+	FlowLabel    uint32
+}
+
+// path is an Address that has been checked and resolved.
+type path struct {
+	Address
+	port *fabric.Port
+	dlid wire.LID // on RoCE, what stands in for the neighbour's MAC address
+	sgid wire.GID
+}
+
+func (a *Adapter) resolve(addr Address) (path, error) {
+	port, err := a.Port(addr.Port)
+	if err != nil {
+		return path{}, err
+	}
+	p := path{Address: addr, port: port, dlid: addr.DLID}
+	p.SL &= 15
+	if !addr.Global {
+		if port.IsRoCE() {
+			return p, invalid("the address has no GRH, and RoCE reaches peers only by GID: set is_global and use %s", gidChoice(port, true))
+		}
+		return p, nil
+	}
+	var inUse bool
+	if p.sgid, inUse = port.GID(int(addr.GIDIndex)); !inUse {
+		errno := syscall.ENODATA
+		if addr.GIDIndex >= fabric.GIDTableLen {
+			errno = syscall.EINVAL
+		}
+		return p, why.Errorf(errno, "%v has no GID at index %d: use %s", port, addr.GIDIndex, gidChoice(port, addr.DGID.IsIPv4()))
+	}
+	if port.IsRoCE() {
+		err = p.findNeighbour()
+	}
+	return p, err
+}
+
+// findNeighbour does what ARP does for RoCE.
+func (p *path) findNeighbour() error {
+	if p.DGID.IsMulticast() {
+		p.dlid = wire.FirstMulticastLID
+		return nil
+	}
+	if p.DGID.IsIPv4() != p.sgid.IsIPv4() {
+		return invalid("GID index %d, %v, cannot reach %v, which is of the other IP version: use %s",
+			p.GIDIndex, p.sgid.Addr(), p.DGID.Addr(), gidChoice(p.port, p.DGID.IsIPv4()))
+	}
+	neighbour := p.port.Node.Fabric.Neighbour(p.DGID)
+	if neighbour == nil {
+		return why.Errorf(syscall.ETIMEDOUT, "no port has the address %v; each has one like that of %s", p.DGID.Addr(), gidChoice(p.port, p.DGID.IsIPv4()))
+	}
+	p.dlid = neighbour.LID
+	return nil
+}
+
+// gidChoice names a GID of the wanted IP version, or else the first.
+func gidChoice(port *fabric.Port, ipv4 bool) string {
+	index := 0
+	for i := fabric.GIDTableLen - 1; i >= 0; i-- {
+		if gid, ok := port.GID(i); ok && gid.IsIPv4() == ipv4 {
+			index = i
+		}
+	}
+	gid, _ := port.GID(index)
+	return fmt.Sprintf("GID index %d (%v)", index, gid.Addr())
+}
+
+// route fills in a train's headers. The source LID is the port's at this moment, as on hardware.
+func (p *path) route(r *wire.Route) {
+	r.SLID, r.DLID, r.SL = p.port.LID|wire.LID(p.port.PathBits(wire.LID(p.PathBits))), p.dlid, p.SL
+	r.Global, r.IP = p.Global, p.port.IsRoCE()
+	r.GRH = wire.GRH{SGID: p.sgid, DGID: p.DGID, FlowLabel: p.FlowLabel, TrafficClass: p.TrafficClass, HopLimit: p.HopLimit}
+}
+
+// AH is an address handle.
+type AH struct {
+	object
+	Number work.AHNumber
+	pd     *PD
+	path   path
+}
+
+// CreateAH returns a handle by which datagrams reach an address.
+func (pd *PD) CreateAH(addr Address) (*AH, error) {
+	c, a := pd.Context, pd.Context.Adapter
+	if err := a.room("address handles", a.live.AHs, a.Model.AHs); err != nil {
+		return nil, err
+	}
+	p, err := a.resolve(addr)
+	if err != nil {
+		return nil, err
+	}
+	for a.lastAH++; a.lastAH == 0 || a.ahs[a.lastAH] != nil; a.lastAH++ {
+	}
+	ah := &AH{object: c.newObject(), Number: a.lastAH, pd: pd, path: p}
+	a.ahs[ah.Number] = ah
+	c.ahs.add(ah)
+	a.live.AHs++
+	pd.users++
+	return ah, nil
+}
+
+// Destroy frees the handle.
+func (ah *AH) Destroy() error {
+	c := ah.Context
+	delete(c.Adapter.ahs, ah.Number)
+	delete(c.ahs, ah)
+	c.Adapter.live.AHs--
+	ah.pd.users--
+	return nil
+}

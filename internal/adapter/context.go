@@ -1,0 +1,147 @@
+package adapter
+
+import (
+	"slices"
+
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// settleTurns bounds Settle, at about 256 MiB a queue pair.
+const settleTurns = 1024
+
+// Client is the program behind a context.
+type Client struct {
+	Program *why.Program
+	Queues  work.Queues
+	// OnEvent gets the asynchronous events. It must not call back into the adapter.
+	OnEvent func(Event)
+	// Privileged allows controlled Q_Keys, as CAP_NET_RAW does on Linux.
+	Privileged bool
+}
+
+// Context is one open of an adapter, and owns what is made through it.
+type Context struct {
+	Client
+	ID      ID
+	Adapter *Adapter
+
+	pds  set[*PD]
+	mrs  set[*MR]
+	mws  set[*MW]
+	fmrs set[*FMR]
+	ahs  set[*AH]
+	cqs  set[*CQ]
+	qps  set[*QP]
+	srqs set[*SRQ]
+
+	scheduled int // queue pairs that wait for their turn
+	paced     set[*QP]
+	closed    bool
+}
+
+// Open returns a new context.
+func (a *Adapter) Open(client Client) *Context {
+	c := &Context{Client: client, ID: a.nextID(), Adapter: a}
+	a.contexts = append(a.contexts, c)
+	a.live.Contexts++
+	return c
+}
+
+// Settle does the work that the context's doorbells have asked for, so that a
+// command comes after it. Tasks and timers must not call it.
+func (c *Context) Settle() {
+	for turn := 0; turn < settleTurns && c.scheduled+len(c.paced) > 0; turn++ {
+		for qp := range c.paced {
+			qp.stopPacing()
+			qp.Doorbell()
+		}
+		c.Adapter.loop.Turn()
+	}
+}
+
+// Close destroys all of the context's objects, with no events.
+func (c *Context) Close() {
+	if c.closed {
+		return
+	}
+	c.closed = true
+	for qp := range c.qps {
+		qp.destroy()
+	}
+	// In this order nothing is in use, so nothing is refused.
+	destroyAll(c.mws, (*MW).Dealloc)
+	destroyAll(c.mrs, (*MR).Deregister)
+	destroyAll(c.fmrs, (*FMR).dealloc)
+	destroyAll(c.ahs, (*AH).Destroy)
+	destroyAll(c.srqs, (*SRQ).Destroy)
+	destroyAll(c.cqs, (*CQ).Destroy)
+	destroyAll(c.pds, (*PD).Dealloc)
+	a := c.Adapter
+	a.contexts = slices.DeleteFunc(a.contexts, func(other *Context) bool { return other == c })
+	a.live.Contexts--
+}
+
+func destroyAll[T comparable](objects map[T]struct{}, destroy func(T) error) {
+	for o := range objects {
+		_ = destroy(o)
+	}
+}
+
+// Counts returns how many objects the context has.
+func (c *Context) Counts() Counts {
+	return Counts{1, len(c.pds), len(c.mrs), len(c.mws), len(c.fmrs), len(c.ahs), len(c.cqs), len(c.qps), len(c.srqs)}
+}
+
+// PDs lists the protection domains, oldest first.
+func (c *Context) PDs() []*PD { return c.pds.sorted() }
+
+// MRs lists the memory regions, oldest first.
+func (c *Context) MRs() []*MR { return c.mrs.sorted() }
+
+// CQs lists the completion queues, oldest first.
+func (c *Context) CQs() []*CQ { return c.cqs.sorted() }
+
+// QPs lists the queue pairs, oldest first.
+func (c *Context) QPs() []*QP { return c.qps.sorted() }
+
+// SRQs lists the shared receive queues, oldest first.
+func (c *Context) SRQs() []*SRQ { return c.srqs.sorted() }
+
+func (c *Context) newObject() object { return object{ID: c.Adapter.nextID(), Context: c} }
+
+func (c *Context) record(kind why.Kind, qp wire.QPN, text string) {
+	c.Adapter.driver.fabric.Why.Record(c.Program, kind, qp, text)
+}
+
+// PD is a protection domain.
+type PD struct {
+	object
+	users int
+}
+
+// AllocPD returns a new protection domain.
+func (c *Context) AllocPD() (*PD, error) {
+	a := c.Adapter
+	if err := a.room("protection domains", a.live.PDs, a.Model.PDs); err != nil {
+		return nil, err
+	}
+	pd := &PD{object: c.newObject()}
+	c.pds.add(pd)
+	a.live.PDs++
+	return pd, nil
+}
+
+// Users returns how many objects lie in the domain.
+func (pd *PD) Users() int { return pd.users }
+
+// Dealloc frees a domain that is empty.
+func (pd *PD) Dealloc() error {
+	if pd.users > 0 {
+		return busy("the protection domain still holds %d regions, windows, queues or address handles", pd.users)
+	}
+	delete(pd.Context.pds, pd)
+	pd.Context.Adapter.live.PDs--
+	return nil
+}

@@ -1,0 +1,47 @@
+package adapter
+
+import (
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/transport"
+	"github.com/softib/softib/internal/wire"
+)
+
+type portCounters struct {
+	transport.Counters
+	opcodes wire.OpcodeTallies // of what arrived
+}
+
+// Counter is one of a port's hardware counters.
+type Counter struct {
+	Name  string
+	Value uint64
+}
+
+// Counters returns a port's hardware counters, always the same ones in the same
+// order. They have Soft-RoCE's names where it has the counter too.
+func (a *Adapter) Counters(port *fabric.Port) []Counter {
+	c, link := &a.counters[port.Num], &port.Counters
+	list := []Counter{
+		{"sent_pkts", link.XmitPackets},
+		{"rcvd_pkts", link.RcvPackets},
+		{"duplicate_request", c.Duplicates},
+		{"out_of_seq_request", c.OutOfSequence},
+		{"rcvd_rnr_err", c.RNRNaks},
+		{"send_rnr_err", c.RNRNaksSent},
+		{"rcvd_seq_err", c.SequenceNaks},
+		{"send_seq_err", c.SequenceNaksSent},
+		{"retry_exceeded_err", c.RetryExceeded},
+		{"retry_rnr_exceeded_err", c.RNRExceeded},
+		{"local_ack_timeout_err", c.Timeouts},
+		{"retransmits", c.Retransmits},
+		{"dropped_messages", c.Dropped},
+		{"pkey_violations", link.PKeyViolations},
+		{"qkey_violations", link.QKeyViolations},
+		{"link_downed", link.LinkDowned},
+	}
+	for _, op := range wire.Opcodes() {
+		name := "rcvd_" + op.String()
+		list = append(list, Counter{name + "_pkts", c.opcodes[op].Packets}, Counter{name + "_bytes", c.opcodes[op].Bytes})
+	}
+	return list
+}

@@ -1,0 +1,105 @@
+package adapter
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/softib/softib/internal/work"
+)
+
+// CQ is a completion queue.
+type CQ struct {
+	object
+	Queue work.CompletionQueue
+	// Notify, if set, is called after completions become visible, and says whether any
+	// was solicited or an error. The layer above keeps whether the CQ is armed.
+	Notify func(solicited bool)
+
+	users     int
+	pushed    bool
+	solicited bool
+	overrun   bool
+}
+
+// CreateCQ returns a queue with room for at least depth completions.
+func (c *Context) CreateCQ(depth, vector int) (*CQ, error) {
+	a := c.Adapter
+	if err := cmp.Or(a.checkCQDepth(depth), a.within("comp_vector", vector, a.Model.Vectors-1),
+		a.room("completion queues", a.live.CQs, a.Model.CQs)); err != nil {
+		return nil, err
+	}
+	queue, err := c.Queues.NewCompletionQueue(depth)
+	if err != nil {
+		return nil, err
+	}
+	cq := &CQ{object: c.newObject(), Queue: queue}
+	c.cqs.add(cq)
+	a.live.CQs++
+	return cq, nil
+}
+
+func (a *Adapter) checkCQDepth(depth int) error {
+	if depth == 0 {
+		return invalid("cqe is 0, and a completion queue needs at least one entry")
+	}
+	return a.within("cqe", depth, a.Model.CQDepth)
+}
+
+// Depth returns how many completions are sure to fit.
+func (cq *CQ) Depth() int { return min(cq.Queue.Depth(), cq.Context.Adapter.Model.CQDepth) }
+
+// Users returns how many send and receive queues report here.
+func (cq *CQ) Users() int { return cq.users }
+
+// Resize changes the depth, and keeps the completions.
+func (cq *CQ) Resize(depth int) error {
+	if err := cq.Context.Adapter.checkCQDepth(depth); err != nil {
+		return err
+	}
+	if n := cq.Queue.Unpolled(); depth < n {
+		return invalid("cqe is %d, and %d completions have not been polled", depth, n)
+	}
+	return cq.Queue.Resize(depth)
+}
+
+// Destroy frees a queue that nothing reports to.
+func (cq *CQ) Destroy() error {
+	if cq.users > 0 {
+		return busy("%d send or receive queues still report to the completion queue", cq.users)
+	}
+	cq.Queue.Close()
+	delete(cq.Context.cqs, cq)
+	cq.Context.Adapter.live.CQs--
+	return nil
+}
+
+// push adds a completion. An overrun is final, and fatal to each queue pair that then reports here.
+func (cq *CQ) push(qp *QP, c *work.Completion) {
+	if !cq.overrun && cq.Queue.Push(c) {
+		cq.pushed = true
+		cq.solicited = cq.solicited || c.Solicited || c.Status != work.Success
+		return
+	}
+	if !cq.overrun {
+		cq.overrun = true
+		cq.Context.raise(Event{Type: CQError, CQ: cq, Cause: fmt.Sprintf(
+			"the completion queue overran: its %d entries were all unpolled when qp %v had another", cq.Queue.Depth(), qp.Num)})
+	}
+	if qp.state != Error {
+		const cause = "its completion queue overran"
+		qp.Context.raise(Event{Type: QPFatal, QP: qp, Cause: cause})
+		qp.enterError(cause)
+	}
+}
+
+func (cq *CQ) publish() {
+	if !cq.pushed {
+		return
+	}
+	solicited := cq.solicited
+	cq.pushed, cq.solicited = false, false
+	cq.Queue.Publish()
+	if cq.Notify != nil {
+		cq.Notify(solicited)
+	}
+}

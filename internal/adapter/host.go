@@ -1,0 +1,149 @@
+package adapter
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/transport"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// host is a queue pair as its transport sees it: a transport.Host, and the wire.Origin of its trains.
+type host QP
+
+func (h *host) qp() *QP { return (*QP)(h) }
+
+func (h *host) String() string { return h.qp().String() }
+
+func (h *host) Now() loop.Time { return h.Context.Adapter.loop.Now() }
+
+func (h *host) Local(into []memory.Span, sge work.SGE, write bool) ([]memory.Span, error) {
+	return h.PD.local(into, sge, write)
+}
+
+func (h *host) Remote(into []memory.Span, key wire.Key, addr uint64, length int, need work.Access) ([]memory.Span, error) {
+	a := h.Context.Adapter
+	g, err := a.grantFor(key, asRKey, h.PD)
+	if err != nil {
+		return nil, err
+	}
+	if w := g.window; w != nil && w.kind == WindowType2 && w.qp != h.qp() {
+		return nil, fmt.Errorf("%s is a window that was bound through another queue pair", a.describeKey(key, asRKey))
+	}
+	if err := a.check(g, asRKey, addr, uint64(length), need); err != nil {
+		return nil, err
+	}
+	return g.spans(into, addr-g.iova, length), nil
+}
+
+func (h *host) Invalidate(key wire.Key) error { return h.qp().invalidate(key, true) }
+
+func (h *host) Perform(wr *work.SendRequest) error {
+	switch wr.Opcode {
+	case work.BindWindow:
+		return h.qp().bindWindow(&wr.Binding)
+	case work.FastRegister:
+		return h.qp().fastRegister(&wr.Binding)
+	case work.LocalInvalidate:
+		return h.qp().invalidate(wire.Key(wr.Immediate), false)
+	}
+	return nil
+}
+
+func (h *host) CheckDatagram(to work.Datagram) error {
+	switch ah := h.Context.Adapter.ahs[to.AH]; {
+	case ah == nil:
+		return errors.New("its address handle does not exist, or was destroyed too soon")
+	case ah.pd != h.PD:
+		return errors.New("its address handle belongs to another protection domain")
+	case ah.path.port != h.port:
+		return fmt.Errorf("its address handle is for port %d, and the queue pair is on port %d", ah.path.Port, h.port.Num)
+	}
+	return nil
+}
+
+func (h *host) Request(bursts []wire.Burst, to work.Datagram) {
+	if h.Service != wire.UD {
+		h.send(&h.path, h.train(bursts, h))
+		return
+	}
+	ah := h.Context.Adapter.ahs[to.AH]
+	if ah == nil {
+		h.Blame("the address handle was destroyed while a request used it")
+		return
+	}
+	t := h.train(bursts, h)
+	t.DestQP, t.SrcQP, t.QKey = to.QP&wire.MulticastQPN, h.Num, to.QKey
+	if to.QKey&wire.ControlledQKey != 0 { // a program cannot name such a key, only have it
+		t.QKey = h.qkey
+	}
+	h.send(&ah.path, t)
+}
+
+// Respond blames the peer's requester for what is lost, since it is the one that will time out.
+func (h *host) Respond(bursts []wire.Burst, refusal string) {
+	t := h.train(bursts, h.upstream)
+	t.Refusal = refusal
+	h.send(&h.path, t)
+}
+
+func (h *host) train(bursts []wire.Burst, origin wire.Origin) *wire.Train {
+	t := &h.Context.Adapter.driver.train
+	t.Service, t.MTU, t.PKey, t.DestQP = h.Service, h.config.MTU, h.port.PKey(int(h.pkeyIndex)), h.destQP
+	t.Migrated, t.SrcQP, t.QKey = h.migration == Migrated, 0, 0
+	t.Bursts, t.Origin, t.Refusal = bursts, origin, ""
+	return t
+}
+
+func (h *host) send(p *path, t *wire.Train) {
+	p.route(&t.Route)
+	p.port.Send(t)
+}
+
+// Blame keeps the cause for RC, which may yet recover. For UC and UD nothing else will tell of the loss.
+func (h *host) Blame(cause string) {
+	if h.Service == wire.RC {
+		h.requester.Lost(cause)
+	} else {
+		h.Context.record(why.Drop, h.Num, fmt.Sprintf("a %v message was dropped: %s", h.Service, cause))
+	}
+}
+
+func (h *host) Delivered(bytes int) { h.Context.Adapter.driver.fabric.Delivered += uint64(bytes) }
+
+func (h *host) SendDone(c *work.Completion) { h.qp().complete(h.SendCQ, c) }
+
+func (h *host) ReceiveDone(c *work.Completion) { h.qp().complete(h.ReceiveCQ, c) }
+
+var failureEvents = map[transport.Failure]EventType{
+	transport.InvalidRequest: QPRequestError, transport.AccessViolated: QPAccessError, transport.ResponderFault: QPFatal,
+}
+
+func (h *host) Fail(f transport.Failure, cause string) {
+	qp := h.qp()
+	if f == transport.SendFailed && qp.Service != wire.RC && qp.state != Error {
+		qp.setState(SQE)
+		qp.draining = false
+		qp.requester.Flush(cause)
+		qp.Doorbell()
+		return
+	}
+	if event, ok := failureEvents[f]; ok && qp.state != Error {
+		qp.Context.raise(Event{Type: event, QP: qp, Cause: cause})
+	}
+	qp.enterError(cause)
+}
+
+func (h *host) Migrate() bool {
+	if h.migration != Armed {
+		return false
+	}
+	h.qp().migrate()
+	return true
+}
+
+func (h *host) Warn(text string) { h.Context.record(why.Warning, h.Num, text) }

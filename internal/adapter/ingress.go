@@ -1,0 +1,199 @@
+package adapter
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// Receive implements fabric.Receiver.
+func (a *Adapter) Receive(in *fabric.Port, t *wire.Train) {
+	if len(t.Bursts) == 0 {
+		return
+	}
+	a.counters[in.Num].opcodes.Add(t)
+	if t.DLID.IsMulticast() {
+		a.receiveMulticast(in, t)
+		return
+	}
+	qp := a.qps[t.DestQP]
+	switch {
+	case t.Global && in.FindGID(t.GRH.DGID) < 0:
+		t.Blame(fmt.Sprintf("%v does not have the destination GID %v", in, t.GRH.DGID))
+	case qp == nil:
+		t.Blame(a.whyNoQP(t.DestQP))
+	default:
+		qp.receive(in, t)
+	}
+}
+
+func (a *Adapter) receiveMulticast(in *fabric.Port, t *wire.Train) {
+	if !t.Global || t.DestQP != wire.MulticastQPN || t.Service != wire.UD {
+		t.Blame("a multicast packet is UD, with a GRH, to QP 0xffffff")
+		return
+	}
+	for _, qp := range a.groups.find(t.GRH.DGID) {
+		if qp.port == in {
+			qp.receive(in, t)
+		}
+	}
+}
+
+func (qp *QP) receive(in *fabric.Port, t *wire.Train) {
+	if cause := qp.whyNotReceiving(t); cause != "" {
+		t.Blame(cause)
+		return
+	}
+	if qp.Service == wire.UD && !qp.admitDatagram(in, t) || qp.Service != wire.UD && !qp.admitConnected(in, t) {
+		return
+	}
+	if t.Bursts[0].Op.IsResponse() {
+		if qp.Service == wire.RC {
+			qp.requester.Receive(t)
+		}
+	} else {
+		qp.receiveRequests(in, t)
+	}
+	qp.publish()
+	if qp.Service == wire.RC {
+		qp.Doorbell()
+	}
+}
+
+func (qp *QP) receiveRequests(in *fabric.Port, t *wire.Train) {
+	if qp.Service == wire.RC {
+		qp.upstream = t.Origin
+	} else {
+		qp.notePace(t)
+	}
+	if qp.state == RTR && !qp.established && qp.Service != wire.UD {
+		qp.established = true
+		qp.Context.raise(Event{Type: CommEstablished, QP: qp})
+		if qp.OnEstablished != nil {
+			qp.OnEstablished()
+		}
+	}
+	from := &qp.Context.Adapter.driver.sender
+	from.SrcQP, from.SL, from.PKeyIndex, from.Flags = qp.destQP, t.SL, qp.pkeyIndex, 0
+	from.SLID, from.PathBits = 0, 0
+	if !in.IsRoCE() {
+		from.SLID, from.PathBits = t.SLID, in.PathBits(t.DLID)
+	}
+	if qp.Service == wire.UD {
+		if from.SrcQP = t.SrcQP; t.Global {
+			from.Flags = work.HasGRH
+		}
+	}
+	qp.responder.Receive(t, from)
+}
+
+func (qp *QP) whyNotReceiving(t *wire.Train) string {
+	switch {
+	case t.Service != qp.Service:
+		return fmt.Sprintf("%v is %v, not %v", qp, qp.Service, t.Service)
+	case qp.state == Error:
+		return fmt.Sprintf("%v is in ERR, since %s", qp, qp.errorCause)
+	case qp.state < RTR:
+		if sender, ok := t.Origin.(*host); ok && qp.state == Init {
+			sender.requester.BePatient()
+		}
+		return fmt.Sprintf("%v is in %v, and takes packets only from RTR on", qp, qp.state)
+	}
+	return ""
+}
+
+func (qp *QP) admitDatagram(in *fabric.Port, t *wire.Train) bool {
+	if !qp.admitPortAndPKey(in, t) {
+		return false
+	}
+	if t.QKey != qp.qkey {
+		in.Violated(fabric.BadQKey, t)
+		t.Blame(fmt.Sprintf("it has Q_Key %v, and %v has %v", t.QKey, qp, qp.qkey))
+		return false
+	}
+	return true
+}
+
+func (qp *QP) admitConnected(in *fabric.Port, t *wire.Train) bool {
+	if qp.migration == Armed && t.Migrated && !qp.followMigration(in, t) || !qp.admitPortAndPKey(in, t) {
+		return false
+	}
+	if !qp.path.leadsTo(t) {
+		t.Blame(qp.whyNotPeer(t))
+		return false
+	}
+	if qp.migration == Rearm && !t.Migrated { // the peer has an alternate path too
+		qp.migration = Armed
+	}
+	return true
+}
+
+func (qp *QP) admitPortAndPKey(in *fabric.Port, t *wire.Train) bool {
+	if in != qp.port {
+		t.Blame(fmt.Sprintf("%v is on port %d, and the packet came to port %d", qp, qp.port.Num, in.Num))
+		return false
+	}
+	own := in.PKey(int(qp.pkeyIndex))
+	if own.Admits(t.PKey) {
+		return true
+	}
+	in.Violated(fabric.BadPKey, t)
+	rule := "they are of different partitions"
+	if own.Partition() == t.PKey.Partition() && own.Partition() != 0 {
+		rule = "two limited members cannot talk"
+	}
+	t.Blame(fmt.Sprintf("it has P_Key %v and %v has %v: %s", t.PKey, qp, own, rule))
+	return false
+}
+
+// leadsTo reports whether a train came from the far end of the path.
+func (p *path) leadsTo(t *wire.Train) bool {
+	if t.IP {
+		return t.GRH.SGID == p.DGID && t.GRH.DGID == p.sgid
+	}
+	return t.SLID == p.dlid
+}
+
+func (qp *QP) whyNotPeer(t *wire.Train) string {
+	if !t.IP {
+		return fmt.Sprintf("%v is connected to LID %d, and the packet came from LID %d", qp, qp.path.dlid, t.SLID)
+	}
+	return fmt.Sprintf("%v is connected from %v (GID index %d) to %v, and the packet went from %v to %v: both ends must use the same GID index",
+		qp, qp.path.sgid.Addr(), qp.path.GIDIndex, qp.path.DGID.Addr(), t.GRH.SGID.Addr(), t.GRH.DGID.Addr())
+}
+
+// grave remembers a destroyed queue pair, for a peer that goes on sending to it.
+type grave struct {
+	num     wire.QPN
+	program string
+	pid     int
+	closed  bool
+}
+
+const maxGraves = 256
+
+func (a *Adapter) bury(qp *QP) {
+	g := grave{num: qp.Num, program: "its program", closed: qp.Context.closed}
+	if p := qp.Context.Program; p != nil {
+		g.program, g.pid = p.Name, p.PID
+	}
+	if len(a.graves) == maxGraves {
+		a.graves = a.graves[1:]
+	}
+	a.graves = append(a.graves, g)
+}
+
+func (a *Adapter) whyNoQP(num wire.QPN) string {
+	i := slices.IndexFunc(a.graves, func(g grave) bool { return g.num == num })
+	if i < 0 {
+		return fmt.Sprintf("%v has no qp %v", a.Node, num)
+	}
+	g, how := a.graves[i], "destroyed it"
+	if g.closed {
+		how = "ended or closed the device"
+	}
+	return fmt.Sprintf("%v qp %v is gone: %s (pid %d) %s", a.Node, num, g.program, g.pid, how)
+}

@@ -1,0 +1,79 @@
+package adapter
+
+import "fmt"
+
+// Capabilities are the bits of ibv_query_device's device_cap_flags_ex.
+type Capabilities uint64
+
+// The capabilities that a model may have.
+const (
+	CapBadPKeyCounter    Capabilities = 1 << 1
+	CapBadQKeyCounter    Capabilities = 1 << 2
+	CapAddressPortCheck  Capabilities = 1 << 3
+	CapPathMigration     Capabilities = 1 << 4
+	CapCurrentStateCheck Capabilities = 1 << 7
+	CapPortActiveEvent   Capabilities = 1 << 10
+	CapSystemImageGUID   Capabilities = 1 << 11
+	CapRNRNak            Capabilities = 1 << 12
+	CapSRQResize         Capabilities = 1 << 13
+	CapWindows           Capabilities = 1 << 17
+	CapMemoryExtensions  Capabilities = 1 << 21
+	CapWindowsType2B     Capabilities = 1 << 24
+	CapFlushGlobal       Capabilities = 1 << 38
+	CapAtomicWrite       Capabilities = 1 << 40
+)
+
+// Limits are the most that an adapter allows of each thing.
+type Limits struct {
+	PDs, MRs, MWs, AHs, CQs, QPs, SRQs, FMRs int
+
+	RegionSize    uint64
+	QueueDepth    int // of a send or receive queue
+	SGEs          int
+	Inline        int
+	CQDepth       int
+	SRQDepth      int
+	SRQSGEs       int
+	Reads         int // and atomics in flight on one queue pair, in each direction
+	Vectors       int // for completion events
+	PageListLen   int // for fast registration and FMRs
+	FMRMaps       int // between unmaps
+	GroupSlots    int // the multicast table's hashed part, a power of two
+	GroupOverflow int // and its overflow area
+	GroupQPs      int
+}
+
+// Model is what a kind of adapter says of itself, and holds programs to.
+type Model struct {
+	VendorID, PartID, Revision uint32
+	Firmware                   Firmware
+	Capabilities               Capabilities
+	OnDemandPaging             bool
+	AckDelay                   uint8
+	Limits
+}
+
+// Soft is the default model. It allows what Soft-RoCE and a current ConnectX both allow.
+var Soft = Model{
+	VendorID: 0xffffff, // no manufacturer's, as for Soft-RoCE
+	Firmware: Firmware{Major: 1},
+	Capabilities: CapBadPKeyCounter | CapBadQKeyCounter | CapAddressPortCheck | CapPathMigration | CapCurrentStateCheck |
+		CapPortActiveEvent | CapSystemImageGUID | CapRNRNak | CapSRQResize | CapWindows | CapMemoryExtensions |
+		CapWindowsType2B | CapFlushGlobal | CapAtomicWrite,
+	OnDemandPaging: true,
+	AckDelay:       15,
+	Limits: Limits{
+		PDs: 1 << 20, MRs: 1 << 21, MWs: 1 << 20, AHs: 1 << 20, CQs: 1 << 20, QPs: 1 << 18, SRQs: 1 << 20, FMRs: 1 << 16,
+		RegionSize: 1<<64 - 1, QueueDepth: 1 << 15, SGEs: 32, Inline: 512, CQDepth: 1 << 22, SRQDepth: 1 << 15, SRQSGEs: 32,
+		Reads: 128, Vectors: 8, PageListLen: 1 << 16, FMRMaps: 255,
+		GroupSlots: 4096, GroupOverflow: 4096, GroupQPs: 240,
+	},
+}
+
+// Firmware is a firmware's version.
+type Firmware struct{ Major, Minor, Patch uint16 }
+
+// Packed returns the version as providers decode it.
+func (f Firmware) Packed() uint64 { return uint64(f.Major)<<32 | uint64(f.Minor)<<16 | uint64(f.Patch) }
+
+func (f Firmware) String() string { return fmt.Sprintf("%d.%d.%d", f.Major, f.Minor, f.Patch) }

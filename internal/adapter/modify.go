@@ -1,0 +1,245 @@
+package adapter
+
+import (
+	"cmp"
+	"fmt"
+	"syscall"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/transport"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// QPAttr holds a queue pair's attributes, as in struct ibv_qp_attr.
+type QPAttr struct {
+	State, CurrentState State
+	TellDrained         bool // raise SQDrained
+	Draining            bool // from Query only
+	Access              work.Access
+	PKeyIndex           uint16
+	Port                fabric.PortNum
+	QKey                wire.QKey
+	Path                Address
+	PathMTU             wire.MTU
+	DestQP              wire.QPN
+	SendPSN, ReceivePSN wire.PSN
+	Timeout             wire.Timeout
+	RetryCount          uint8
+	RNRRetry            uint8
+	MinRNRTimer         wire.RNRTimer
+	MaxReads            uint8
+	MaxDestReads        uint8
+	Migration           Migration
+
+	// AttrAlternate sets these four.
+	AltPath      Address
+	AltPort      fabric.PortNum
+	AltPKeyIndex uint16
+	AltTimeout   wire.Timeout
+}
+
+// change is a Modify that has been checked, and so cannot fail.
+type change struct {
+	*QPAttr
+	mask      AttrMask
+	port      *fabric.Port
+	path      path
+	alternate *alternate
+}
+
+func (c *change) has(m AttrMask) bool { return c.mask&m != 0 }
+
+// Modify changes the state and the attributes in mask, or nothing.
+func (qp *QP) Modify(attr *QPAttr, mask AttrMask) error {
+	next := qp.state
+	if mask&AttrState != 0 {
+		next = attr.State
+	}
+	c := change{QPAttr: attr, mask: mask, port: qp.port, alternate: qp.alternate}
+	err := checkTransition(qp.Service, qp.state, next, mask)
+	if err == nil {
+		err = cmp.Or(qp.checkValues(&c, next), qp.checkPaths(&c))
+	}
+	if err != nil {
+		return fmt.Errorf("modify qp %v from %v to %v: %w", qp.Num, qp.state, next, err)
+	}
+	qp.apply(&c)
+	qp.move(next, &c)
+	return nil
+}
+
+func (qp *QP) checkValues(c *change, next State) error {
+	a := qp.Context.Adapter
+	const maxTimer, maxRetry = 31, 7
+	for _, v := range [...]struct {
+		attr         AttrMask
+		name         string
+		value, limit int
+	}{
+		{AttrPKeyIndex, "pkey_index", int(c.PKeyIndex), fabric.PKeyTableLen - 1},
+		{AttrAlternate, "alt_pkey_index", int(c.AltPKeyIndex), fabric.PKeyTableLen - 1},
+		{AttrTimeout, "timeout", int(c.Timeout), maxTimer},
+		{AttrAlternate, "alt_timeout", int(c.AltTimeout), maxTimer},
+		{AttrMinRNRTimer, "min_rnr_timer", int(c.MinRNRTimer), maxTimer},
+		{AttrRetryCount, "retry_cnt", int(c.RetryCount), maxRetry},
+		{AttrRNRRetry, "rnr_retry", int(c.RNRRetry), maxRetry},
+		{AttrMaxReads, "max_rd_atomic", int(c.MaxReads), a.Model.Reads},
+		{AttrMaxDestReads, "max_dest_rd_atomic", int(c.MaxDestReads), a.Model.Reads},
+		{AttrMigration, "path_mig_state", int(c.Migration), int(Armed)},
+	} {
+		if c.has(v.attr) && v.value > v.limit {
+			return a.within(v.name, v.value, v.limit)
+		}
+	}
+	switch {
+	case c.has(AttrCurrentState) && c.CurrentState != qp.state:
+		return invalid("cur_qp_state says %v", c.CurrentState)
+	case c.has(AttrPathMTU) && !c.PathMTU.Valid():
+		return invalid("path_mtu is %d, and must be one of IBV_MTU_256 to IBV_MTU_4096", c.PathMTU)
+	case c.has(AttrQKey) && c.QKey&wire.ControlledQKey != 0 && !qp.Context.Privileged:
+		return why.Errorf(syscall.EPERM, "the Q_Key %v has its high bit set, which takes CAP_NET_RAW", c.QKey)
+	case qp.draining && next != Reset && next != Error:
+		return invalid("its send queue has not drained yet")
+	case c.has(AttrAlternate), c.has(AttrMigration) && c.Migration != Migrated:
+		return a.need(CapPathMigration, "automatic path migration")
+	}
+	return nil
+}
+
+func (qp *QP) checkPaths(c *change) (err error) {
+	a := qp.Context.Adapter
+	if c.has(AttrPort) {
+		if c.port, err = a.Port(c.Port); err != nil {
+			return err
+		}
+	}
+	if c.has(AttrPath) {
+		if c.path, err = a.resolve(c.Path); err != nil {
+			return err
+		}
+	} else {
+		c.path = qp.path
+	}
+	if c.path.port != nil && c.path.port != c.port {
+		return invalid("ah_attr.port_num is %d, and the queue pair is on port %d", c.path.Port, c.port.Num)
+	}
+	if c.has(AttrPath) && c.path.dlid.IsMulticast() {
+		return invalid("a connection's destination cannot be a multicast group")
+	}
+	if c.has(AttrPathMTU) && c.PathMTU > c.port.MaxMTU {
+		return invalid("path_mtu is %d bytes, and %v takes at most %d", c.PathMTU.Bytes(), c.port, c.port.MaxMTU.Bytes())
+	}
+	if c.has(AttrAlternate) {
+		c.alternate = &alternate{pkeyIndex: c.AltPKeyIndex, timeout: c.AltTimeout}
+		if c.alternate.path, err = a.resolve(c.AltPath); err != nil {
+			return fmt.Errorf("the alternate path: %w", err)
+		}
+		if c.AltPort != c.AltPath.Port {
+			return invalid("alt_port_num is %d, and alt_ah_attr.port_num is %d", c.AltPort, c.AltPath.Port)
+		}
+	}
+	if c.has(AttrMigration) && c.Migration != Migrated && c.alternate == nil {
+		return invalid("path migration cannot be armed before an alternate path is loaded")
+	}
+	return nil
+}
+
+func assign[T any](c *change, attr AttrMask, field *T, value T) {
+	if c.has(attr) {
+		*field = value
+	}
+}
+
+func (qp *QP) apply(c *change) {
+	qp.path, qp.alternate = c.path, c.alternate
+	if c.port != nil {
+		qp.usePort(c.port)
+	}
+	assign(c, AttrAccess, &qp.config.Access, c.Access)
+	assign(c, AttrPKeyIndex, &qp.pkeyIndex, c.PKeyIndex)
+	assign(c, AttrQKey, &qp.qkey, c.QKey)
+	assign(c, AttrPathMTU, &qp.config.MTU, c.PathMTU)
+	assign(c, AttrDestQP, &qp.destQP, c.DestQP&wire.MulticastQPN)
+	assign(c, AttrTimeout, &qp.config.Timeout, c.Timeout)
+	assign(c, AttrRetryCount, &qp.config.RetryCount, c.RetryCount)
+	assign(c, AttrRNRRetry, &qp.config.RNRRetry, c.RNRRetry)
+	assign(c, AttrMinRNRTimer, &qp.config.MinRNRTimer, c.MinRNRTimer)
+	assign(c, AttrMaxReads, &qp.config.MaxReads, c.MaxReads)
+	assign(c, AttrMaxDestReads, &qp.config.MaxDestReads, c.MaxDestReads)
+	if c.has(AttrMigration) && c.Migration == Migrated && qp.migration == Armed {
+		qp.migrate()
+	}
+	assign(c, AttrMigration, &qp.migration, c.Migration)
+}
+
+func (qp *QP) usePort(port *fabric.Port) {
+	qp.port, qp.env.Counters = port, &qp.Context.Adapter.counters[port.Num].Counters
+	if qp.Service == wire.UD {
+		qp.config.MTU = port.MTU
+	}
+}
+
+func (qp *QP) move(next State, c *change) {
+	switch from := qp.state; {
+	case next == Error:
+		qp.enterError("its program moved it to ERR")
+		qp.publish()
+		return
+	case next == Reset:
+		qp.reset()
+	case next == from:
+	case next == RTR:
+		qp.responder.Start(c.ReceivePSN.Add(0))
+	case next == RTS && from == RTR:
+		qp.requester.Start(c.SendPSN.Add(0))
+	case next == RTS:
+		for from == SQE && qp.requester.Step(0) { // what was posted in SQE must not be sent now
+		}
+		qp.requester.Resume()
+		qp.Doorbell()
+	case next == SQD:
+		qp.requester.Drain()
+		qp.draining, qp.tellDrained = true, c.has(AttrTellDrained) && c.TellDrained
+		qp.Doorbell()
+	}
+	qp.setState(next)
+}
+
+func (qp *QP) reset() {
+	qp.requester.Reset()
+	qp.responder.Reset()
+	if qp.SRQ == nil {
+		qp.ReceiveQueue.Clear()
+		qp.receives.pending = 0
+	}
+	qp.stopPacing()
+	qp.Context.Adapter.loop.Stop(&qp.timer)
+	qp.clearAttributes()
+}
+
+func (qp *QP) clearAttributes() {
+	qp.config = transport.Config{Service: qp.Service, MTU: wire.MTU256, SignalAll: qp.SignalAll, SendDepth: qp.SendQueue.Depth()}
+	qp.port, qp.pkeyIndex, qp.qkey, qp.destQP, qp.path = nil, 0, 0, 0, path{}
+	qp.alternate, qp.migration, qp.upstream = nil, Migrated, nil
+	qp.established, qp.draining, qp.tellDrained = false, false, false
+}
+
+// Query returns the attributes as they are now.
+func (qp *QP) Query() QPAttr {
+	c := &qp.config
+	attr := QPAttr{
+		State: qp.state, CurrentState: qp.state, TellDrained: qp.tellDrained, Draining: qp.draining, Access: c.Access,
+		PKeyIndex: qp.pkeyIndex, QKey: qp.qkey, Path: qp.path.Address, PathMTU: c.MTU, DestQP: qp.destQP,
+		SendPSN: qp.requester.PSN(), ReceivePSN: qp.responder.PSN(), Timeout: c.Timeout, RetryCount: c.RetryCount,
+		RNRRetry: c.RNRRetry, MinRNRTimer: c.MinRNRTimer, MaxReads: c.MaxReads, MaxDestReads: c.MaxDestReads, Migration: qp.migration,
+	}
+	if qp.port != nil {
+		attr.Port = qp.port.Num
+	}
+	if alt := qp.alternate; alt != nil {
+		attr.AltPath, attr.AltPort, attr.AltPKeyIndex, attr.AltTimeout = alt.Address, alt.Port, alt.pkeyIndex, alt.timeout
+	}
+	return attr
+}

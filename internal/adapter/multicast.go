@@ -1,0 +1,130 @@
+package adapter
+
+import (
+	"hash/crc32"
+	"slices"
+	"syscall"
+
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+// groupTable is InfiniHost's multicast table. A GID hashes to one of the first
+// entries (the MGM); groups that collide are chained through those after (the AMGM).
+type groupTable struct {
+	slots, overflow, members int
+	hash                     func(wire.GID) uint32
+
+	entries []group
+	free    []int // overflow entries
+}
+
+// group is an entry, which is in use while it has members.
+type group struct {
+	gid  wire.GID
+	qps  []*QP
+	next int // an overflow entry; 0 is never one, and ends the chain
+}
+
+func hashGID(gid wire.GID) uint32 { return crc32.ChecksumIEEE(gid[:]) }
+
+// search returns gid's entry and the one before it in the chain, or else -1 and the chain's last.
+func (t *groupTable) search(gid wire.GID) (index, previous int) {
+	if t.entries == nil {
+		return -1, -1
+	}
+	index, previous = t.slot(gid), -1
+	for len(t.entries[index].qps) > 0 {
+		if t.entries[index].gid == gid {
+			return index, previous
+		}
+		if previous, index = index, t.entries[index].next; index == 0 {
+			break
+		}
+	}
+	return -1, previous
+}
+
+func (t *groupTable) slot(gid wire.GID) int { return int(t.hash(gid) % uint32(t.slots)) }
+
+func (t *groupTable) find(gid wire.GID) []*QP {
+	if i, _ := t.search(gid); i >= 0 {
+		return t.entries[i].qps
+	}
+	return nil
+}
+
+// attach adds a queue pair that is not in the group yet.
+func (t *groupTable) attach(gid wire.GID, qp *QP) error {
+	if t.entries == nil {
+		t.entries = make([]group, t.slots+t.overflow)
+		for i := len(t.entries) - 1; i >= t.slots; i-- {
+			t.free = append(t.free, i)
+		}
+	}
+	i, last := t.search(gid)
+	switch {
+	case i >= 0 && len(t.entries[i].qps) == t.members:
+		return why.Errorf(syscall.ENOMEM, "the multicast group %v already has %d queue pairs, which is the limit", gid, t.members)
+	case i >= 0:
+	case last < 0:
+		i = t.slot(gid)
+	case len(t.free) == 0:
+		return why.Errorf(syscall.ENOMEM, "the multicast table is full: %v hashes to a slot in use, and all %d overflow entries are taken", gid, t.overflow)
+	default:
+		i, t.free = t.free[len(t.free)-1], t.free[:len(t.free)-1]
+		t.entries[last].next = i
+	}
+	t.entries[i].gid, t.entries[i].qps = gid, append(t.entries[i].qps, qp)
+	return nil
+}
+
+// detach removes a queue pair that is in the group, and frees the entry with its last member.
+func (t *groupTable) detach(gid wire.GID, qp *QP) {
+	i, previous := t.search(gid)
+	e := &t.entries[i]
+	if e.qps = slices.DeleteFunc(e.qps, func(member *QP) bool { return member == qp }); len(e.qps) > 0 {
+		return
+	}
+	if previous >= 0 {
+		t.entries[previous].next = e.next
+	} else if e.next != 0 { // the chain's head lies in the hashed slot, so its successor moves up
+		i = e.next
+		*e = t.entries[i]
+	}
+	t.entries[i] = group{}
+	if i >= t.slots {
+		t.free = append(t.free, i)
+	}
+}
+
+// Attach gives a UD queue pair one copy of each datagram to a group. Attaching twice is attaching once.
+func (qp *QP) Attach(gid wire.GID, lid wire.LID) error {
+	a := qp.Context.Adapter
+	switch {
+	case qp.Service != wire.UD:
+		return invalid("qp %v is %v, and only UD can join a multicast group", qp.Num, qp.Service)
+	case !gid.IsMulticast():
+		return invalid("%v is not a multicast GID", gid)
+	case !a.Node.Ports[1].IsRoCE() && !lid.IsMulticast():
+		return invalid("LID %#x is not a multicast LID, 0xc000 to 0xfffe", lid)
+	case slices.Contains(qp.groups, gid):
+		return nil
+	}
+	if err := a.groups.attach(gid, qp); err != nil {
+		return err
+	}
+	qp.groups = append(qp.groups, gid)
+	return nil
+}
+
+// Detach undoes Attach.
+func (qp *QP) Detach(gid wire.GID) error {
+	i := slices.Index(qp.groups, gid)
+	if i < 0 {
+		return invalid("qp %v is not attached to the multicast group %v", qp.Num, gid)
+	}
+	qp.groups = slices.Delete(qp.groups, i, i+1)
+	qp.Context.Adapter.groups.detach(gid, qp)
+	return nil
+}

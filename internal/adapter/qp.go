@@ -1,0 +1,316 @@
+package adapter
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/transport"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// Capacity is the size of a queue pair's queues.
+type Capacity struct {
+	SendDepth, ReceiveDepth int
+	SendSGEs, ReceiveSGEs   int
+	Inline                  int
+}
+
+// QPInit is what a queue pair is made with.
+type QPInit struct {
+	Service           wire.Service
+	SendCQ, ReceiveCQ *CQ
+	SRQ               *SRQ // may be nil
+	SignalAll         bool
+	Capacity
+}
+
+// QP is a queue pair.
+type QP struct {
+	object
+	QPInit       // with the capacity that it really has
+	Num          wire.QPN
+	PD           *PD
+	SendQueue    work.SendQueue
+	ReceiveQueue work.ReceiveQueue // nil beside an SRQ
+	// OnStateChange, if set, is called after the state has changed.
+	OnStateChange func()
+	// OnEstablished, if set, is called with CommEstablished, for the connection manager.
+	OnEstablished func()
+
+	state       State
+	config      transport.Config
+	env         transport.Env
+	requester   transport.Requester
+	responder   transport.Responder
+	receives    receiver
+	port        *fabric.Port
+	pkeyIndex   uint16
+	qkey        wire.QKey
+	destQP      wire.QPN
+	path        path
+	alternate   *alternate
+	migration   Migration
+	established bool
+	draining    bool
+	tellDrained bool
+	groups      []wire.GID
+	errorCause  string
+	flushNoted  bool
+	flushPoll   time.Duration
+	pace        pace
+	upstream    wire.Origin // of the latest request
+	task        loop.Task
+	timer       loop.Timer
+	destroyed   bool
+}
+
+const sgeSize = 16
+
+// CreateQP returns a queue pair in RESET.
+func (pd *PD) CreateQP(init QPInit) (*QP, error) {
+	c, a := pd.Context, pd.Context.Adapter
+	if init.SRQ != nil {
+		init.ReceiveDepth, init.ReceiveSGEs = 0, 0
+	}
+	if err := cmp.Or(c.checkQPInit(&init), a.room("queue pairs", a.live.QPs, a.Model.QPs)); err != nil {
+		return nil, err
+	}
+	// The room for SGEs serves for inline data too, as on hardware.
+	init.Inline = max(init.Inline, min(init.SendSGEs*sgeSize, a.Model.Inline))
+	qp := &QP{object: c.newObject(), QPInit: init, PD: pd}
+	if err := qp.makeQueues(); err != nil {
+		return nil, err
+	}
+	qp.Num = a.freeQPN()
+	qp.task.Run, qp.timer.Fire = qp.run, qp.Doorbell
+	qp.env = transport.Env{Config: &qp.config, Host: (*host)(qp), Scratch: &a.driver.scratch}
+	qp.requester.Init(&qp.env, qp.SendQueue)
+	if qp.SRQ != nil {
+		qp.responder.Init(&qp.env, qp.SRQ)
+		qp.SRQ.users++
+	} else {
+		qp.responder.Init(&qp.env, &qp.receives)
+	}
+	qp.clearAttributes()
+	a.qps[qp.Num] = qp
+	c.qps.add(qp)
+	a.live.QPs++
+	pd.users++
+	qp.SendCQ.users++
+	qp.ReceiveCQ.users++
+	return qp, nil
+}
+
+func (c *Context) checkQPInit(init *QPInit) error {
+	a, m := c.Adapter, &c.Adapter.Model
+	switch {
+	case init.Service != wire.RC && init.Service != wire.UC && init.Service != wire.UD:
+		return invalid("%s has no %v", a.Name, init.Service)
+	case init.SendCQ == nil || init.ReceiveCQ == nil:
+		return invalid("a queue pair needs a send and a receive completion queue")
+	case init.SendCQ.Context != c || init.ReceiveCQ.Context != c || init.SRQ != nil && init.SRQ.Context != c:
+		return invalid("a completion queue or the shared receive queue belongs to another context")
+	}
+	return cmp.Or(a.within("max_send_wr", init.SendDepth, m.QueueDepth), a.within("max_recv_wr", init.ReceiveDepth, m.QueueDepth),
+		a.within("max_send_sge", init.SendSGEs, m.SGEs), a.within("max_recv_sge", init.ReceiveSGEs, m.SGEs),
+		a.within("max_inline_data", init.Inline, m.Inline))
+}
+
+func (qp *QP) makeQueues() (err error) {
+	queues, limit := qp.Context.Queues, qp.Context.Adapter.Model.QueueDepth
+	if qp.SendQueue, err = queues.NewSendQueue(qp.Service, qp.SendDepth, qp.SendSGEs, qp.Inline); err != nil {
+		return err
+	}
+	qp.SendDepth = min(qp.SendQueue.Depth(), limit)
+	if qp.SRQ != nil {
+		return nil
+	}
+	if qp.ReceiveQueue, err = queues.NewReceiveQueue(qp.ReceiveDepth, qp.ReceiveSGEs); err != nil {
+		qp.SendQueue.Close()
+		return err
+	}
+	qp.ReceiveDepth, qp.receives = min(qp.ReceiveQueue.Depth(), limit), receiver{Queue: qp.ReceiveQueue, pd: qp.PD}
+	return nil
+}
+
+// freeQPN counts upwards, so that packets for a dead queue pair do not reach a new one.
+func (a *Adapter) freeQPN() wire.QPN {
+	for {
+		if a.lastQPN++; a.lastQPN >= wire.MulticastQPN {
+			a.lastQPN = wire.QP1 + 1
+		}
+		if a.qps[a.lastQPN] == nil {
+			return a.lastQPN
+		}
+	}
+}
+
+// Destroy frees a queue pair that is in no multicast group.
+func (qp *QP) Destroy() error {
+	if len(qp.groups) > 0 {
+		return busy("qp %v is still attached to the multicast group %v", qp.Num, qp.groups[0])
+	}
+	qp.destroy()
+	return nil
+}
+
+func (qp *QP) destroy() {
+	c, a := qp.Context, qp.Context.Adapter
+	for len(qp.groups) > 0 {
+		_ = qp.Detach(qp.groups[0]) // it is attached
+	}
+	qp.OnStateChange = nil
+	qp.setState(Reset)
+	qp.destroyed = true
+	qp.stopPacing()
+	a.loop.Stop(&qp.timer)
+	qp.SendQueue.Close()
+	if qp.SRQ != nil {
+		qp.SRQ.users--
+	} else {
+		qp.ReceiveQueue.Close()
+	}
+	delete(a.qps, qp.Num)
+	delete(c.qps, qp)
+	a.bury(qp)
+	a.live.QPs--
+	qp.PD.users--
+	qp.SendCQ.users--
+	qp.ReceiveCQ.users--
+}
+
+func (qp *QP) String() string { return fmt.Sprintf("%v qp %v", qp.Context.Adapter.Node, qp.Num) }
+
+// State returns the present state.
+func (qp *QP) State() State { return qp.state }
+
+// CheckPost says whether a send may be posted now.
+func (qp *QP) CheckPost() error {
+	if qp.state < RTS {
+		return invalid("post a send to qp %v: it is in %v, and has not reached RTS", qp.Num, qp.state)
+	}
+	return nil
+}
+
+// RefusePosted is CheckPost for a provider that has already put the requests in the queue: it drops them.
+func (qp *QP) RefusePosted() error {
+	err := qp.CheckPost()
+	if err != nil {
+		qp.SendQueue.Clear()
+	}
+	return err
+}
+
+// Doorbell has the queue pair look at its queues soon.
+func (qp *QP) Doorbell() {
+	if !qp.task.Queued() {
+		qp.Context.scheduled++
+		qp.Context.Adapter.loop.Schedule(&qp.task)
+	}
+}
+
+// run is the queue pair's turn: one train of responses and one of requests.
+func (qp *QP) run() {
+	qp.Context.scheduled--
+	if qp.destroyed {
+		return
+	}
+	if qp.responder.Owes() {
+		qp.responder.Step()
+	}
+	again := qp.requester.Step(qp.allowance())
+	if qp.state == Error && qp.SRQ == nil && qp.responder.FlushReceives(qp.errorCause) {
+		qp.flushPoll = 0
+	}
+	qp.publish()
+	if qp.draining && qp.requester.Drained() {
+		if qp.draining = false; qp.tellDrained {
+			qp.Context.raise(Event{Type: SQDrained, QP: qp})
+		}
+	}
+	if again || qp.responder.Owes() {
+		qp.Doorbell()
+	} else {
+		qp.setTimer()
+	}
+}
+
+func (qp *QP) publish() {
+	qp.ReceiveCQ.publish()
+	qp.SendCQ.publish()
+}
+
+// Bounds on how often a queue pair in ERR looks for receives to flush.
+const (
+	firstFlushPoll = 200 * time.Microsecond
+	lastFlushPoll  = 20 * time.Millisecond
+	flushPollCost  = 500 * time.Microsecond // each queue pair in ERR slows them all by this much
+)
+
+func (qp *QP) setTimer() {
+	a := qp.Context.Adapter
+	switch deadline, waiting := qp.requester.Deadline(); {
+	case qp.state == Error && qp.SRQ == nil: // posting a receive rings no doorbell
+		qp.flushPoll = min(max(2*qp.flushPoll, firstFlushPoll), max(lastFlushPoll, time.Duration(a.errored)*flushPollCost))
+		a.loop.Set(&qp.timer, qp.flushPoll)
+	case qp.pace.held:
+		a.loop.Set(&qp.timer, pacePoll)
+	case waiting:
+		a.loop.Set(&qp.timer, deadline.Sub(a.loop.Now()))
+	default:
+		a.loop.Stop(&qp.timer)
+	}
+}
+
+func (qp *QP) setState(next State) {
+	if qp.state == next {
+		return
+	}
+	if qp.state == Error {
+		qp.Context.Adapter.errored--
+	} else if next == Error {
+		qp.Context.Adapter.errored++
+	}
+	qp.state, qp.flushNoted = next, false
+	if qp.OnStateChange != nil {
+		qp.OnStateChange()
+	}
+}
+
+// enterError moves to ERR. The flush is left to the queue pair's turn, so that the transport is never re-entered.
+func (qp *QP) enterError(cause string) {
+	if qp.state == Error {
+		return
+	}
+	qp.setState(Error)
+	qp.errorCause, qp.draining, qp.flushPoll = cause, false, 0
+	qp.requester.Flush(cause)
+	qp.responder.Stop(cause)
+	if qp.SRQ != nil {
+		qp.ReceiveCQ.publish()
+		qp.Context.raise(Event{Type: LastWQEReached, QP: qp})
+	}
+	qp.Doorbell()
+}
+
+// complete passes a completion on, and explains it if it is an error.
+func (qp *QP) complete(cq *CQ, c *work.Completion) {
+	c.QP = qp.Num
+	if qp.port != nil {
+		c.Port = uint8(qp.port.Num)
+	}
+	switch {
+	case c.Status == work.Success:
+	case c.Status != work.Flushed:
+		qp.Context.record(why.Completion, qp.Num, c.Cause)
+	case !qp.flushNoted:
+		qp.flushNoted = true
+		qp.Context.record(why.Flush, qp.Num, "its requests are flushed with status 5, since "+c.Cause)
+	}
+	cq.push(qp, c)
+}

@@ -1,0 +1,149 @@
+package adapter
+
+import (
+	"cmp"
+
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/work"
+)
+
+// receiver hands a receive queue's requests to responders.
+type receiver struct {
+	Queue   work.ReceiveQueue
+	pd      *PD
+	pending int // what the queue last said it holds
+}
+
+// Take implements transport.Receives. It looks again before saying no, so a receive counts as soon as it is posted.
+func (r *receiver) Take(into *work.ReceiveRequest) bool {
+	if r.pending == 0 && r.look() == 0 {
+		return false
+	}
+	r.pending--
+	r.Queue.Fetch(into)
+	return true
+}
+
+func (r *receiver) look() int {
+	r.pending = r.Queue.Pending()
+	return r.pending
+}
+
+// Credits implements transport.Receives.
+func (r *receiver) Credits() (int, bool) { return r.look(), true }
+
+// Spans implements transport.Receives.
+func (r *receiver) Spans(into []memory.Span, sge work.SGE) ([]memory.Span, error) {
+	return r.pd.local(into, sge, true)
+}
+
+// SRQ is a shared receive queue.
+type SRQ struct {
+	object
+	receiver
+	sges  int
+	limit int
+	users int
+}
+
+// SRQAttr is a shared receive queue's size, and the count of receives under which it raises an event.
+type SRQAttr struct{ Depth, SGEs, Limit int }
+
+// SRQAttrMask says which attributes Modify changes.
+type SRQAttrMask uint32
+
+// The attributes that can change.
+const (
+	SRQDepth SRQAttrMask = 1 << iota
+	SRQLimit
+)
+
+// CreateSRQ returns a shared receive queue. As on Linux, its limit is armed only by Modify.
+func (pd *PD) CreateSRQ(depth, sges int) (*SRQ, error) {
+	c, a := pd.Context, pd.Context.Adapter
+	if err := cmp.Or(a.checkSRQDepth(depth), a.within("max_sge", sges, a.Model.SRQSGEs),
+		a.room("shared receive queues", a.live.SRQs, a.Model.SRQs)); err != nil {
+		return nil, err
+	}
+	sges = max(sges, 1)
+	queue, err := c.Queues.NewReceiveQueue(depth, sges)
+	if err != nil {
+		return nil, err
+	}
+	s := &SRQ{object: c.newObject(), receiver: receiver{Queue: queue, pd: pd}, sges: sges}
+	c.srqs.add(s)
+	a.live.SRQs++
+	pd.users++
+	return s, nil
+}
+
+func (a *Adapter) checkSRQDepth(depth int) error {
+	if depth == 0 {
+		return invalid("max_wr is 0, and a shared receive queue needs at least one entry")
+	}
+	return a.within("max_wr", depth, a.Model.SRQDepth)
+}
+
+// PD returns the queue's protection domain.
+func (s *SRQ) PD() *PD { return s.pd }
+
+// Query returns the attributes. The limit is 0 unless it is armed.
+func (s *SRQ) Query() SRQAttr {
+	return SRQAttr{min(s.Queue.Depth(), s.Context.Adapter.Model.SRQDepth), s.sges, s.limit}
+}
+
+// Modify resizes the queue, arms its limit, or both.
+func (s *SRQ) Modify(attr SRQAttr, mask SRQAttrMask) error {
+	a, depth := s.Context.Adapter, s.Query().Depth
+	if mask&^(SRQDepth|SRQLimit) != 0 {
+		return invalid("the attribute mask %#x has unknown bits", uint32(mask))
+	}
+	if mask&SRQDepth != 0 {
+		if err := cmp.Or(a.need(CapSRQResize, "resizing a shared receive queue"), a.checkSRQDepth(attr.Depth)); err != nil {
+			return err
+		}
+		if depth = attr.Depth; depth < s.look() {
+			return invalid("max_wr is %d, and %d receives are posted", depth, s.pending)
+		}
+	}
+	limit := s.limit
+	if mask&SRQLimit != 0 {
+		limit = attr.Limit
+	}
+	if limit < 0 || limit > depth {
+		return invalid("srq_limit is %d, and the queue holds %d receives", limit, depth)
+	}
+	if mask&SRQDepth != 0 {
+		if err := s.Queue.Resize(depth); err != nil {
+			return err
+		}
+		s.look()
+	}
+	s.limit = limit
+	return nil
+}
+
+// Destroy frees a queue that no queue pair uses.
+func (s *SRQ) Destroy() error {
+	if s.users > 0 {
+		return busy("%d queue pairs still use the shared receive queue", s.users)
+	}
+	s.Queue.Close()
+	delete(s.Context.srqs, s)
+	s.Context.Adapter.live.SRQs--
+	s.pd.users--
+	return nil
+}
+
+// Take implements transport.Receives.
+func (s *SRQ) Take(into *work.ReceiveRequest) bool {
+	taken := s.receiver.Take(into)
+	if taken && s.pending < s.limit && s.look() < s.limit {
+		s.limit = 0
+		s.Context.raise(Event{Type: SRQLimitReached, SRQ: s})
+	}
+	return taken
+}
+
+// Credits implements transport.Receives: what many share cannot be promised to one.
+func (s *SRQ) Credits() (int, bool) { return 0, false }

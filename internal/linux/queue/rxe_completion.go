@@ -1,0 +1,63 @@
+package queue
+
+import "github.com/softib/softib/internal/work"
+
+type rxeCompletionQueue struct {
+	ring
+	// These count on past the mask: polled <= published <= pushed.
+	polled, published, pushed uint32
+	warned                    bool
+}
+
+// look catches up with the program's index.
+func (q *rxeCompletionQueue) look() {
+	taken := (q.header.ConsumerIndex.Load() - q.polled) & q.mask
+	if taken <= q.published-q.polled {
+		q.polled += taken
+		return
+	}
+	if !q.warned {
+		q.warned = true
+		q.maker.Warn("a completion queue's consumer has passed its producer, so the program has seen stale completions: " +
+			"in rdma-core 44, ibv_end_poll does that after ibv_next_poll found the queue empty; use ibv_poll_cq or a newer rdma-core")
+	}
+	if q.pushed == q.published { // go on from where the program stands
+		q.polled += taken
+		q.published, q.pushed = q.polled, q.polled
+	}
+}
+
+func (q *rxeCompletionQueue) Push(c *work.Completion) bool {
+	if q.pushed == q.published || q.pushed-q.polled == q.mask {
+		if q.look(); q.pushed-q.polled == q.mask {
+			return false
+		}
+	}
+	*view[uverbsWC](q.slot(q.pushed)) = uverbsWC{
+		WRID: c.ID, Status: uint32(c.Status), Opcode: uint32(c.Done), ByteLen: c.Bytes, Immediate: c.Immediate,
+		QPNum: uint32(c.QP), SrcQP: uint32(c.SrcQP), WCFlags: uint32(c.Flags), PKeyIndex: c.PKeyIndex,
+		SLID: uint16(c.SLID), SL: uint8(c.SL), DLIDPathBits: c.PathBits, PortNum: c.Port,
+	}
+	q.pushed++
+	return true
+}
+
+func (q *rxeCompletionQueue) Publish() {
+	q.published = q.pushed
+	q.header.ProducerIndex.Store(q.published & q.mask)
+}
+
+func (q *rxeCompletionQueue) Unpolled() int {
+	q.look()
+	return int(q.pushed - q.polled)
+}
+
+func (q *rxeCompletionQueue) Resize(depth int) error {
+	n := q.Unpolled()
+	err := q.resize(depth, q.polled, n)
+	if err == nil {
+		q.polled, q.published = 0, uint32(min(n, q.Depth()))
+		q.pushed = q.published
+	}
+	return err
+}
