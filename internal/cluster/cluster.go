@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/softib/softib/internal/cm"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/mgmt/agent"
@@ -38,11 +39,13 @@ type Cluster struct {
 	SMA  *sma.Agents
 	PMA  *pma.Agents
 	SA   *saclient.Client
+	CM   *cm.Manager
 
 	manager    *sm.Manager // nil if there is none
 	partitions []topology.Partition
 	byName     map[string]*Host
 	byAddress  []*fabric.Port // from the network's first address on
+	addresses  *addresses
 }
 
 // New builds a cluster. Unless the shape has no manager, every port that has a
@@ -67,6 +70,7 @@ func New(l *loop.Loop, shape Shape) (*Cluster, error) {
 	}
 	c.MADs = agent.New(f)
 	c.SMA, c.PMA, c.SA = sma.New(c.MADs), pma.New(c.MADs), saclient.New(c.MADs)
+	c.startCM()
 
 	switch {
 	case isRoCE:

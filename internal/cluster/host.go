@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/topology"
 )
@@ -27,6 +28,8 @@ type Host struct {
 	// Ports are those of all its adapters in turn. Port i has the interface
 	// InterfaceName(i), and the command line calls it NAME:i+1.
 	Ports []*fabric.Port
+
+	rdmacm *rdmacm.Host
 }
 
 // DeviceName returns the name of a host's adapter at an index of Host.Nodes.

@@ -1,0 +1,73 @@
+package cluster
+
+import (
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/cm/rdmacm"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/wire"
+)
+
+// startCM gives every adapter a connection manager, so that one with no program
+// on it rejects requests at once.
+func (c *Cluster) startCM() {
+	c.CM, c.addresses = cm.New(c.Fabric.Loop, c.MADs), &addresses{cluster: c}
+	c.MADs.Serve(mad.ClassCM, c.CM.Receive)
+}
+
+// RDMACM returns the host's rdma_cm, which is made on first use.
+func (h *Host) RDMACM() *rdmacm.Host {
+	if c := h.Cluster; h.rdmacm == nil {
+		h.rdmacm = rdmacm.NewHost(rdmacm.Shared{Fabric: c.Fabric, Network: c.addresses, CM: c.CM, SA: c.SA}, h.Name, h.Nodes)
+	}
+	return h.rdmacm
+}
+
+// machineAddressLife is how long a list of the machine's addresses is trusted.
+const machineAddressLife = time.Second
+
+// addresses is the cluster as an rdmacm.Network.
+type addresses struct {
+	cluster *Cluster
+	byGUID  map[wire.GUID]*fabric.Port // made on first use
+
+	machine     map[netip.Addr]bool
+	machineRead loop.Time
+}
+
+// PortAt also knows each port by an IPv6 address: its link-local GID.
+func (a *addresses) PortAt(ip netip.Addr) *fabric.Port {
+	gid := wire.GID(ip.As16())
+	if gid.Prefix() != wire.DefaultPrefix {
+		return a.cluster.PortAt(ip)
+	}
+	if a.byGUID == nil {
+		a.byGUID = map[wire.GUID]*fabric.Port{}
+		for _, port := range a.cluster.byAddress {
+			a.byGUID[port.GUID] = port
+		}
+	}
+	return a.byGUID[gid.GUID()]
+}
+
+func (*addresses) OnLink(ip netip.Addr) bool {
+	return Network.Contains(ip) || ip.Is6() && ip.IsLinkLocalUnicast()
+}
+
+func (a *addresses) IsMachine(ip netip.Addr) bool {
+	if now := a.cluster.Fabric.Loop.Now(); a.machine == nil || now.Sub(a.machineRead) > machineAddressLife {
+		a.machine, a.machineRead = map[netip.Addr]bool{}, now
+		list, _ := net.InterfaceAddrs() // a machine that will not tell has none to use
+		for _, entry := range list {
+			if prefix, err := netip.ParsePrefix(entry.String()); err == nil {
+				a.machine[prefix.Addr()] = true
+			}
+		}
+	}
+	return a.machine[ip]
+}

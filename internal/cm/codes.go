@@ -1,0 +1,133 @@
+package cm
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// ServiceID names a listener on an adapter.
+type ServiceID uint64
+
+func (s ServiceID) String() string { return fmt.Sprintf("0x%016x", uint64(s)) }
+
+// commID names one end of a connection in every message about it.
+type commID uint32
+
+// maxTimeout is the most that the five bits of a timeout hold.
+const maxTimeout wire.Timeout = 31
+
+// ackTimeout returns the timeout that covers a round trip and the responder's
+// delay. Adding one doubles a timeout, so the larger term is rounded up only
+// when the smaller is at least half of it (Linux's cm_ack_timeout).
+func ackTimeout(ackDelay, packetLife wire.Timeout) wire.Timeout {
+	roundTrip := packetLife + 1
+	sum := max(ackDelay, roundTrip)
+	if sum-min(ackDelay, roundTrip) <= 1 {
+		sum++
+	}
+	return min(sum, maxTimeout)
+}
+
+// RejectReason is the code in a REJ.
+type RejectReason uint16
+
+// The reasons that softib gives. Others pass through from the peer.
+const (
+	RejectTimeout             RejectReason = 4
+	RejectInvalidServiceID    RejectReason = 8
+	RejectInvalidTransport    RejectReason = 9
+	RejectStaleConnection     RejectReason = 10
+	RejectInvalidGID          RejectReason = 12
+	RejectInvalidAlternateGID RejectReason = 18
+	RejectInvalidMTU          RejectReason = 26
+	RejectConsumer            RejectReason = 28
+	RejectVendorOption        RejectReason = 35
+)
+
+var rejectReasons = map[RejectReason]string{
+	RejectTimeout:             "the peer gave up waiting",
+	RejectInvalidServiceID:    "nothing listens there",
+	RejectInvalidTransport:    "the transport is not RC, UC or XRC",
+	RejectStaleConnection:     "the peer still has a connection to this QP number",
+	RejectInvalidGID:          "the path does not fit the peer's port",
+	RejectInvalidAlternateGID: "the alternate path fits no port of the peer's adapter",
+	RejectInvalidMTU:          "the path MTU is not valid",
+	RejectConsumer:            "the program at the other end refused",
+	RejectVendorOption:        "the peer lacks a vendor option",
+}
+
+func (r RejectReason) String() string {
+	if text, ok := rejectReasons[r]; ok {
+		return fmt.Sprintf("reason %d, %s", uint16(r), text)
+	}
+	return fmt.Sprintf("reason %d", uint16(r))
+}
+
+// AlternateStatus is the code in an APR.
+type AlternateStatus uint8
+
+// The answers to a LAP that softib gives.
+const (
+	AlternateLoaded        AlternateStatus = 0
+	AlternateInvalidCommID AlternateStatus = 1
+	AlternateUnsupported   AlternateStatus = 2
+	AlternateRejected      AlternateStatus = 3
+	AlternateIsPrimary     AlternateStatus = 5
+	AlternateInvalidQPN    AlternateStatus = 6
+	AlternateInvalidGID    AlternateStatus = 8
+)
+
+var alternateStatuses = map[AlternateStatus]string{
+	AlternateLoaded:        "loaded",
+	AlternateInvalidCommID: "the peer has no such connection",
+	AlternateUnsupported:   "the peer takes no alternate path once connected",
+	AlternateRejected:      "the peer refused the path",
+	AlternateIsPrimary:     "the path is the one in use",
+	AlternateInvalidQPN:    "the peer's connection has another QP",
+	AlternateInvalidGID:    "the path fits no port of the peer's adapter",
+}
+
+func (s AlternateStatus) String() string {
+	if text, ok := alternateStatuses[s]; ok {
+		return fmt.Sprintf("status %d, %s", uint8(s), text)
+	}
+	return fmt.Sprintf("status %d", uint8(s))
+}
+
+// LookupStatus is the code in a SIDR_REP.
+type LookupStatus uint8
+
+// The answers to a SIDR_REQ that softib gives.
+const (
+	LookupFound     LookupStatus = 0
+	LookupNoService LookupStatus = 1
+	LookupRejected  LookupStatus = 2
+)
+
+func (s LookupStatus) String() string {
+	switch s {
+	case LookupNoService:
+		return "status 1, nothing listens there"
+	case LookupRejected:
+		return "status 2, the program at the other end refused"
+	}
+	return fmt.Sprintf("status %d", uint8(s))
+}
+
+// QPType is the kind of QP at one end, numbered as in libibverbs.
+type QPType uint8
+
+// The types that the CM serves.
+const (
+	RC           QPType = 2
+	UC           QPType = 3
+	UD           QPType = 4
+	XRCInitiator QPType = 9
+	XRCTarget    QPType = 10
+)
+
+var qpTypes = map[QPType]string{RC: "RC", UC: "UC", UD: "UD", XRCInitiator: "XRC_SEND", XRCTarget: "XRC_RECV"}
+
+func (t QPType) String() string { return cmp.Or(qpTypes[t], fmt.Sprint(uint8(t))) }

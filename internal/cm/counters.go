@@ -1,0 +1,47 @@
+package cm
+
+// Message is one of the CM's messages, in the order of their attribute IDs.
+type Message uint8
+
+// The messages.
+const (
+	REQ Message = iota
+	MRA
+	REJ
+	REP
+	RTU
+	DREQ
+	DREP
+	SIDRREQ
+	SIDRREP
+	LAP
+	APR
+	messageKinds
+)
+
+var messageNames = [messageKinds]string{
+	"req", "mra", "rej", "rep", "rtu", "dreq", "drep", "sidr_req", "sidr_rep", "lap", "apr",
+}
+
+// String returns the name of the message's counters in sysfs.
+func (m Message) String() string { return messageNames[m] }
+
+// Tally is one of the four things counted about each message.
+type Tally uint8
+
+// The tallies. Sent includes Retried, and Received includes Duplicates.
+const (
+	Sent Tally = iota
+	Retried
+	Received
+	Duplicates
+	tallyKinds
+)
+
+var tallyNames = [tallyKinds]string{"cm_tx_msgs", "cm_tx_retries", "cm_rx_msgs", "cm_rx_duplicates"}
+
+// String returns the name of the tally's directory in sysfs.
+func (t Tally) String() string { return tallyNames[t] }
+
+// Counters are one port's counts, indexed by Tally and then by Message.
+type Counters [tallyKinds][messageKinds]uint64

@@ -1,0 +1,100 @@
+package cm
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+func (id *ID) model() *adapter.Model {
+	if a, ok := id.adapter.Adapter.(*adapter.Adapter); ok {
+		return &a.Model
+	}
+	return &adapter.Soft // no program has opened it yet
+}
+
+// ackDelay is how long this end's adapter may take to acknowledge a packet.
+func (id *ID) ackDelay() wire.Timeout { return wire.Timeout(id.model().AckDelay) }
+
+// QPAttr returns the attributes that move the connection's QP to INIT, RTR or
+// RTS. Once a LAP has been answered, those for RTS only arm the new path.
+func (id *ID) QPAttr(to adapter.State) (adapter.QPAttr, adapter.AttrMask, error) {
+	attr := adapter.QPAttr{State: to}
+	knowsPeer := id.state >= reqReceived && id.state <= established
+	var mask adapter.AttrMask
+	switch {
+	case to == adapter.Init && (knowsPeer || id.state == reqSent || id.state == reqSentDelayed):
+		mask = id.initAttr(&attr)
+	case to == adapter.RTR && knowsPeer:
+		mask = id.rtrAttr(&attr)
+	case to == adapter.RTS && knowsPeer && id.lap == lapNever:
+		mask = id.rtsAttr(&attr)
+	case to == adapter.RTS && knowsPeer && id.alternate.port != nil:
+		attr.Migration = adapter.Rearm
+		mask = id.alternateAttr(&attr) | adapter.AttrMigration
+	default:
+		return attr, 0, why.Errorf(unix.EINVAL, "a connection that is %v has no attributes for %v", id.state, to)
+	}
+	return attr, mask, nil
+}
+
+func (id *ID) initAttr(attr *adapter.QPAttr) adapter.AttrMask {
+	attr.Port, attr.PKeyIndex = id.primary.port.Num, uint16(id.primary.to.PKeyIndex)
+	attr.Access = work.RemoteWrite
+	if id.responderResources > 0 {
+		attr.Access |= work.RemoteRead | work.RemoteAtomic
+		if id.model().Capabilities&adapter.CapFlushGlobal != 0 {
+			attr.Access |= work.FlushGlobal | work.FlushPersistent
+		}
+	}
+	return adapter.AttrState | adapter.AttrAccess | adapter.AttrPKeyIndex | adapter.AttrPort
+}
+
+func (id *ID) rtrAttr(attr *adapter.QPAttr) adapter.AttrMask {
+	attr.Path, attr.PathMTU = id.primary.address(), id.primary.path.MTU
+	attr.DestQP, attr.ReceivePSN = id.remoteQPN, id.receivePSN
+	mask := adapter.AttrState | adapter.AttrPath | adapter.AttrPathMTU | adapter.AttrDestQP | adapter.AttrReceivePSN
+	if id.qpType == RC || id.qpType == XRCTarget {
+		attr.MaxDestReads = id.responderResources
+		mask |= adapter.AttrMaxDestReads | adapter.AttrMinRNRTimer // 0, the longest
+	}
+	if id.alternate.port != nil {
+		mask |= id.alternateAttr(attr)
+	}
+	return mask
+}
+
+func (id *ID) rtsAttr(attr *adapter.QPAttr) adapter.AttrMask {
+	attr.SendPSN = id.sendPSN
+	mask := adapter.AttrState | adapter.AttrSendPSN
+	if id.qpType == RC || id.qpType == XRCInitiator {
+		attr.RetryCount, attr.RNRRetry, attr.MaxReads = id.retryCount, id.rnrRetry, id.initiatorDepth
+		mask |= adapter.AttrRetryCount | adapter.AttrRNRRetry | adapter.AttrMaxReads
+	}
+	if id.qpType != UC {
+		attr.Timeout = id.primary.ackTimeout
+		mask |= adapter.AttrTimeout
+	}
+	if id.alternate.port != nil {
+		attr.Migration = adapter.Rearm
+		mask |= adapter.AttrMigration
+	}
+	return mask
+}
+
+func (id *ID) alternateAttr(attr *adapter.QPAttr) adapter.AttrMask {
+	r := id.alternate
+	attr.AltPath, attr.AltPort, attr.AltPKeyIndex, attr.AltTimeout = r.address(), r.port.Num, uint16(r.to.PKeyIndex), r.ackTimeout
+	return adapter.AttrAlternate
+}
+
+func (r route) address() adapter.Address {
+	return adapter.Address{
+		Port: r.port.Num, DLID: r.to.LID, SL: r.to.SL, PathBits: r.to.PathBits, StaticRate: uint8(r.path.Rate),
+		Global: r.to.Global, DGID: r.to.GID, GIDIndex: uint8(r.to.GIDIndex),
+		HopLimit: r.to.HopLimit, TrafficClass: r.to.TrafficClass, FlowLabel: r.to.FlowLabel,
+	}
+}

@@ -1,0 +1,170 @@
+package rdmacm
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+// The ports that binding to port 0 chooses among: Linux's default range.
+const (
+	firstEphemeralPort = 32768
+	lastEphemeralPort  = 60999
+)
+
+// Bind gives the ID a local address. Any but a wildcard or localhost selects a
+// port of an adapter, and port number 0 a free port.
+func (id *ID) Bind(a Addr) error {
+	if a.Family == 0 {
+		return why.Errorf(unix.EAFNOSUPPORT, "bind: the address is not IPv4, IPv6 or AF_IB")
+	}
+	if err := id.expect("bind to "+a.String(), Idle); err != nil {
+		return err
+	}
+	var port *fabric.Port
+	if !id.host.isAny(a) {
+		var err error
+		if port, err = id.portToBind(a); err != nil {
+			return err
+		}
+	}
+	if !id.familyOnlySet {
+		id.familyOnly = a.Family == IPv4
+	}
+	if err := id.takePort(a); err != nil {
+		return err
+	}
+	id.state, id.dst = Bound, wildcard(a.Family)
+	if port != nil {
+		id.attach(port, id.src)
+	}
+	return nil
+}
+
+func (id *ID) portToBind(a Addr) (*fabric.Port, error) {
+	h, ip := id.host, a.IP.Unmap()
+	port, errno := h.Network.PortAt(ip), unix.EADDRNOTAVAIL
+	switch {
+	case a.Family == Native:
+		if port, errno = h.portWithGID(a.GID()), unix.ENODEV; port != nil && port.IsRoCE() {
+			return nil, why.Errorf(errno, "bind to %v: AF_IB addresses need InfiniBand, and this fabric is RoCE", a)
+		}
+	case a.Family == IPv6 && ip.Is6() && ip.IsLinkLocalUnicast() && a.Scope == 0:
+		return nil, why.Errorf(unix.EINVAL, "bind to %v: a link-local address needs a scope", a)
+	case port == nil && h.Network.IsMachine(ip):
+		port, errno = h.firstPort(0), unix.ENODEV
+	}
+	switch {
+	case port == nil:
+		return nil, why.Errorf(errno, "bind to %v: no adapter of %s has that address", a, h.name)
+	case !h.has(port):
+		return nil, why.Errorf(errno, "bind to %v: that is the address of %v, and this program runs on %s", a, port, h.name)
+	case id.space == IPoIB && port.IsRoCE():
+		return nil, why.Errorf(unix.EINVAL, "bind to %v: the IPoIB port space needs InfiniBand, and this fabric is RoCE", a)
+	}
+	return port, nil
+}
+
+// attach ties the ID to a port, which it uses with addresses like a.
+func (id *ID) attach(port *fabric.Port, a Addr) {
+	id.port, id.sgid = port, gidFor(port, a.IP)
+	// An IP interface lies in its port's first partition.
+	id.pkey = port.PKey(0) | wire.FullMember
+	if a.Family == Native && a.PKey != 0 {
+		id.pkey = a.PKey
+	}
+}
+
+// takePort enters the ID in a port space, and sets its source address.
+func (id *ID) takePort(a Addr) error {
+	space, ok := id.spaceOf(a)
+	if !ok {
+		return why.Errorf(unix.EPROTONOSUPPORT, "bind to %v: the service ID lies outside port space %#x", a, uint16(id.space))
+	}
+	h, number := id.host, a.PortNumber()
+	if number == 0 {
+		if number = h.freePort(space); number == 0 {
+			return why.Errorf(unix.EADDRNOTAVAIL, "bind to %v: ports %d to %d of %s are all in use",
+				a, firstEphemeralPort, lastEphemeralPort, h.name)
+		}
+	}
+	service := space.service(number)
+	if a.Family == Native {
+		a = withService(a, service)
+	} else {
+		a.Port = number
+	}
+	if err := id.checkShared(a, h.bound[service], id.reuseAddr); err != nil {
+		return err
+	}
+	id.src, id.binding = a, service
+	h.bound[service] = append(h.bound[service], id)
+	return nil
+}
+
+// spaceOf returns the port space that an address lies in. In the IB space a
+// Native address may name the TCP or UDP space instead.
+func (id *ID) spaceOf(a Addr) (PortSpace, bool) {
+	if a.Family != Native {
+		return id.space, true
+	}
+	mask := a.ServiceMask &^ portMask
+	for _, space := range []PortSpace{IB, TCP, UDP} {
+		if (id.space == space || id.space == IB) && a.Service&mask == space.service(0)&mask {
+			return space, true
+		}
+	}
+	return 0, false
+}
+
+// freePort returns the next ephemeral port that no ID holds, or 0. Going round
+// in order keeps a port that was just closed out of use for longest.
+func (h *Host) freePort(space PortSpace) uint16 {
+	for range lastEphemeralPort - firstEphemeralPort + 1 {
+		if h.lastPort++; h.lastPort > lastEphemeralPort {
+			h.lastPort = firstEphemeralPort
+		}
+		if h.bound[space.service(h.lastPort)] == nil {
+			return h.lastPort
+		}
+	}
+	return 0
+}
+
+// checkShared refuses an address that clashes with another holder of its port.
+func (id *ID) checkShared(a Addr, holders []*ID, reuse bool) error {
+	for _, other := range holders {
+		errno := unix.EADDRINUSE
+		switch {
+		case other == id,
+			reuse && other.reuseAddr,
+			id.familyOnly && other.familyOnly && a.Family != other.src.Family:
+			continue
+		case id.host.isAny(a) || id.host.isAny(other.src):
+			errno = unix.EADDRNOTAVAIL
+		case a.Family != other.src.Family || a.IP != other.src.IP:
+			continue
+		}
+		return why.Errorf(errno, "bind to %v: %s holds %v", a, other.ownerName(), other.src)
+	}
+	return nil
+}
+
+func (id *ID) unbind() {
+	without(id.host.bound, id.binding, id)
+	id.binding = 0
+}
+
+// without takes an ID out of a table, and reports whether that emptied its entry.
+func without[K comparable](table map[K][]*ID, key K, id *ID) bool {
+	table[key] = slices.DeleteFunc(table[key], func(other *ID) bool { return other == id })
+	if len(table[key]) > 0 {
+		return false
+	}
+	delete(table, key)
+	return true
+}

@@ -1,0 +1,200 @@
+package rdmacm
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+// Linux's timing: 16 tries 4.3 s apart, and 69 s more for each once the peer
+// has said that a program has the message.
+var timing = cm.Timing{Response: 20, Retries: 15}
+
+const programTimeout wire.Timeout = 24
+
+// Connect asks the destination for a connection, which leads to
+// ConnectResponse, Rejected or Unreachable. For datagrams it asks for the
+// service's QP, which leads to Established or Unreachable. The ID chooses the PSN.
+func (id *ID) Connect(p cm.Params) error {
+	if err := id.expect("connect", HasRoute); err != nil {
+		return err
+	}
+	message := cm.REQ
+	if id.qpType == cm.UD {
+		message = cm.SIDRREQ
+	}
+	if room := message.PrivateSize() - headerSize(id.src.Family); len(p.PrivateData) > room {
+		return why.Errorf(unix.EINVAL, "connect to %v: %d bytes of private data, and the request holds %d", id.dst, len(p.PrivateData), room)
+	}
+	p.PSN, p.PrivateData = id.psn, withHeader(id.src, id.dst, p.PrivateData)
+	conn := id.host.CM.NewID(id.port.Node, id.connectionEvent)
+	r := cm.Request{Service: id.dst.ServiceID(id.space), QPType: id.qpType, Primary: id.paths[0], Timing: timing, Params: p}
+	if len(id.paths) > 1 {
+		r.Alternate = &id.paths[1]
+	}
+	var err error
+	if id.qpType == cm.UD {
+		err = conn.Lookup(r.Service, r.Primary, timing, p.PrivateData)
+	} else {
+		err = conn.Connect(r)
+	}
+	if err != nil {
+		conn.Drop()
+		return err
+	}
+	id.state, id.conn, id.qpn = Connecting, conn, p.QPN
+	return nil
+}
+
+// Accept answers a ConnectRequest, and Established follows unless the ID is for
+// datagrams. Those use qkey, or their port space's if it is zero. A failure
+// rejects the request.
+func (id *ID) Accept(p cm.Params, qkey wire.QKey) error {
+	if err := id.expect("accept", Connecting); err != nil {
+		return err
+	}
+	p.PSN, id.qpn = id.psn, p.QPN
+	var err error
+	if id.qpType != cm.UD {
+		err = id.conn.Accept(p)
+	} else if err = id.useQKey(qkey); err == nil {
+		err = id.conn.AnswerLookup(cm.LookupAnswer{QPN: p.QPN, QKey: id.qkey, PrivateData: p.PrivateData})
+	}
+	return id.rejectOn(err)
+}
+
+// Ready answers a ConnectResponse, which completes the connection. No event follows.
+func (id *ID) Ready() error {
+	if err := id.expect("complete a connection", Connecting); err != nil {
+		return err
+	}
+	return id.rejectOn(id.conn.Ready(nil))
+}
+
+func (id *ID) rejectOn(err error) error {
+	if err != nil {
+		_ = id.Reject(cm.RejectConsumer, nil) // it fails if no peer is waiting
+	}
+	return err
+}
+
+// Reject refuses a ConnectRequest or a ConnectResponse.
+func (id *ID) Reject(reason cm.RejectReason, private []byte) error {
+	if err := id.expect("reject", Connecting); err != nil {
+		return err
+	}
+	if id.qpType == cm.UD {
+		return id.conn.AnswerLookup(cm.LookupAnswer{Status: cm.LookupRejected, PrivateData: private})
+	}
+	return id.conn.Reject(reason, private)
+}
+
+// Disconnect ends the connection, which leads to Disconnected, or answers the
+// peer's ending it. It does nothing when the connection is over.
+func (id *ID) Disconnect() error {
+	if id.conn == nil {
+		return unix.EINVAL // programs call it on every path out
+	}
+	if err := id.conn.Disconnect(nil); !errors.Is(err, unix.ENOTCONN) {
+		return err
+	}
+	return nil
+}
+
+// Establish says that the QP has received data, so that Established need not
+// wait for the peer's word.
+func (id *ID) Establish() error {
+	if err := id.expect("establish", Connecting); err != nil {
+		return err
+	}
+	return id.conn.Establish()
+}
+
+// delay keeps the peer waiting for as long as a program may take to answer.
+func (id *ID) delay() {
+	_ = id.conn.Delay(programTimeout, nil) // it follows a message, so the state allows it
+}
+
+func (id *ID) connectionEvent(e cm.Event) {
+	switch e := e.(type) {
+	case cm.Replied:
+		id.delay()
+		id.emit(Event{Kind: ConnectResponse, Params: e.Params})
+	case cm.Established:
+		id.emit(Event{Kind: Established})
+	case cm.Rejected:
+		id.refused(Rejected, e.Reason == cm.RejectConsumer, uint16(e.Reason), e.Reason, e.PrivateData)
+	case cm.Unanswered:
+		id.unanswered(e)
+	case cm.DisconnectRequested, cm.Disconnected:
+		if id.state == Connecting {
+			id.state = Disconnecting
+			id.emit(Event{Kind: Disconnected})
+		}
+	case cm.TimeWaitEnded:
+		if id.state == Disconnecting {
+			id.emit(Event{Kind: TimeWaitExit})
+		}
+	case cm.LookupAnswer:
+		id.lookedUp(e)
+	case cm.AlternateRequested:
+		id.delay()
+		id.emit(Event{Kind: AlternateRequest})
+	case cm.AlternateAnswered:
+		id.alternateAnswered(e)
+	}
+}
+
+// refused reports the peer's no. One that a program chose to give is part of
+// many protocols, and so is recorded without a word on stderr.
+func (id *ID) refused(kind EventKind, byProgram bool, code uint16, reason any, private []byte) {
+	loudness := why.Event
+	if byProgram {
+		loudness = why.Refusal
+	}
+	err := why.Errorf(unix.ECONNREFUSED, "the connection with %s was rejected: %v", id.peerName(), reason)
+	id.report(loudness, Event{Kind: kind, Err: err, Code: code, Params: cm.Params{PrivateData: private}})
+}
+
+func (id *ID) unanswered(e cm.Unanswered) {
+	kind := Unreachable
+	switch e.Message {
+	case cm.DREQ:
+		kind, id.state = Disconnected, Disconnecting
+	case cm.LAP:
+		kind = AlternateError
+	}
+	id.fail(kind, why.Errorf(unix.ETIMEDOUT, "%s did not answer the connection manager's %v message, sent %d times",
+		id.peerName(), e.Message, e.Sent))
+}
+
+// peerName returns the destination, with its node if it has one.
+func (id *ID) peerName() string {
+	node := id.host.name
+	if port := id.host.Network.PortAt(id.dgid.Addr()); port != nil {
+		node = port.Node.Name
+	} else if id.dgid != id.sgid {
+		return id.dst.String()
+	}
+	return id.dst.String() + " on " + node
+}
+
+func (id *ID) lookedUp(a cm.LookupAnswer) {
+	if a.Status != cm.LookupFound {
+		id.refused(Unreachable, a.Status == cm.LookupRejected, uint16(a.Status), a.Status, a.PrivateData)
+		return
+	}
+	address, err := cm.AddressOf(id.port.Node, id.paths[0])
+	if err == nil {
+		err = id.useQKey(a.QKey)
+	}
+	if err != nil {
+		id.fail(AddrError, err)
+		return
+	}
+	id.emit(Event{Kind: Established, Address: address, QKey: a.QKey, Params: cm.Params{QPN: a.QPN, PrivateData: a.PrivateData}})
+}

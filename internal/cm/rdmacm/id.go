@@ -1,0 +1,188 @@
+package rdmacm
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+// State is where an ID stands, numbered as Linux's netlink reports it.
+type State uint8
+
+// The states.
+const (
+	Idle State = iota
+	ResolvingAddr
+	HasAddr
+	ResolvingRoute
+	HasRoute
+	Connecting // or connected
+	Disconnecting
+	Bound
+	Listening
+	Removed
+	closed
+	ResolvingService
+	HasService
+)
+
+var stateNames = [...]string{
+	Idle: "idle", ResolvingAddr: "resolving an address", HasAddr: "address resolved",
+	ResolvingRoute: "resolving a route", HasRoute: "route resolved", Connecting: "connect",
+	Disconnecting: "disconnect", Bound: "bound", Listening: "listening", Removed: "device removed",
+	closed: "closed", ResolvingService: "resolving a service", HasService: "service resolved",
+}
+
+func (s State) String() string { return stateNames[s] }
+
+// AnyQPType lets a listener in the IB port space take requests of every type.
+const AnyQPType cm.QPType = 0
+
+// ID is to rdma_cm what a socket is to TCP.
+type ID struct {
+	host    *Host
+	owner   *why.Program
+	handler Handler
+	space   PortSpace
+	qpType  cm.QPType
+	state   State
+
+	src, dst   Addr
+	binding    cm.ServiceID // zero until the ID holds a port
+	port       *fabric.Port // nil until an address has selected one
+	sgid, dgid wire.GID
+	pkey       wire.PKey
+	paths      []cm.Path // the primary, then any alternate
+	cancel     func()    // ends the resolution in progress
+
+	conn     *cm.ID
+	admit    Admit
+	qpn      wire.QPN
+	psn      wire.PSN
+	qkey     wire.QKey
+	groups   map[*Group]struct{}
+	services []mad.ServiceRecord
+
+	options
+}
+
+// NewID returns an idle ID. The QP type counts only in the IB port space. Its
+// failures are recorded under owner, which may be nil.
+func (h *Host) NewID(space PortSpace, qpType cm.QPType, owner *why.Program, handler Handler) (*ID, error) {
+	switch space {
+	case TCP:
+		qpType = cm.RC
+	case UDP, IPoIB:
+		qpType = cm.UD
+	case IB:
+	default:
+		return nil, why.Errorf(unix.EINVAL, "create an rdma_cm id: %#x is not a port space", uint16(space))
+	}
+	return h.newID(space, qpType, owner, handler), nil
+}
+
+func (h *Host) newID(space PortSpace, qpType cm.QPType, owner *why.Program, handler Handler) *ID {
+	id := &ID{host: h, owner: owner, handler: handler, space: space, qpType: qpType}
+	id.psn = id.psn.Add(rand.IntN(wire.PSNWindow))
+	h.ids[id] = struct{}{}
+	return id
+}
+
+// Close ends the ID and what it has joined or connected. No event follows.
+func (id *ID) Close() {
+	id.release()
+	id.state = closed
+	delete(id.host.ids, id)
+}
+
+func (id *ID) release() {
+	id.stopResolving()
+	if id.state == Listening {
+		id.stopListening()
+	}
+	if id.conn != nil {
+		id.conn.Close()
+		id.conn = nil
+	}
+	for g := range id.groups {
+		g.Leave()
+	}
+	id.unbind()
+}
+
+func (id *ID) stopResolving() {
+	if id.cancel != nil {
+		id.cancel()
+		id.cancel = nil
+	}
+}
+
+// State returns where the ID stands.
+func (id *ID) State() State { return id.state }
+
+// Owner returns the program that made the ID, or its listener.
+func (id *ID) Owner() *why.Program { return id.owner }
+
+// PortSpace returns the ID's port space.
+func (id *ID) PortSpace() PortSpace { return id.space }
+
+// QPType returns the type of QP that the ID connects.
+func (id *ID) QPType() cm.QPType { return id.qpType }
+
+// QPN returns the QP that was given to Connect or Accept, or zero.
+func (id *ID) QPN() wire.QPN { return id.qpn }
+
+// Source returns the local address.
+func (id *ID) Source() Addr { return id.src }
+
+// Destination returns the peer's address.
+func (id *ID) Destination() Addr { return id.dst }
+
+// Port returns the local port, or nil if no address has selected one.
+func (id *ID) Port() *fabric.Port { return id.port }
+
+// GIDs returns the GIDs that the two addresses stand for, as far as they are known.
+func (id *ID) GIDs() (source, destination wire.GID) { return id.sgid, id.dgid }
+
+// PKey returns the partition of the local address.
+func (id *ID) PKey() wire.PKey { return id.pkey }
+
+// Paths returns the route: nothing, or the path in use and then any alternate.
+func (id *ID) Paths() []cm.Path { return id.paths }
+
+// expect refuses an operation unless the ID is in one of the states.
+func (id *ID) expect(operation string, states ...State) error {
+	for _, s := range states {
+		if id.state == s {
+			return nil
+		}
+	}
+	return why.Errorf(unix.EINVAL, "%s: the rdma_cm id's state is %q, and must be %q", operation, id.state, states[0])
+}
+
+func (id *ID) emit(e Event) {
+	e.ID = id
+	id.handler(e)
+}
+
+func (id *ID) fail(kind EventKind, err error) { id.report(why.Event, Event{Kind: kind, Err: err}) }
+
+// report records the cause of a failure, and hands on its event.
+func (id *ID) report(kind why.Kind, e Event) {
+	id.host.Fabric.Why.Record(id.owner, kind, id.qpn, e.Err.Error())
+	id.emit(e)
+}
+
+func (id *ID) ownerName() string {
+	if id.owner == nil {
+		return "another rdma_cm id"
+	}
+	return fmt.Sprintf("%s (pid %d)", id.owner.Name, id.owner.PID)
+}

@@ -1,0 +1,119 @@
+package rdmacm
+
+import (
+	"fmt"
+
+	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/why"
+)
+
+// Admit is given each ConnectRequest of a listener, and returns the handler of
+// the new ID. When it has no room it returns nil, and leaves the ID alone: the
+// request is forgotten, and the peer repeats it some seconds later.
+type Admit func(request Event) Handler
+
+// Listen takes requests for the ID's address. An idle ID is first bound to a
+// free port of the IPv4 wildcard.
+func (id *ID) Listen(admit Admit) error {
+	if id.state == Idle {
+		if err := id.Bind(wildcard(IPv4)); err != nil {
+			return err
+		}
+	}
+	if err := id.expect("listen", Bound); err != nil {
+		return err
+	}
+	h := id.host
+	if id.reuseAddr {
+		if err := id.checkShared(id.src, h.bound[id.binding], false); err != nil {
+			return err
+		}
+	}
+	if h.listeners[id.binding] == nil {
+		for _, adapter := range h.adapters {
+			h.listenOn(adapter, id.binding)
+		}
+	}
+	h.listeners[id.binding] = append(h.listeners[id.binding], id)
+	id.state, id.admit, id.reuseAddr = Listening, admit, false
+	return nil
+}
+
+func (h *Host) listenOn(adapter *fabric.Node, service cm.ServiceID) {
+	h.CM.Listen(adapter, service, h.requested)
+}
+
+func (id *ID) stopListening() {
+	h := id.host
+	if without(h.listeners, id.binding, id) {
+		for _, adapter := range h.adapters {
+			h.CM.StopListening(adapter, id.binding)
+		}
+	}
+}
+
+// requested hands a REQ or SIDR_REQ to the listener that it is for.
+func (h *Host) requested(conn *cm.ID, e cm.Event) {
+	var params cm.Params
+	switch e := e.(type) {
+	case cm.Requested:
+		params = e.Params
+	case cm.LookupRequested:
+		params.PrivateData = e.PrivateData
+	}
+	peer, own := parseHeader(params.PrivateData)
+	own.Port = uint16(conn.Service())
+	listener := h.findListener(conn, own)
+	if listener == nil || params.PrivateData[0] != headerVersion {
+		other := h.listeners[conn.Service()][0]
+		h.Fabric.Why.Record(other.owner, why.Refusal, 0, fmt.Sprintf(
+			"rejected a request for a QP of type %v to %v at %v: the listener on its port is for type %v and %v",
+			conn.QPType(), own, conn.Port(), other.qpType, other.src))
+		conn.Close()
+		return
+	}
+
+	path := conn.Paths()[0]
+	if listener.src.Family == Native {
+		own, peer = NativeAddr(path.SGID, path.PKey, conn.Service()), NativeAddr(path.DGID, path.PKey, 0)
+		own.FlowInfo, peer.FlowInfo, peer.ServiceMask = path.FlowLabel, path.FlowLabel, 0
+	}
+	id := h.newID(listener.space, conn.QPType(), listener.owner, nil)
+	id.state, id.conn, id.src, id.dst = Connecting, conn, own, peer
+	id.port, id.sgid, id.dgid, id.pkey = conn.Port(), path.SGID, path.DGID, path.PKey
+	conn.Handle(id.connectionEvent)
+	if id.qpType != cm.UD {
+		id.paths = conn.Paths()
+		id.delay()
+	}
+	params.PrivateData = params.PrivateData[headerSize(listener.src.Family):]
+	if id.handler = listener.admit(Event{Kind: ConnectRequest, ID: id, Params: params}); id.handler == nil {
+		conn.Drop()
+		id.Close()
+	}
+}
+
+// findListener returns the listener for a request to an address, which is zero
+// if the request named none.
+func (h *Host) findListener(conn *cm.ID, to Addr) *ID {
+	for _, l := range h.listeners[conn.Service()] {
+		if (l.qpType == conn.QPType() || l.qpType == AnyQPType) && l.covers(conn, to) {
+			return l
+		}
+	}
+	return nil
+}
+
+// covers reports whether a listener's address takes in a request's. Ports are
+// compared, not addresses, since localhost and the machine's addresses stand
+// for a port's own.
+func (id *ID) covers(conn *cm.ID, to Addr) bool {
+	switch {
+	case id.port != nil && id.port != conn.Port():
+		return false
+	case id.src.Family == Native || id.src.Family == to.Family:
+		return true
+	}
+	return to.Family != 0 && id.port == nil && !id.familyOnly
+}

@@ -1,0 +1,51 @@
+package rdmacm
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+type options struct {
+	typeOfService uint8
+	reuseAddr     bool
+
+	familyOnly, familyOnlySet bool
+
+	ackTimeout    wire.Timeout
+	ackTimeoutSet bool
+}
+
+// SetTypeOfService sets what later routes ask for: the QoS class on
+// InfiniBand, the traffic class on RoCE.
+func (id *ID) SetTypeOfService(tos uint8) { id.typeOfService = tos }
+
+// SetReuseAddr lets the ID share its port with others that allow it, until one listens.
+func (id *ID) SetReuseAddr(reuse bool) error {
+	if id.state == Listening || !reuse && id.state != Idle {
+		return why.Errorf(unix.EINVAL, "set REUSEADDR to %v: the rdma_cm id's state is %q", reuse, id.state)
+	}
+	id.reuseAddr = reuse
+	return nil
+}
+
+// SetFamilyOnly says whether a wildcard address covers only its own family.
+// Unless told, IPv4's does and IPv6's does not.
+func (id *ID) SetFamilyOnly(only bool) error {
+	if err := id.expect("set AFONLY", Idle, Bound); err != nil {
+		return err
+	}
+	id.familyOnly, id.familyOnlySet = only, true
+	return nil
+}
+
+// SetAckTimeout replaces the ACK timeout that the path would give this end's QP.
+func (id *ID) SetAckTimeout(t wire.Timeout) error {
+	if id.qpType != cm.RC && id.qpType != cm.XRCInitiator {
+		return why.Errorf(unix.EINVAL, "set the ACK timeout: a QP of type %v has none", id.qpType)
+	}
+	id.ackTimeout, id.ackTimeoutSet = t, true
+	return nil
+}

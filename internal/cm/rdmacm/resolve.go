@@ -1,0 +1,112 @@
+package rdmacm
+
+import (
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/why"
+)
+
+// neighbourRetry is how often an address that does not answer is tried again.
+const neighbourRetry = 100 * time.Millisecond
+
+// ResolveAddr finds the local port and the GID that lead to dst, and reports
+// AddrResolved or AddrError. An idle ID is first bound to src, which may be zero.
+func (id *ID) ResolveAddr(src, dst Addr, timeout time.Duration) error {
+	if id.state == Idle {
+		if src.Family == 0 && dst.Family != 0 {
+			src = wildcard(dst.Family)
+			src.PKey, src.Scope = dst.PKey, dst.Scope
+		}
+		if err := id.Bind(src); err != nil {
+			return err
+		}
+	}
+	if err := id.expect("resolve an address", Bound, HasService); err != nil {
+		return err
+	}
+	if dst.Family != id.src.Family {
+		return why.Errorf(unix.EINVAL, "resolve %v: the source, %v, is of another address family", dst, id.src)
+	}
+	h := id.host
+	if dst.Family == Native && h.Fabric.LinkLayer == fabric.Ethernet {
+		return why.Errorf(unix.ENODEV, "resolve %v: AF_IB addresses need InfiniBand, and this fabric is RoCE", dst)
+	}
+	if id.port == nil && h.firstPort(0) == nil {
+		return why.Errorf(unix.ENODEV, "resolve %v: %s has no adapter", dst, h.name)
+	}
+	id.state, id.dst = ResolvingAddr, dst
+	id.tryAddr(timeout)
+	return nil
+}
+
+// tryAddr resolves the destination. One that is on the link but silent is tried
+// until the time is up, as ARP would.
+func (id *ID) tryAddr(left time.Duration) {
+	id.cancel = nil
+	err := id.findEnds()
+	switch {
+	case err == nil:
+		id.state = HasAddr
+		id.emit(Event{Kind: AddrResolved})
+	case why.Errno(err) == unix.ETIMEDOUT && left > 0:
+		l, wait := id.host.Fabric.Loop, min(left, neighbourRetry)
+		timer := l.After(wait, func() { id.tryAddr(left - wait) })
+		id.cancel = func() { l.Stop(timer) }
+	default:
+		id.state = Bound
+		id.fail(AddrError, err)
+	}
+}
+
+// findEnds chooses the local port and source address, and finds the peer's GID.
+func (id *ID) findEnds() error {
+	h, dst, ip := id.host, id.dst, id.dst.IP.Unmap()
+	remote := h.Network.PortAt(ip)
+	if dst.Family == Native {
+		remote = h.portWithGID(dst.GID()) // the SA finds any other
+	}
+	local := id.port
+	if local == nil && h.has(remote) {
+		local = remote
+	} else if local == nil {
+		local = h.firstPort(dst.PKey)
+	}
+	if local == nil {
+		return why.Errorf(unix.ENODEV, "resolve %v: %s has no adapter", dst, h.name)
+	}
+
+	source, dgid := ipFor(local, dst.IP), dst.GID()
+	switch {
+	case h.isAny(dst):
+		source, dgid = loopback(dst.Family), gidFor(local, dst.IP)
+	case dst.Family == Native:
+		source = netip.AddrFrom16(gidFor(local, dst.IP))
+	case ip.IsMulticast():
+	case remote != nil:
+		for _, port := range []*fabric.Port{local, remote} {
+			if port.State != fabric.Active {
+				return why.Errorf(unix.ETIMEDOUT, "resolve %v: no answer: %s", dst, port.WhyNotActive())
+			}
+		}
+		dgid = gidFor(remote, dst.IP)
+	case h.Network.IsMachine(ip):
+		source, dgid = dst.IP, gidFor(local, dst.IP)
+	case h.Network.OnLink(ip):
+		return why.Errorf(unix.ETIMEDOUT, "resolve %v: no node has that address; softib addr NODE prints a node's", dst)
+	default:
+		return why.Errorf(unix.ENODEV, "resolve %v: no adapter leads to that address; softib addr NODE prints a node's", dst)
+	}
+	if id.port == nil {
+		if id.space == IPoIB && local.IsRoCE() {
+			return why.Errorf(unix.EINVAL, "resolve %v: the IPoIB port space needs InfiniBand, and this fabric is RoCE", dst)
+		}
+		id.src.IP = source
+		id.attach(local, id.src)
+	}
+	id.dgid = dgid
+	return nil
+}
