@@ -1,0 +1,131 @@
+package ucma
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/cm/rdmacm"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+// maxBacklog is the most requests that may wait unread, and what a backlog of
+// zero means. On Linux it is the setting net.rdma_ucm.max_backlog.
+const maxBacklog = 16384
+
+func (ctx *context) listen(_ *call, req *abi.UCMAListen) error {
+	backlog := int(req.Backlog)
+	if backlog == 0 || backlog > maxBacklog {
+		backlog = maxBacklog
+	}
+	err := ctx.id.Listen(func(request rdmacm.Event) rdmacm.Handler {
+		if ctx.backlog == 0 || len(ctx.file.contexts) >= maxHeld {
+			ctx.file.host.RDMACM().Fabric.Why.Record(ctx.id.Owner(), why.Drop, 0, fmt.Sprintf(
+				"the listener on %v has a full backlog of %d: a request was dropped, and its sender repeats it after about 4 s",
+				ctx.id.Source(), backlog))
+			return nil
+		}
+		ctx.backlog--
+		e := ctx.newEvent(request)
+		e.request = &context{id: request.ID}
+		ctx.file.add(e.request)
+		e.response.ID = e.request.handle
+		e.queue(ctx.file)
+		return e.request.handleEvent
+	})
+	if err == nil {
+		ctx.backlog = backlog
+	}
+	return err
+}
+
+func decodeParams(p *abi.UCMAConnParam, ece abi.UCMAECE) cm.Params {
+	return cm.Params{
+		QPN:                wire.QPN(p.QPNum) & wire.MulticastQPN,
+		ResponderResources: p.ResponderResources,
+		InitiatorDepth:     p.InitiatorDepth,
+		RetryCount:         p.RetryCount,
+		RNRRetry:           p.RNRRetryCount,
+		FlowControl:        p.FlowControl != 0,
+		SRQ:                p.SRQ != 0,
+		Options:            cm.VendorOptions{Vendor: ece.VendorID, Bits: ece.AttrMod},
+		PrivateData:        p.PrivateData[:p.PrivateDataLen],
+	}
+}
+
+func encodeParams(p cm.Params) abi.UCMAConnParam {
+	out := abi.UCMAConnParam{
+		QPNum:              uint32(p.QPN),
+		ResponderResources: p.ResponderResources,
+		InitiatorDepth:     p.InitiatorDepth,
+		RetryCount:         p.RetryCount,
+		RNRRetryCount:      p.RNRRetry,
+		FlowControl:        bit(p.FlowControl),
+		SRQ:                bit(p.SRQ),
+	}
+	out.PrivateDataLen = uint8(copy(out.PrivateData[:], p.PrivateData))
+	return out
+}
+
+func bit(on bool) uint8 {
+	if on {
+		return 1
+	}
+	return 0
+}
+
+func (ctx *context) connect(_ *call, req *abi.UCMAConnect) error {
+	if req.ConnParam.Valid == 0 {
+		return why.Errorf(unix.EINVAL, "the request has no connection parameters")
+	}
+	return ctx.id.Connect(decodeParams(&req.ConnParam, req.ECE))
+}
+
+// accept answers a request or, with no parameters, the response to this end's own.
+func (ctx *context) accept(_ *call, req *abi.UCMAAccept) error {
+	if req.ConnParam.Valid == 0 {
+		if ctx.id.QPType() == cm.UD {
+			return ctx.id.Accept(cm.Params{}, 0)
+		}
+		return ctx.id.Ready()
+	}
+	var qkey wire.QKey
+	if ctx.id.Source().Family == rdmacm.Native {
+		qkey = wire.QKey(req.ConnParam.QKey)
+	}
+	err := ctx.id.Accept(decodeParams(&req.ConnParam, req.ECE), qkey)
+	if err == nil {
+		ctx.uid = req.UID
+	}
+	return err
+}
+
+func (ctx *context) reject(_ *call, req *abi.UCMAReject) error {
+	reason := cm.RejectReason(req.Reason)
+	switch reason {
+	case 0:
+		reason = cm.RejectConsumer
+	case cm.RejectConsumer, cm.RejectVendorOption:
+	default:
+		return why.Errorf(unix.EINVAL, "a program may reject only for reason %d or %d, not %d",
+			cm.RejectConsumer, cm.RejectVendorOption, req.Reason)
+	}
+	return ctx.id.Reject(reason, req.PrivateData[:req.PrivateDataLen])
+}
+
+func (ctx *context) disconnect(*call, *abi.UCMADisconnect) error { return ctx.id.Disconnect() }
+
+// notify passes on an asynchronous event of the id's QP.
+func (ctx *context) notify(_ *call, req *abi.UCMANotify) error {
+	switch req.Event {
+	case uint32(adapter.CommEstablished):
+		return ctx.id.Establish()
+	case uint32(adapter.PathMigrated):
+		return ctx.id.Migrated()
+	}
+	return why.Errorf(unix.EINVAL, "event %d is neither COMM_EST nor PATH_MIG", req.Event)
+}

@@ -1,0 +1,186 @@
+// Package ucma is /dev/infiniband/rdma_cm, the device behind librdmacm. It
+// decodes commands for package rdmacm, and queues its events until they are read.
+package ucma
+
+import (
+	"container/list"
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/cm/rdmacm"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/why"
+)
+
+// ABIVersion is what sysfs and netlink report for the device.
+const ABIVersion = 4
+
+// maxHeld bounds the ids, the groups and the unread events of one file.
+const maxHeld = 1 << 18
+
+// Device is the rdma_cm device of every host in a fabric. Handles are unique
+// across its files, since an id keeps its handle when it moves to another.
+type Device struct {
+	number     linux.DeviceNumber
+	lastHandle uint32
+	contexts   map[uint32]*context
+	groups     map[uint32]*group
+}
+
+// NewDevice returns a device that fstat reports under the given number.
+func NewDevice(number linux.DeviceNumber) *Device {
+	return &Device{number: number, contexts: map[uint32]*context{}, groups: map[uint32]*group{}}
+}
+
+// Open opens the device on the caller's host. The file is an event channel.
+func (d *Device) Open(c linux.Caller) (linux.File, error) {
+	f := &file{device: d, host: c.Host(), contexts: map[*context]struct{}{}}
+	f.Device = d.number
+	return f, nil
+}
+
+func (d *Device) newHandle() uint32 {
+	for {
+		// librdmacm takes all ones for no handle.
+		d.lastHandle = (d.lastHandle + 1) % (1 << 31)
+		if d.contexts[d.lastHandle] == nil && d.groups[d.lastHandle] == nil {
+			return d.lastHandle
+		}
+	}
+}
+
+type file struct {
+	linux.Base
+	device   *Device
+	host     *cluster.Host
+	contexts map[*context]struct{}
+	events   list.List // of *event, oldest first
+}
+
+// context is an rdma_cm id as a program knows it.
+type context struct {
+	file   *file
+	id     *rdmacm.ID
+	handle uint32
+	uid    uint64 // the program's name for it; zero until a new connection is accepted
+
+	unread   list.List // of *event: the file's that are this context's
+	reported uint32
+	backlog  int // how many more requests may wait unread
+	groups   map[*rdmacm.Group]*group
+}
+
+func (f *file) Close() {
+	for ctx := range f.contexts {
+		ctx.destroy()
+	}
+}
+
+func (f *file) add(ctx *context) {
+	ctx.file, ctx.handle = f, f.device.newHandle()
+	f.contexts[ctx] = struct{}{}
+	f.device.contexts[ctx.handle] = ctx
+}
+
+func (ctx *context) destroy() {
+	ctx.id.Close()
+	for ctx.unread.Len() > 0 {
+		e := ctx.unread.Front().Value.(*event)
+		e.remove()
+		if e.request != nil { // the program never learnt of it
+			e.request.destroy()
+		}
+	}
+	d := ctx.file.device
+	for _, g := range ctx.groups {
+		delete(d.groups, g.handle)
+	}
+	delete(d.contexts, ctx.handle)
+	delete(ctx.file.contexts, ctx)
+}
+
+// find returns the context behind a handle, even if its adapter is gone.
+func (f *file) find(handle uint32) (*context, error) {
+	ctx := f.device.contexts[handle]
+	switch {
+	case ctx == nil:
+		return nil, why.Errorf(unix.ENOENT, "there is no rdma_cm id %d", handle)
+	case ctx.file != f:
+		return nil, why.Errorf(unix.EINVAL, "rdma_cm id %d belongs to another event channel", handle)
+	}
+	return ctx, nil
+}
+
+// usable returns the context behind a handle, unless its adapter is gone.
+func (f *file) usable(handle uint32) (*context, error) {
+	ctx, err := f.find(handle)
+	if err == nil && ctx.id.State() == rdmacm.Removed {
+		return nil, why.Errorf(unix.ENXIO, "the adapter of rdma_cm id %d was removed", handle)
+	}
+	return ctx, err
+}
+
+func (f *file) createID(c *call, req *abi.UCMACreateID) error {
+	if len(f.contexts) >= maxHeld {
+		return why.Errorf(unix.ENOMEM, "an event channel holds at most %d ids", maxHeld)
+	}
+	ctx := &context{uid: req.UID}
+	id, err := f.host.RDMACM().NewID(rdmacm.PortSpace(req.PS), cm.QPType(req.QPType), c.Program(), ctx.handleEvent)
+	if err != nil {
+		return err
+	}
+	ctx.id = id
+	f.add(ctx)
+	respond(c, req.Response, &abi.UCMACreateIDResp{ID: ctx.handle})
+	return nil
+}
+
+func (f *file) destroyID(c *call, req *abi.UCMADestroyID) error {
+	ctx, err := f.find(req.ID)
+	if err != nil {
+		return err
+	}
+	ctx.destroy()
+	respond(c, req.Response, &abi.UCMADestroyIDResp{EventsReported: ctx.reported})
+	return nil
+}
+
+// migrateID moves an id here from the file that the request names, with its
+// unread events and the new ids that those announce.
+func (f *file) migrateID(c *call, req *abi.UCMAMigrateID) error {
+	other, err := c.File(int(req.FD))
+	if errors.Is(err, unix.EBADF) {
+		return why.Errorf(unix.ENOENT, "descriptor %d is not an open event channel", req.FD)
+	} else if err != nil {
+		return err
+	}
+	from, ok := other.(*file)
+	if !ok {
+		return why.Errorf(unix.EINVAL, "descriptor %d is not an event channel", req.FD)
+	}
+	ctx, err := from.usable(req.ID)
+	if err != nil {
+		return err
+	}
+	for range ctx.unread.Len() {
+		e := ctx.unread.Front().Value.(*event)
+		e.remove()
+		e.queue(f)
+		if e.request != nil {
+			e.request.moveTo(f)
+		}
+	}
+	ctx.moveTo(f)
+	respond(c, req.Response, &abi.UCMADestroyIDResp{EventsReported: ctx.reported})
+	return nil
+}
+
+func (ctx *context) moveTo(f *file) {
+	delete(ctx.file.contexts, ctx)
+	f.contexts[ctx] = struct{}{}
+	ctx.file = f
+}
