@@ -3,7 +3,7 @@ package abi
 // Command is a uverbs command as write carries it, or the ioctl method INVOKE_WRITE.
 type Command uint32
 
-// The commands of enum ib_uverbs_write_cmds that an adapter here can have.
+// The commands of enum ib_uverbs_write_cmds that softib knows by name.
 const (
 	CmdGetContext        Command = 0
 	CmdQueryDevice       Command = 1
@@ -33,10 +33,15 @@ const (
 	CmdModifySRQ         Command = 33
 	CmdQuerySRQ          Command = 34
 	CmdDestroySRQ        Command = 35
+	CmdOpenXRCD          Command = 37
 	CmdCreateXSRQ        Command = 39
 
 	// CmdExtended marks a command's extended form, which has an ExCmdHdr.
 	CmdExtended Command = 0x80000000
+
+	CmdCreateFlow = CmdExtended | 50
+	CmdCreateWQ   = CmdExtended | 52
+	CmdModifyCQ   = CmdExtended | 57
 )
 
 // HandleRequest is any command that names one object and has a response, such as

@@ -58,9 +58,3 @@ type DestroyCQResp struct {
 	CompEventsReported  uint32
 	AsyncEventsReported uint32
 }
-
-// The flags of a new CQ.
-const (
-	CQTimestamps = 1 << iota
-	CQIgnoreOverrun
-)

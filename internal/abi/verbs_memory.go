@@ -17,24 +17,6 @@ type RegMRResp struct {
 	RKey     uint32
 }
 
-// ReregMR is struct ib_uverbs_rereg_mr.
-type ReregMR struct {
-	Response    uint64
-	MRHandle    uint32
-	Flags       uint32
-	Start       uint64
-	Length      uint64
-	HCAVA       uint64
-	PDHandle    uint32
-	AccessFlags uint32
-}
-
-// ReregMRResp is struct ib_uverbs_rereg_mr_resp.
-type ReregMRResp struct {
-	LKey uint32
-	RKey uint32
-}
-
 // AllocMW is struct ib_uverbs_alloc_mw.
 type AllocMW struct {
 	Response uint64
@@ -55,16 +37,6 @@ type SGE struct {
 	Length uint32
 	LKey   uint32
 }
-
-// AccessOptional covers the access flags that an adapter may ignore.
-const AccessOptional = 0x3ff00000
-
-// The bits of ReregMR.Flags.
-const (
-	ReregTranslation = 1 << iota
-	ReregPD
-	ReregAccess
-)
 
 // The advice of ADVISE_MR.
 const (

@@ -9,41 +9,29 @@ type QPCap struct {
 	MaxInlineData uint32
 }
 
+// QPInit is the run of fields that CreateQP and ExCreateQP have in common.
+type QPInit struct {
+	UserHandle   uint64
+	PDHandle     uint32
+	SendCQHandle uint32
+	RecvCQHandle uint32
+	SRQHandle    uint32
+	QPCap        `c:"..."`
+	SQSigAll     uint8
+	QPType       uint8
+	IsSRQ        uint8
+	_            uint8
+}
+
 // CreateQP is struct ib_uverbs_create_qp.
 type CreateQP struct {
-	Response      uint64
-	UserHandle    uint64
-	PDHandle      uint32
-	SendCQHandle  uint32
-	RecvCQHandle  uint32
-	SRQHandle     uint32
-	MaxSendWR     uint32
-	MaxRecvWR     uint32
-	MaxSendSGE    uint32
-	MaxRecvSGE    uint32
-	MaxInlineData uint32
-	SQSigAll      uint8
-	QPType        uint8
-	IsSRQ         uint8
-	_             uint8
+	Response uint64
+	QPInit   `c:"..."`
 }
 
 // ExCreateQP is struct ib_uverbs_ex_create_qp.
 type ExCreateQP struct {
-	UserHandle      uint64
-	PDHandle        uint32
-	SendCQHandle    uint32
-	RecvCQHandle    uint32
-	SRQHandle       uint32
-	MaxSendWR       uint32
-	MaxRecvWR       uint32
-	MaxSendSGE      uint32
-	MaxRecvSGE      uint32
-	MaxInlineData   uint32
-	SQSigAll        uint8
-	QPType          uint8
-	IsSRQ           uint8
-	_               uint8
+	QPInit          `c:"..."`
 	CompMask        uint32
 	CreateFlags     uint32
 	RWQIndTblHandle uint32
@@ -52,14 +40,10 @@ type ExCreateQP struct {
 
 // CreateQPResp is struct ib_uverbs_create_qp_resp.
 type CreateQPResp struct {
-	QPHandle      uint32
-	QPN           uint32
-	MaxSendWR     uint32
-	MaxRecvWR     uint32
-	MaxSendSGE    uint32
-	MaxRecvSGE    uint32
-	MaxInlineData uint32
-	_             uint32
+	QPHandle uint32
+	QPN      uint32
+	Cap      QPCap `c:"..."`
+	_        uint32
 }
 
 // ExCreateQPResp is struct ib_uverbs_ex_create_qp_resp.
@@ -96,11 +80,7 @@ type QueryQP struct {
 type QueryQPResp struct {
 	Dest            QPDest
 	AltDest         QPDest
-	MaxSendWR       uint32
-	MaxRecvWR       uint32
-	MaxSendSGE      uint32
-	MaxRecvSGE      uint32
-	MaxInlineData   uint32
+	Cap             QPCap `c:"..."`
 	QKey            uint32
 	RQPSN           uint32
 	SQPSN           uint32
@@ -233,17 +213,8 @@ const (
 	QPTypeUD
 )
 
-// The flags of a new queue pair.
-const (
-	QPBlockMulticastLoopback = 1 << 1
-	QPSignalAll              = 1 << 12 // by ioctl only
-)
+// QPSignalAll is the flag by which QP_CREATE carries sq_sig_all.
+const QPSignalAll = 1 << 12
 
 // SRQTypeBasic is a shared receive queue that is neither for XRC nor for tag matching.
 const SRQTypeBasic = 0
-
-// The bits of ModifySRQ.AttrMask.
-const (
-	SRQMaxWR = 1 << iota
-	SRQLimit
-)

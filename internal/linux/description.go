@@ -163,5 +163,9 @@ func (d *Description) Poll() bool { return d.base.doorbell.poll() }
 // Rest is that of a loop.Source.
 func (d *Description) Rest() bool { return d.base.doorbell.rest() }
 
-// Busy reports whether work that was rung for is still going on.
-func (d *Description) Busy() bool { return d.base.doorbell.Busy != nil && d.base.doorbell.Busy() }
+// Settle finishes the work that Poll has found.
+func (d *Description) Settle() {
+	if settle := d.base.doorbell.Settle; settle != nil {
+		settle()
+	}
+}

@@ -9,9 +9,8 @@ import (
 // wake-up only if the loop is not polling. Its other half is the shim's doorbell.c.
 // Its methods are for a file that has been installed.
 type Doorbell struct {
-	// Busy, if set, reports whether work that was rung for can still go on at once.
-	// Calls wait for it, within reason.
-	Busy func() bool
+	// Settle, if set, finishes the work that was rung for, so that a call comes after it.
+	Settle func()
 
 	page  *page
 	ring  func(bell uint32)

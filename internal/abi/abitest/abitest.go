@@ -14,8 +14,8 @@ import (
 
 // Structs checks each value's type against the C struct that its key names: the
 // size, and each field's offset and size. Fields match by name, ignoring case and
-// underscores. The tag c:"name" gives another name, and c:"-" marks a field that
-// older headers lack.
+// underscores. The tag c:"name" gives another name, c:"-" marks a field that older
+// headers lack, and c:"..." a struct whose fields C has in line.
 func Structs(t *testing.T, headers []string, structs map[string]any) {
 	t.Helper()
 	var source strings.Builder
@@ -56,6 +56,15 @@ func checkField(field reflect.StructField, c *dwarf.StructType) error {
 		name = field.Name
 	}
 	if name == "_" || name == "-" {
+		return nil
+	}
+	if name == "..." {
+		for inner := range field.Type.Fields() {
+			inner.Offset += field.Offset
+			if err := checkField(inner, c); err != nil {
+				return fmt.Errorf("%s: %w", inner.Name, err)
+			}
+		}
 		return nil
 	}
 	member, offset := findMember(c, name)

@@ -11,10 +11,6 @@ import (
 	"github.com/softib/softib/internal/why"
 )
 
-// maxCatchUpTurns bounds how long a call waits for work that was posted before it.
-// Past that, as on hardware, the work and the call overlap.
-const maxCatchUpTurns = 256
-
 // file is a linux.File that programs have descriptors of.
 type file struct {
 	linux.File
@@ -144,6 +140,7 @@ func (f *file) catchUp() {
 	if f.description.Poll() {
 		f.server.Poller.Turn()
 	}
-	for turns := 0; turns < maxCatchUpTurns && !f.released && f.description.Busy() && f.server.Poller.Turn(); turns++ {
+	if !f.released {
+		f.description.Settle()
 	}
 }

@@ -1,0 +1,163 @@
+package uverbs
+
+import (
+	"encoding/binary"
+	"math"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/mgmt/sma"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+const (
+	pageSizes       = 0xfffff000 // every power of two from 4 KiB to 2 GiB
+	atomicsWithinCA = 1          // IBV_ATOMIC_HCA
+	maxMessage      = 1 << 31
+	oneLane         = 1 // as PortInfo's VLCap counts
+	eightLanes      = 4
+)
+
+func (f *file) attributes() abi.QueryDeviceResp {
+	m, node := &f.device.Adapter.Model, f.device.Adapter.Node
+	groups := m.GroupSlots + m.GroupOverflow
+	resp := abi.QueryDeviceResp{
+		FWVer: m.Firmware.Packed(), VendorID: m.VendorID, VendorPartID: m.PartID, HWVer: m.Revision,
+		DeviceCapFlags: uint32(m.Capabilities), AtomicCap: atomicsWithinCA, LocalCAAckDelay: m.AckDelay,
+		PhysPortCnt: uint8(node.NumPorts()), MaxPKeys: fabric.PKeyTableLen,
+
+		MaxPD: uint32(m.PDs), MaxMR: uint32(m.MRs), MaxMW: uint32(m.MWs), MaxAH: uint32(m.AHs),
+		MaxMRSize: m.RegionSize, PageSizeCap: pageSizes,
+		MaxCQ: uint32(m.CQs), MaxCQE: uint32(m.CQDepth),
+		MaxQP: uint32(m.QPs), MaxQPWR: uint32(m.QueueDepth), MaxSGE: uint32(m.SGEs), MaxSGERd: uint32(m.SGEs),
+		MaxQPRdAtom: uint32(m.Reads), MaxQPInitRdAtom: uint32(m.Reads), MaxResRdAtom: uint32(min(m.Reads*m.QPs, math.MaxInt32)),
+		MaxSRQ: uint32(m.SRQs), MaxSRQWR: uint32(m.SRQDepth), MaxSRQSGE: uint32(m.SRQSGEs),
+		MaxMcastGrp: uint32(groups), MaxMcastQPAttach: uint32(m.GroupQPs), MaxTotalMcastQPAttach: uint32(groups * m.GroupQPs),
+	}
+	binary.BigEndian.PutUint64(resp.NodeGUID[:], uint64(node.GUID))
+	binary.BigEndian.PutUint64(resp.SysImageGUID[:], uint64(node.SystemGUID))
+	return resp
+}
+
+func (f *file) queryDevice(r *request, _ linux.Address) error {
+	respond(r, f.attributes())
+	return nil
+}
+
+func (f *file) queryDeviceEx(r *request, in abi.ExQueryDevice) error {
+	if in.CompMask != 0 {
+		return why.Errorf(unix.EINVAL, "QUERY_DEVICE: comp_mask is %#x, and must be 0", in.CompMask)
+	}
+	model := &f.device.Adapter.Model
+	resp := abi.ExQueryDeviceResp{
+		Base: f.attributes(), DeviceCapFlagsEx: uint64(model.Capabilities),
+		ResponseLength: responseLength[abi.ExQueryDeviceResp](r),
+	}
+	if model.OnDemandPaging {
+		resp.ODPCaps.GeneralCaps = abi.ODPSupported | abi.ODPImplicit
+		caps := &resp.ODPCaps.PerTransportCaps
+		caps.UD = abi.ODPSend | abi.ODPRecv | abi.ODPSRQRecv
+		caps.UC = caps.UD | abi.ODPWrite
+		caps.RC = caps.UC | abi.ODPRead | abi.ODPAtomic | abi.ODPFlush | abi.ODPAtomicWrite
+	}
+	respond(r, resp)
+	return nil
+}
+
+func (f *file) port(num uint32) (*fabric.Port, error) {
+	return f.device.Adapter.Port(fabric.PortNum(min(num, math.MaxUint8)))
+}
+
+func portAttributes(p *fabric.Port) abi.QueryPortResp {
+	resp := abi.QueryPortResp{
+		State: uint8(p.State), PhysState: uint8(p.Phys), PortCapFlags: p.Capabilities,
+		MaxMTU: uint8(p.MaxMTU), ActiveMTU: uint8(p.MTU), MaxMsgSz: maxMessage,
+		ActiveWidth: uint8(p.Rate.Width), ActiveSpeed: uint8(min(p.Rate.Speed, wire.NDR)),
+		GIDTblLen: fabric.GIDTableLen, PKeyTblLen: fabric.PKeyTableLen,
+		BadPKeyCntr:  uint32(min(p.Counters.PKeyViolations, math.MaxUint16)),
+		QKeyViolCntr: uint32(min(p.Counters.QKeyViolations, math.MaxUint16)),
+	}
+	if p.IsRoCE() {
+		resp.LinkLayer, resp.Flags, resp.MaxVLNum = abi.LinkLayerEthernet, abi.PortGRHRequired, oneLane
+		return resp
+	}
+	resp.LinkLayer, resp.MaxVLNum = abi.LinkLayerInfiniBand, eightLanes
+	resp.LID, resp.LMC, resp.SMLID, resp.SMSL = uint16(p.LID), p.LMC, uint16(p.SMLID), uint8(p.SMSL)
+	resp.SubnetTimeout = uint8(p.SubnetTimeout)
+	return resp
+}
+
+func (f *file) queryPort(r *request, in abi.QueryPort) error {
+	p, err := f.port(uint32(in.PortNum))
+	if err == nil {
+		respond(r, portAttributes(p))
+	}
+	return err
+}
+
+func (f *file) queryPortMethod(call *invocation) error {
+	p, err := f.port(call.number32(abi.AttrQueryPortNum))
+	if err == nil {
+		answer(call, abi.AttrQueryPortResp, abi.QueryPortRespEx{
+			LegacyResp: portAttributes(p), PortCapFlags2: sma.Capabilities2(p), ActiveSpeedEx: uint32(p.Rate.Speed),
+		})
+	}
+	return err
+}
+
+func (f *file) gidEntry(p *fabric.Port, index int) (abi.GIDEntry, bool) {
+	gid, used := p.GID(index)
+	entry := abi.GIDEntry{GID: gid, GIDIndex: uint32(index), PortNum: uint32(p.Num), GIDType: abi.GIDTypeIB}
+	if p.IsRoCE() {
+		entry.GIDType, entry.NetdevIfindex = abi.GIDTypeRoCEv2, uint32(f.device.Interfaces[p.Num-1])
+	}
+	return entry, used
+}
+
+func (f *file) queryGIDEntryMethod(call *invocation) error {
+	p, err := f.port(call.number32(abi.AttrGIDEntryPort))
+	if err != nil {
+		return err
+	}
+	index := call.number(abi.AttrGIDEntryIndex)
+	if index >= fabric.GIDTableLen {
+		return why.Errorf(unix.EINVAL, "query GID: the index is %d, and the table has %d entries", index, fabric.GIDTableLen)
+	}
+	if flags := call.number(abi.AttrGIDEntryFlags); flags != 0 {
+		return why.Errorf(unix.EINVAL, "query GID: flags are %#x, and must be 0", flags)
+	}
+	entry, used := f.gidEntry(p, int(index))
+	if !used {
+		return unix.ENODATA
+	}
+	answer(call, abi.AttrGIDEntryResp, entry)
+	return nil
+}
+
+func (f *file) queryGIDTableMethod(call *invocation) error {
+	size, room := int(call.number32(abi.AttrGIDTableEntrySize)), call.output(abi.AttrGIDTableEntries)
+	if size == 0 || room.length%size != 0 || call.number(abi.AttrGIDTableFlags) != 0 {
+		return why.Errorf(unix.EINVAL, "query GID table: flags must be 0, and the %d bytes a multiple of the entry size, %d",
+			room.length, size)
+	}
+	var table []byte
+	for num := range f.device.Adapter.Node.NumPorts() {
+		for index := range fabric.GIDTableLen {
+			if entry, used := f.gidEntry(f.device.Adapter.Node.Port(fabric.PortNum(num+1)), index); used {
+				if len(table) == room.length {
+					return why.Errorf(unix.EINVAL, "query GID table: more than the %d entries asked for are in use", room.length/size)
+				}
+				table = append(table, make([]byte, size)...)
+				copy(table[len(table)-size:], abi.Bytes(&entry))
+			}
+		}
+	}
+	call.CopyOut(room.address, table)
+	call.markValid(abi.AttrGIDTableEntries)
+	answer(call, abi.AttrGIDTableNumEntries, uint64(len(table)/size))
+	return nil
+}

@@ -1,0 +1,97 @@
+package uverbs
+
+import (
+	"bytes"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/why"
+)
+
+// eventFile is a completion channel or a file of asynchronous events.
+type eventFile struct {
+	linux.Base
+	inbox  *linux.Inbox
+	async  bool
+	closed bool
+}
+
+func newEventFile(async bool) *eventFile {
+	e := &eventFile{async: async}
+	e.inbox = linux.NewInbox(&e.Base)
+	if async {
+		e.Farewell = asyncEvent(0, abi.EventDeviceFatal)
+	}
+	return e
+}
+
+func asyncEvent(element uint64, kind uint32) []byte {
+	return abi.Bytes(&abi.AsyncEventDesc{Element: element, EventType: kind})
+}
+
+// eventFileAt returns the event file behind a program's descriptor.
+func eventFileAt(c linux.Caller, verb string, fd int, async bool) (*eventFile, error) {
+	f, err := c.File(fd)
+	if err != nil {
+		return nil, err
+	}
+	if e, ok := f.(*eventFile); ok && e.async == async {
+		return e, nil
+	}
+	if async {
+		return nil, why.Errorf(unix.EBADF, "%s: descriptor %d is not for asynchronous events", verb, fd)
+	}
+	return nil, why.Errorf(unix.EBADF, "%s: descriptor %d is not a completion channel", verb, fd)
+}
+
+func (e *eventFile) Read(_ linux.Caller, size int) ([]byte, error) {
+	event, taken := e.inbox.Take(size)
+	if event == nil {
+		return nil, linux.ErrWouldBlock
+	}
+	if !taken {
+		return nil, why.Errorf(unix.EINVAL, "reading an event takes %d bytes, and the buffer has %d", len(event), size)
+	}
+	return event, nil
+}
+
+func (e *eventFile) Close() { e.closed = true }
+
+func (e *eventFile) push(event []byte) bool {
+	if e != nil && !e.closed {
+		e.inbox.Push(event)
+		return true
+	}
+	return false
+}
+
+// eventSource is one object's events in one file, which may be nil. Destroying the
+// object withdraws those unread, and tells the library how many were read, so that
+// it can wait for as many acknowledgements.
+type eventSource struct {
+	file     *eventFile
+	distinct [][]byte // its events in the inbox are these very slices
+	raised   uint32
+}
+
+func (s *eventSource) raise(event []byte) {
+	i := slices.IndexFunc(s.distinct, func(known []byte) bool { return bytes.Equal(known, event) })
+	if i < 0 {
+		i, s.distinct = len(s.distinct), append(s.distinct, bytes.Clone(event))
+	}
+	if s.file.push(s.distinct[i]) {
+		s.raised++
+	}
+}
+
+func (s *eventSource) withdraw() (read uint32) {
+	if s.raised == 0 {
+		return 0
+	}
+	return s.raised - uint32(s.file.inbox.Withdraw(func(event []byte) bool {
+		return slices.ContainsFunc(s.distinct, func(own []byte) bool { return &own[0] == &event[0] })
+	}))
+}

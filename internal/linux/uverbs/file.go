@@ -1,0 +1,134 @@
+// Package uverbs is /dev/infiniband/uverbsN under the rxe provider. It decodes
+// commands, which come by write or by ioctl, for package adapter, which checks them.
+package uverbs
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/linux/queue"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/work"
+)
+
+// What libibverbs reads to choose a provider.
+const (
+	ABIVersion       = 6
+	DriverABIVersion = 2
+	DriverID         = 14 // RDMA_DRIVER_RXE
+)
+
+// Device is an adapter, with what Linux knows about it besides.
+type Device struct {
+	Adapter *adapter.Adapter
+	Number  linux.DeviceNumber
+	// Interfaces holds the index of each port's network interface, port 1 first.
+	Interfaces []int
+}
+
+// file is one open of a device.
+type file struct {
+	linux.Base
+	device   Device
+	doorbell *linux.Doorbell
+	context  *adapter.Context // nil until GET_CONTEXT
+	arena    *queue.Arena
+
+	// asyncFiles all get the ports' events. The first also gets those of objects that name none.
+	asyncFiles []*eventFile
+	sources    map[any]*asyncSource // by the adapter's QP, CQ or SRQ
+
+	pds  handles[adapter.PD]
+	mrs  handles[adapter.MR]
+	mws  handles[adapter.MW]
+	ahs  handles[adapter.AH]
+	srqs handles[adapter.SRQ]
+	qps  handles[adapter.QP]
+	cqs  handles[cq]
+}
+
+// Open opens the device.
+func (d Device) Open() linux.File {
+	f := &file{device: d, sources: map[any]*asyncSource{}}
+	f.Device = d.Number
+	f.pds.kind, f.mrs.kind, f.mws.kind, f.ahs.kind, f.srqs.kind, f.qps.kind, f.cqs.kind = "PD", "MR", "MW", "AH", "SRQ", "QP", "CQ"
+	f.doorbell = linux.NewDoorbell(&f.Base, f.ring)
+	return f
+}
+
+func (f *file) ring(handle uint32) {
+	if qp := f.qps.lookup(handle); qp != nil {
+		qp.Doorbell()
+	}
+}
+
+func (f *file) Close() {
+	if f.context != nil {
+		f.context.Close()
+		f.arena.Close()
+	}
+}
+
+// Mmap gives the whole arena, which holds nothing but this context's rings.
+func (f *file) Mmap(_ linux.Caller, offset, _ uint64) (linux.Mapping, error) {
+	if err := f.needContext("mmap"); err != nil {
+		return linux.Mapping{}, err
+	}
+	return linux.Mapping{FD: f.arena.FD(), Offset: offset}, nil
+}
+
+func mappingOf(q work.Queue) abi.RXEMapping {
+	m := queue.MappingOf(q)
+	return abi.RXEMapping{Offset: m.Offset, Size: m.Size}
+}
+
+func (f *file) needContext(verb string) error {
+	if f.context == nil {
+		return why.Errorf(unix.EINVAL, "%s: the device is open, but GET_CONTEXT has not been called", verb)
+	}
+	return nil
+}
+
+func (f *file) openContext(c linux.Caller) (err error) {
+	if f.context != nil {
+		return why.Errorf(unix.EINVAL, "GET_CONTEXT: this open of the device already has a context")
+	}
+	if f.arena, err = queue.NewArena(); err != nil {
+		return why.Errorf(unix.ENOMEM, "GET_CONTEXT: %v", err)
+	}
+	f.context = f.device.Adapter.Open(adapter.Client{
+		Program:    c.Program(),
+		Queues:     &queue.RXE{Arena: f.arena, Warn: f.warn},
+		OnEvent:    f.onEvent,
+		Privileged: c.Credentials().Uid == 0,
+	})
+	f.doorbell.Settle = f.context.Settle
+	return nil
+}
+
+func (f *file) warn(text string) {
+	f.device.Adapter.Node.Fabric.Why.Record(f.context.Program, why.Warning, 0, text)
+}
+
+func (f *file) getContext(r *request, _ linux.Address) error {
+	if err := f.openContext(r); err != nil {
+		return err
+	}
+	respond(r, abi.GetContextResp{NumCompVectors: uint32(f.device.Adapter.Model.Vectors)})
+	return f.installAsyncFile(r, r.out.address, abi.Size[uint32]())
+}
+
+func (f *file) getContextMethod(call *invocation) error {
+	if err := f.openContext(call); err != nil {
+		return err
+	}
+	return f.queryContextMethod(call)
+}
+
+func (f *file) queryContextMethod(call *invocation) error {
+	answer(call, abi.AttrContextNumCompVectors, uint32(f.device.Adapter.Model.Vectors))
+	answer(call, abi.AttrContextCoreSupport, uint64(abi.CoreSupportOptionalMRAccess))
+	return nil
+}

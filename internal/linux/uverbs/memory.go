@@ -1,0 +1,95 @@
+package uverbs
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+func (f *file) allocPD(r *request, _ linux.Address) error {
+	pd, err := f.context.AllocPD()
+	if err == nil {
+		respond(r, f.pds.add(pd))
+	}
+	return err
+}
+
+func (f *file) deallocPD(handle uint32) error {
+	_, err := f.pds.destroy(handle, (*adapter.PD).Dealloc)
+	return err
+}
+
+func (f *file) registerMR(r *request, in abi.RegMR) error {
+	pd, err := f.pds.get("register memory", in.PDHandle)
+	if err != nil {
+		return err
+	}
+	mr, err := pd.RegisterMR(r.Memory(), in.Start, in.Length, in.HCAVA, work.Access(in.AccessFlags))
+	if err == nil {
+		respond(r, abi.RegMRResp{MRHandle: f.mrs.add(mr), LKey: uint32(mr.Key()), RKey: uint32(mr.Key())})
+	}
+	return err
+}
+
+func (f *file) deregisterMR(handle uint32) error {
+	_, err := f.mrs.destroy(handle, (*adapter.MR).Deregister)
+	return err
+}
+
+func (f *file) queryMRMethod(call *invocation) error {
+	mr, err := f.mrs.get("import MR", call.handle(abi.AttrHandle))
+	if err != nil {
+		return err
+	}
+	iova, length := mr.Range()
+	answer(call, abi.AttrQueryMRLKey, mr.Key())
+	answer(call, abi.AttrQueryMRRKey, mr.Key())
+	answer(call, abi.AttrQueryMRLength, length)
+	answer(call, abi.AttrQueryMRIOVA, iova)
+	return nil
+}
+
+func (f *file) adviseMRMethod(call *invocation) error {
+	pd, err := f.pds.get("advise MR", call.handle(abi.AttrAdvisePD))
+	advice, flags, list := call.number(abi.AttrAdviseAdvice), call.number(abi.AttrAdviseFlags), call.input(abi.AttrAdviseSGEs)
+	switch {
+	case err != nil:
+		return err
+	case advice > abi.AdvicePrefetchNoFault:
+		return why.Errorf(unix.EOPNOTSUPP, "advise MR: there is no advice %d", advice)
+	case flags&^abi.AdviseFlush != 0:
+		return why.Errorf(unix.EINVAL, "advise MR: flags are %#x, and only FLUSH is known", flags)
+	case len(list)%abi.Size[abi.SGE]() != 0:
+		return why.Errorf(unix.EINVAL, "advise MR: %d bytes are not a whole number of SGEs", len(list))
+	}
+	var sges []work.SGE
+	for bytes := range slices.Chunk(list, abi.Size[abi.SGE]()) {
+		sge := abi.Decode[abi.SGE](bytes)
+		sges = append(sges, work.SGE{Addr: sge.Addr, Length: sge.Length, Key: wire.Key(sge.LKey)})
+	}
+	return pd.Advise(sges, advice == abi.AdvicePrefetchWrite)
+}
+
+func (f *file) allocMW(r *request, in abi.AllocMW) error {
+	pd, err := f.pds.get("allocate MW", in.PDHandle)
+	if err != nil {
+		return err
+	}
+	mw, err := pd.AllocMW(adapter.WindowType(in.MWType))
+	if err == nil {
+		respond(r, abi.AllocMWResp{MWHandle: f.mws.add(mw), RKey: uint32(mw.Key())})
+	}
+	return err
+}
+
+func (f *file) deallocMW(handle uint32) error {
+	_, err := f.mws.destroy(handle, (*adapter.MW).Dealloc)
+	return err
+}

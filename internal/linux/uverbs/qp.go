@@ -1,0 +1,175 @@
+package uverbs
+
+import (
+	"math"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+var services = map[uint8]wire.Service{abi.QPTypeRC: wire.RC, abi.QPTypeUC: wire.UC, abi.QPTypeUD: wire.UD}
+
+const createQPVerb = "create QP"
+
+func (f *file) qpInit(in *abi.ExCreateQP) (init adapter.QPInit, err error) {
+	service, ok := services[in.QPType]
+	if !ok {
+		return init, why.Errorf(unix.EOPNOTSUPP, "%s: the type is %d, and this adapter has RC, UC and UD", createQPVerb, in.QPType)
+	}
+	if in.CreateFlags != 0 || in.CompMask != 0 {
+		return init, why.Errorf(unix.EOPNOTSUPP, "%s: create_flags are %#x and comp_mask is %#x, and this adapter supports none",
+			createQPVerb, in.CreateFlags, in.CompMask)
+	}
+	send, err := f.cqs.get(createQPVerb, in.SendCQHandle)
+	if err != nil {
+		return init, err
+	}
+	receive, err := f.cqs.get(createQPVerb, in.RecvCQHandle)
+	if err != nil {
+		return init, err
+	}
+	init = adapter.QPInit{
+		Service: service, SendCQ: send.CQ, ReceiveCQ: receive.CQ, SignalAll: in.SQSigAll != 0,
+		Capacity: adapter.Capacity{
+			SendDepth: int(in.MaxSendWR), SendSGEs: int(in.MaxSendSGE), Inline: int(in.MaxInlineData),
+			ReceiveDepth: int(in.MaxRecvWR), ReceiveSGEs: int(in.MaxRecvSGE),
+		},
+	}
+	if in.IsSRQ != 0 {
+		init.SRQ, err = f.srqs.get(createQPVerb, in.SRQHandle)
+	}
+	return init, err
+}
+
+// newQP does the work of all three ways to create one.
+func (f *file) newQP(r *request, in *abi.ExCreateQP, asyncFD int) (resp abi.CreateQPResp, err error) {
+	init, err := f.qpInit(in)
+	if err != nil {
+		return resp, err
+	}
+	pd, err := f.pds.get(createQPVerb, in.PDHandle)
+	if err != nil {
+		return resp, err
+	}
+	if err := needDriverRoom[abi.RXECreateQPResp](r, createQPVerb); err != nil {
+		return resp, err
+	}
+	source, err := f.newAsyncSource(r, createQPVerb, asyncFD, in.UserHandle)
+	if err != nil {
+		return resp, err
+	}
+	qp, err := pd.CreateQP(init)
+	if err != nil {
+		return resp, err
+	}
+	// A server may open the device and then leave the rest to a child. Explanations go to that.
+	f.context.Program = r.Program()
+	handle := f.qps.add(qp)
+	f.sources[qp] = source
+	qp.OnStateChange = func() { f.doorbell.Allow(handle, qp.CheckPost() == nil) }
+	rings := abi.RXECreateQPResp{Send: mappingOf(qp.SendQueue)}
+	if qp.ReceiveQueue != nil {
+		rings.Recv = mappingOf(qp.ReceiveQueue)
+	}
+	respondForDriver(r, rings)
+	return abi.CreateQPResp{QPHandle: handle, QPN: uint32(qp.Num), Cap: capOf(qp)}, nil
+}
+
+func capOf(qp *adapter.QP) abi.QPCap {
+	return abi.QPCap{
+		MaxSendWR: uint32(qp.SendDepth), MaxSendSGE: uint32(qp.SendSGEs), MaxInlineData: uint32(qp.Inline),
+		MaxRecvWR: uint32(qp.ReceiveDepth), MaxRecvSGE: uint32(qp.ReceiveSGEs),
+	}
+}
+
+func (f *file) createQP(r *request, in abi.CreateQP) error {
+	resp, err := f.newQP(r, &abi.ExCreateQP{QPInit: in.QPInit}, -1)
+	if err == nil {
+		respond(r, resp)
+	}
+	return err
+}
+
+func (f *file) createQPEx(r *request, in abi.ExCreateQP) error {
+	resp, err := f.newQP(r, &in, -1)
+	if err == nil {
+		respond(r, abi.ExCreateQPResp{Base: resp, ResponseLength: responseLength[abi.ExCreateQPResp](r)})
+	}
+	return err
+}
+
+func (f *file) createQPMethod(call *invocation) error {
+	flags := call.number32(abi.AttrQPFlags)
+	in := abi.ExCreateQP{CreateFlags: flags &^ abi.QPSignalAll, QPInit: abi.QPInit{
+		UserHandle:   call.number(abi.AttrQPUserHandle),
+		QPType:       uint8(min(call.number(abi.AttrQPType), math.MaxUint8)),
+		PDHandle:     call.handle(abi.AttrQPPD),
+		SendCQHandle: call.handle(abi.AttrQPSendCQ),
+		RecvCQHandle: call.handle(abi.AttrQPRecvCQ),
+		SRQHandle:    call.handle(abi.AttrQPSRQ),
+		IsSRQ:        flag(call.has(abi.AttrQPSRQ)),
+		SQSigAll:     flag(flags&abi.QPSignalAll != 0),
+		QPCap:        abi.Decode[abi.QPCap](call.input(abi.AttrQPCap)),
+	}}
+	resp, err := f.newQP(&call.request, &in, call.descriptor(abi.AttrQPEventFD))
+	if err == nil {
+		call.setHandle(resp.QPHandle)
+		answer(call, abi.AttrQPRespCap, resp.Cap)
+		answer(call, abi.AttrQPRespQPN, resp.QPN)
+	}
+	return err
+}
+
+func flag(set bool) uint8 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func (f *file) destroyQP(handle uint32) (eventsRead uint32, err error) {
+	qp, err := f.qps.destroy(handle, (*adapter.QP).Destroy)
+	if err != nil {
+		return 0, err
+	}
+	f.doorbell.Allow(handle, false)
+	return f.retire(qp), nil
+}
+
+// postSend is the doorbell, when the shim could not ring it.
+func (f *file) postSend(r *request, in abi.PostSend) error {
+	qp, err := f.qps.get("post send", in.QPHandle)
+	if err != nil {
+		return err
+	}
+	if in.WRCount != 0 {
+		return why.Errorf(unix.EOPNOTSUPP, "post send: the command carries %d requests, which this driver takes only from its ring",
+			in.WRCount)
+	}
+	respond(r, uint32(0))
+	if err := qp.RefusePosted(); err != nil {
+		return err
+	}
+	qp.Doorbell()
+	return nil
+}
+
+func (f *file) attachMulticast(_ *request, in abi.AttachMcast) error {
+	qp, err := f.qps.get("attach to multicast group", in.QPHandle)
+	if err != nil {
+		return err
+	}
+	return qp.Attach(in.GID, wire.LID(in.MLID))
+}
+
+func (f *file) detachMulticast(_ *request, in abi.AttachMcast) error {
+	qp, err := f.qps.get("detach from multicast group", in.QPHandle)
+	if err != nil {
+		return err
+	}
+	return qp.Detach(in.GID)
+}

@@ -1,0 +1,104 @@
+package uverbs
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/abi"
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/why"
+)
+
+// newSRQ does the work of all three ways to create one.
+func (f *file) newSRQ(r *request, in abi.CreateXSRQ, asyncFD int) (resp abi.CreateSRQResp, err error) {
+	const verb = "create SRQ"
+	if in.SRQType != abi.SRQTypeBasic {
+		return resp, why.Errorf(unix.EOPNOTSUPP, "%s: the type is %d, and this adapter has neither XRC nor tag matching", verb, in.SRQType)
+	}
+	pd, err := f.pds.get(verb, in.PDHandle)
+	if err != nil {
+		return resp, err
+	}
+	if err := needDriverRoom[abi.RXECreateSRQResp](r, verb); err != nil {
+		return resp, err
+	}
+	source, err := f.newAsyncSource(r, verb, asyncFD, in.UserHandle)
+	if err != nil {
+		return resp, err
+	}
+	srq, err := pd.CreateSRQ(int(in.MaxWR), int(in.MaxSGE))
+	if err != nil {
+		return resp, err
+	}
+	f.sources[srq] = source
+	respondForDriver(r, abi.RXECreateSRQResp{Ring: mappingOf(srq.Queue), SRQNum: uint32(srq.ID)})
+	attr := srq.Query()
+	return abi.CreateSRQResp{SRQHandle: f.srqs.add(srq), MaxWR: uint32(attr.Depth), MaxSGE: uint32(attr.SGEs)}, nil
+}
+
+func (f *file) createSRQ(r *request, in abi.CreateSRQ) error {
+	return f.createTypedSRQ(r, abi.CreateXSRQ{UserHandle: in.UserHandle, PDHandle: in.PDHandle, MaxWR: in.MaxWR, MaxSGE: in.MaxSGE})
+}
+
+func (f *file) createTypedSRQ(r *request, in abi.CreateXSRQ) error {
+	resp, err := f.newSRQ(r, in, -1)
+	if err == nil {
+		respond(r, resp)
+	}
+	return err
+}
+
+func (f *file) createSRQMethod(call *invocation) error {
+	resp, err := f.newSRQ(&call.request, abi.CreateXSRQ{
+		UserHandle: call.number(abi.AttrSRQUserHandle),
+		SRQType:    call.number32(abi.AttrSRQType),
+		PDHandle:   call.handle(abi.AttrSRQPD),
+		MaxWR:      call.number32(abi.AttrSRQMaxWR),
+		MaxSGE:     call.number32(abi.AttrSRQMaxSGE),
+	}, call.descriptor(abi.AttrSRQEventFD))
+	if err == nil {
+		call.setHandle(resp.SRQHandle)
+		answer(call, abi.AttrSRQRespMaxWR, resp.MaxWR)
+		answer(call, abi.AttrSRQRespMaxSGE, resp.MaxSGE)
+	}
+	return err
+}
+
+// modifySRQ has no response, so the provider's input says where a new ring's mapping goes.
+func (f *file) modifySRQ(r *request, in abi.ModifySRQ) error {
+	srq, err := f.srqs.get("modify SRQ", in.SRQHandle)
+	if err != nil {
+		return err
+	}
+	mask, at := adapter.SRQAttrMask(in.AttrMask), abi.Decode[linux.Address](r.driverIn)
+	resizing := mask&adapter.SRQDepth != 0
+	if resizing && at == 0 {
+		return why.Errorf(unix.EINVAL, "modify SRQ: the provider gave no address for the new ring's mapping")
+	}
+	if err := srq.Modify(adapter.SRQAttr{Depth: int(in.MaxWR), Limit: int(in.SRQLimit)}, mask); err != nil {
+		return err
+	}
+	if resizing {
+		mapping := mappingOf(srq.Queue)
+		r.CopyOut(at, abi.Bytes(&mapping))
+	}
+	return nil
+}
+
+func (f *file) querySRQ(r *request, in abi.HandleRequest) error {
+	srq, err := f.srqs.get("query SRQ", in.Handle)
+	if err != nil {
+		return err
+	}
+	attr := srq.Query()
+	respond(r, abi.QuerySRQResp{MaxWR: uint32(attr.Depth), MaxSGE: uint32(attr.SGEs), SRQLimit: uint32(attr.Limit)})
+	return nil
+}
+
+func (f *file) destroySRQ(handle uint32) (eventsRead uint32, err error) {
+	srq, err := f.srqs.destroy(handle, (*adapter.SRQ).Destroy)
+	if err != nil {
+		return 0, err
+	}
+	return f.retire(srq), nil
+}
