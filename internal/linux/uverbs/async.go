@@ -8,7 +8,7 @@ import (
 	"github.com/softib/softib/internal/linux"
 )
 
-// asyncSource is where one object's asynchronous events go.
+// asyncSource is where one object's asynchronous events go. It is the object's Owner.
 type asyncSource struct {
 	eventSource
 	userHandle uint64
@@ -37,26 +37,23 @@ func (f *file) newAsyncSource(c linux.Caller, verb string, fd int, userHandle ui
 }
 
 // retire withdraws a destroyed object's unread events, and returns how many were read.
-func (f *file) retire(object any) uint32 {
-	source := f.sources[object]
-	delete(f.sources, object)
-	return source.withdraw()
-}
+func retire(owner any) uint32 { return owner.(*asyncSource).withdraw() }
 
 func (f *file) onEvent(e adapter.Event) {
-	var source *asyncSource
+	var owner any
 	switch {
 	case e.QP != nil:
-		source = f.sources[e.QP]
+		owner = e.QP.Owner
 	case e.CQ != nil:
-		source = f.sources[e.CQ]
+		owner = e.CQ.Owner
 	case e.SRQ != nil:
-		source = f.sources[e.SRQ]
+		owner = e.SRQ.Owner
 	default:
 		for _, file := range f.asyncFiles {
 			file.push(asyncEvent(uint64(e.Port), uint32(e.Type)))
 		}
 		return
 	}
+	source := owner.(*asyncSource)
 	source.raise(asyncEvent(source.userHandle, uint32(e.Type)))
 }

@@ -51,7 +51,7 @@ func (f *file) newCQ(r *request, in abi.ExCreateCQ, asyncFD int) (resp abi.Creat
 		return resp, err
 	}
 	handle := f.cqs.add(c)
-	f.sources[c.CQ], c.arm = source, f.doorbell.NewArm(handle)
+	c.Owner, c.arm = source, f.doorbell.NewArm(handle)
 	if c.events.file != nil {
 		c.Notify = c.notify
 	}
@@ -125,5 +125,5 @@ func (f *file) destroyCQ(handle uint32) (resp abi.DestroyCQResp, err error) {
 		return resp, err
 	}
 	c.arm.Free()
-	return abi.DestroyCQResp{CompEventsReported: c.events.withdraw(), AsyncEventsReported: f.retire(c.CQ)}, nil
+	return abi.DestroyCQResp{CompEventsReported: c.events.withdraw(), AsyncEventsReported: retire(c.Owner)}, nil
 }

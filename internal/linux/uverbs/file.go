@@ -38,7 +38,6 @@ type file struct {
 
 	// asyncFiles all get the ports' events. The first also gets those of objects that name none.
 	asyncFiles []*eventFile
-	sources    map[any]*asyncSource // by the adapter's QP, CQ or SRQ
 
 	pds  handles[adapter.PD]
 	mrs  handles[adapter.MR]
@@ -51,7 +50,7 @@ type file struct {
 
 // Open opens the device.
 func (d Device) Open() linux.File {
-	f := &file{device: d, sources: map[any]*asyncSource{}}
+	f := &file{device: d}
 	f.Device = d.Number
 	f.pds.kind, f.mrs.kind, f.mws.kind, f.ahs.kind, f.srqs.kind, f.qps.kind, f.cqs.kind = "PD", "MR", "MW", "AH", "SRQ", "QP", "CQ"
 	f.doorbell = linux.NewDoorbell(&f.Base, f.ring)

@@ -69,7 +69,7 @@ func (f *file) newQP(r *request, in *abi.ExCreateQP, asyncFD int) (resp abi.Crea
 	// A server may open the device and then leave the rest to a child. Explanations go to that.
 	f.context.Program = r.Program()
 	handle := f.qps.add(qp)
-	f.sources[qp] = source
+	qp.Owner = source
 	qp.OnStateChange = func() { f.doorbell.Allow(handle, qp.CheckPost() == nil) }
 	rings := abi.RXECreateQPResp{Send: mappingOf(qp.SendQueue)}
 	if qp.ReceiveQueue != nil {
@@ -137,7 +137,7 @@ func (f *file) destroyQP(handle uint32) (eventsRead uint32, err error) {
 		return 0, err
 	}
 	f.doorbell.Allow(handle, false)
-	return f.retire(qp), nil
+	return retire(qp.Owner), nil
 }
 
 // postSend is the doorbell, when the shim could not ring it.

@@ -30,7 +30,7 @@ func (f *file) newSRQ(r *request, in abi.CreateXSRQ, asyncFD int) (resp abi.Crea
 	if err != nil {
 		return resp, err
 	}
-	f.sources[srq] = source
+	srq.Owner = source
 	respondForDriver(r, abi.RXECreateSRQResp{Ring: mappingOf(srq.Queue), SRQNum: uint32(srq.ID)})
 	attr := srq.Query()
 	return abi.CreateSRQResp{SRQHandle: f.srqs.add(srq), MaxWR: uint32(attr.Depth), MaxSGE: uint32(attr.SGEs)}, nil
@@ -100,5 +100,5 @@ func (f *file) destroySRQ(handle uint32) (eventsRead uint32, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return f.retire(srq), nil
+	return retire(srq.Owner), nil
 }
