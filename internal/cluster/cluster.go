@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cm"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
@@ -46,6 +47,7 @@ type Cluster struct {
 	byName     map[string]*Host
 	byAddress  []*fabric.Port // from the network's first address on
 	addresses  *addresses
+	driver     *adapter.Driver // nil until a host needs its adapters
 }
 
 // New builds a cluster. Unless the shape has no manager, every port that has a

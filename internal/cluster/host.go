@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/topology"
@@ -30,6 +31,8 @@ type Host struct {
 	Ports []*fabric.Port
 
 	rdmacm *rdmacm.Host
+
+	adapters []*adapter.Adapter // nil until Adapters
 }
 
 // DeviceName returns the name of a host's adapter at an index of Host.Nodes.
