@@ -9,6 +9,7 @@ import (
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/linux/umad"
+	"github.com/softib/softib/internal/linux/uverbs"
 )
 
 // Linux's numbers for the files in /dev/infiniband.
@@ -70,8 +71,14 @@ func New(h *cluster.Host, drivers *Drivers) *Machine {
 	for i, node := range h.Nodes {
 		d := &Device{Name: cluster.DeviceName(i), Index: i, Node: node, host: h}
 		d.Verbs = m.add("uverbs", i, firstVerbsMinor, CharacterDevice{
-			ABIVersion: 2, DriverID: 14,
-			open: func(linux.Caller, linux.DeviceNumber) (linux.File, error) { return nil, fmt.Errorf("no verbs yet") },
+			ABIVersion: uverbs.DriverABIVersion, DriverID: uverbs.DriverID,
+			open: func(_ linux.Caller, number linux.DeviceNumber) (linux.File, error) {
+				device := uverbs.Device{Adapter: h.Adapters()[i], Number: number}
+				for _, p := range d.Ports {
+					device.Interfaces = append(device.Interfaces, p.Interface.Index)
+				}
+				return device.Open(), nil
+			},
 		})
 		m.Devices = append(m.Devices, d)
 	}
