@@ -1,9 +1,12 @@
 package daemon
 
 import (
+	"net/netip"
 	"os"
 
+	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/daemon/control"
 )
 
@@ -24,10 +27,20 @@ func (d *daemon) status() control.Status {
 }
 
 func hostStatus(h *cluster.Host) control.NodeStatus {
-	s := control.NodeStatus{Name: h.Name}
+	ids := h.ConnectionIDs()
+	s := control.NodeStatus{Name: h.Name, CMIDs: len(ids), Listeners: []string{}}
+	for _, id := range ids {
+		if source := id.Source(); id.State() == rdmacm.Listening {
+			s.Listeners = append(s.Listeners, netip.AddrPortFrom(source.IP, source.PortNumber()).String())
+		}
+	}
 	ports := 0
 	for i, node := range h.Nodes {
 		a := control.AdapterStatus{Name: cluster.DeviceName(i), GUID: node.GUID.String()}
+		if attached, ok := node.Adapter.(*adapter.Adapter); ok {
+			n := attached.Counts()
+			a.Objects = control.Objects{Contexts: n.Contexts, PDs: n.PDs, MRs: n.MRs, CQs: n.CQs, QPs: n.QPs, SRQs: n.SRQs}
+		}
 		for range node.NumPorts() {
 			a.Ports = append(a.Ports, portStatus(h, ports))
 			ports++

@@ -16,8 +16,10 @@ type Status struct {
 
 // NodeStatus describes a machine that programs can run on.
 type NodeStatus struct {
-	Name     string          `json:"name"`
-	Adapters []AdapterStatus `json:"adapters"`
+	Name      string          `json:"name"`
+	Adapters  []AdapterStatus `json:"adapters"`
+	CMIDs     int             `json:"cm_ids"`
+	Listeners []string        `json:"listeners"` // ADDRESS:PORT of the ids that listen
 }
 
 // AdapterStatus describes one of a node's adapters.

@@ -32,8 +32,8 @@ type Interface struct {
 	Hardware net.HardwareAddr
 }
 
-// InterfaceOf returns the interface of the port at an index of h.Ports.
-func InterfaceOf(h *cluster.Host, index int) Interface {
+// interfaceOf returns the interface of the port at an index of h.Ports.
+func interfaceOf(h *cluster.Host, index int) Interface {
 	p := h.Ports[index]
 	i := Interface{Name: cluster.InterfaceName(index), Index: firstInterfaceIndex + index, Address: p.Addresses()[0]}
 	if p.IsRoCE() {
@@ -60,7 +60,7 @@ func (i Interface) HardwareType() int {
 func DescribeInterfaces(h *cluster.Host) string {
 	var words []string
 	for index := range h.Ports {
-		i := InterfaceOf(h, index)
+		i := interfaceOf(h, index)
 		word := fmt.Sprintf("%s,%d,%v,%d,%v", i.Name, i.Index, i.Address, i.MTU, i.Hardware)
 		if i.Address == h.Address() {
 			words = append([]string{word}, words...)

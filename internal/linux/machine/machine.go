@@ -4,10 +4,14 @@ package machine
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/linux/ucma"
 	"github.com/softib/softib/internal/linux/umad"
 	"github.com/softib/softib/internal/linux/uverbs"
 )
@@ -20,22 +24,23 @@ const (
 	firstVerbsMinor = 192
 )
 
-const VerbsABIVersion, MADABIVersion = 6, umad.ABIVersion
+// connectionManagerNumber is a misc device's, whose minor Linux picks freely.
+var connectionManagerNumber = linux.DeviceNumber{Major: 10, Minor: 58}
 
 // Machine is a host as its programs see it.
 type Machine struct {
-	Host              *cluster.Host
 	Devices           []*Device
 	ConnectionManager *CharacterDevice
 
-	files map[string]*CharacterDevice
+	host    *cluster.Host
+	drivers *Drivers
+	files   map[string]*CharacterDevice
 }
 
 // Device is an adapter.
 type Device struct {
-	Name  string
-	Index int // in Machine.Devices
-	Node  *fabric.Node
+	*adapter.Adapter
+	Index int     // in Machine.Devices
 	Ports []*Port // port 1 first
 	Verbs *CharacterDevice
 
@@ -48,83 +53,77 @@ type CharacterDevice struct {
 	Number     linux.DeviceNumber
 	ABIVersion int
 	DriverID   uint32 // selects a verbs device's provider
-
-	open func(linux.Caller, linux.DeviceNumber) (linux.File, error)
+	Open       func(linux.Caller) (linux.File, error)
 }
-
-// Open opens the device.
-func (d *CharacterDevice) Open(c linux.Caller) (linux.File, error) { return d.open(c, d.Number) }
 
 // Drivers holds what all the machines of a cluster share.
 type Drivers struct {
-	mads *umad.Devices
+	mads        *umad.Devices
+	connections *ucma.Device
 }
 
 // NewDrivers returns the drivers for a cluster.
 func NewDrivers(c *cluster.Cluster) *Drivers {
-	return &Drivers{mads: umad.NewDevices(c.MADs, c.SMA)}
+	return &Drivers{mads: umad.NewDevices(c.MADs, c.SMA), connections: ucma.NewDevice(connectionManagerNumber)}
 }
 
 // New returns the machine of a host.
 func New(h *cluster.Host, drivers *Drivers) *Machine {
-	m := &Machine{Host: h, files: map[string]*CharacterDevice{}}
-	for i, node := range h.Nodes {
-		d := &Device{Name: cluster.DeviceName(i), Index: i, Node: node, host: h}
-		d.Verbs = m.add("uverbs", i, firstVerbsMinor, CharacterDevice{
-			ABIVersion: uverbs.DriverABIVersion, DriverID: uverbs.DriverID,
-			open: func(_ linux.Caller, number linux.DeviceNumber) (linux.File, error) {
-				device := uverbs.Device{Adapter: h.Adapters()[i], Number: number}
-				for _, p := range d.Ports {
-					device.Interfaces = append(device.Interfaces, p.Interface.Index)
-				}
-				return device.Open(), nil
-			},
-		})
-		m.Devices = append(m.Devices, d)
-	}
-	device := 0
-	for i, port := range h.Ports {
-		if port.Node != h.Nodes[device] {
-			device++
-		}
-		m.addPort(m.Devices[device], port, i, drivers)
+	cm := &CharacterDevice{Name: "rdma_cm", Number: connectionManagerNumber, ABIVersion: ucma.ABIVersion, Open: drivers.connections.Open}
+	m := &Machine{ConnectionManager: cm, host: h, drivers: drivers, files: map[string]*CharacterDevice{cm.Name: cm}}
+	for _, a := range h.Adapters() {
+		m.addDevice(a)
 	}
 	return m
-}
-
-func (m *Machine) addPort(d *Device, port *fabric.Port, index int, drivers *Drivers) {
-	p := &Port{Port: port, Device: d, Interface: InterfaceOf(m.Host, index)}
-	p.MAD = m.add("umad", index, firstUmadMinor, CharacterDevice{
-		ABIVersion: umad.ABIVersion,
-		open: func(c linux.Caller, number linux.DeviceNumber) (linux.File, error) {
-			return drivers.mads.Open(c, port, number)
-		},
-	})
-	if !port.IsRoCE() {
-		p.SM = m.add("issm", index, firstIssmMinor, CharacterDevice{
-			ABIVersion: umad.ABIVersion,
-			open: func(c linux.Caller, number linux.DeviceNumber) (linux.File, error) {
-				return drivers.mads.OpenSM(c, port, number)
-			},
-		})
-	}
-	d.Ports = append(d.Ports, p)
-}
-
-func (m *Machine) add(kind string, index, firstMinor int, d CharacterDevice) *CharacterDevice {
-	// Each kind has 64 fixed minors. Later ones go to another major, as in Linux.
-	const fixed, firstDynamicMajor = 64, 234
-	d.Name = fmt.Sprint(kind, index)
-	d.Number = linux.DeviceNumber{Major: infinibandMajor, Minor: uint32(firstMinor + index)}
-	if index >= fixed {
-		d.Number = linux.DeviceNumber{Major: uint32(firstDynamicMajor + firstMinor/fixed), Minor: uint32(index - fixed)}
-	}
-	m.files[d.Name] = &d
-	return &d
 }
 
 // File returns a file of /dev/infiniband by its name there, or nil.
 func (m *Machine) File(name string) *CharacterDevice { return m.files[name] }
 
-func (d *Device) Firmware() string     { return "1.0.0" }
-func (d *Device) Capabilities() uint64 { return 0 }
+func (m *Machine) addDevice(a *adapter.Adapter) {
+	d := &Device{Adapter: a, Index: len(m.Devices), host: m.host}
+	m.Devices = append(m.Devices, d)
+	d.Verbs = m.addFile("uverbs", d.Index, firstVerbsMinor, uverbs.DriverABIVersion)
+	d.Verbs.DriverID = uverbs.DriverID
+	verbs := uverbs.Device{Adapter: a, Number: d.Verbs.Number}
+	for index, port := range m.host.Ports {
+		if port.Node == a.Node {
+			verbs.Interfaces = append(verbs.Interfaces, m.addPort(d, port, index).Interface.Index)
+		}
+	}
+	d.Verbs.Open = func(linux.Caller) (linux.File, error) { return verbs.Open(), nil }
+}
+
+func (m *Machine) addPort(d *Device, port *fabric.Port, index int) *Port {
+	p := &Port{Port: port, Device: d, Interface: interfaceOf(m.host, index)}
+	d.Ports = append(d.Ports, p)
+	p.MAD = m.addFile("umad", index, firstUmadMinor, umad.ABIVersion)
+	p.MAD.Open = func(c linux.Caller) (linux.File, error) { return m.drivers.mads.Open(c, port, p.MAD.Number) }
+	if !port.IsRoCE() {
+		p.SM = m.addFile("issm", index, firstIssmMinor, umad.ABIVersion)
+		p.SM.Open = func(c linux.Caller) (linux.File, error) { return m.drivers.mads.OpenSM(c, port, p.SM.Number) }
+	}
+	return p
+}
+
+func (m *Machine) addFile(kind string, index, firstMinor, abiVersion int) *CharacterDevice {
+	// Each kind has 64 fixed minors, and then a major of its own.
+	const fixed, firstDynamicMajor = 64, 234
+	number := linux.DeviceNumber{Major: infinibandMajor, Minor: uint32(firstMinor + index)}
+	if index >= fixed {
+		number = linux.DeviceNumber{Major: uint32(firstDynamicMajor + firstMinor/fixed), Minor: uint32(index - fixed)}
+	}
+	file := &CharacterDevice{Name: fmt.Sprint(kind, index), Number: number, ABIVersion: abiVersion}
+	m.files[file.Name] = file
+	return file
+}
+
+// ConnectionIDs lists the rdma_cm ids that are bound to the device, or that listen on every device.
+func (d *Device) ConnectionIDs() []*rdmacm.ID {
+	return slices.DeleteFunc(d.host.ConnectionIDs(), func(id *rdmacm.ID) bool {
+		if id.Port() == nil {
+			return id.State() != rdmacm.Listening
+		}
+		return id.Port().Node != d.Node
+	})
+}

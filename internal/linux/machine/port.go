@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/cm"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/wire"
 )
@@ -14,12 +16,6 @@ type Port struct {
 	SM        *CharacterDevice // nil on RoCE
 }
 
-// Counter is one of a port's statistics.
-type Counter struct {
-	Name  string
-	Value uint64
-}
-
 // Visible returns one of the port's LIDs as programs see it: RoCE has none.
 func (p *Port) Visible(lid wire.LID) wire.LID {
 	if p.IsRoCE() {
@@ -31,16 +27,22 @@ func (p *Port) Visible(lid wire.LID) wire.LID {
 // IsActive reports whether the port carries data.
 func (p *Port) IsActive() bool { return p.State == fabric.Active }
 
-func (p *Port) CapabilityMask() uint32 { return p.Capabilities }
-func (p *Port) PKeyTableLen() int      { return fabric.PKeyTableLen }
-
 // LinkCounters returns the counters of the port's performance agent, which perfquery also shows and clears.
-func (p *Port) LinkCounters() (counters []Counter) {
+func (p *Port) LinkCounters() (counters []adapter.Counter) {
 	for name, value := range p.Device.host.Cluster.PMA.Counters(p.Port) {
-		counters = append(counters, Counter{name, value})
+		counters = append(counters, adapter.Counter{Name: name, Value: value})
 	}
 	return counters
 }
 
 // HardwareCounters returns the adapter's own counters for the port.
-func (p *Port) HardwareCounters() []Counter { return nil }
+func (p *Port) HardwareCounters() []adapter.Counter { return p.Device.Counters(p.Port) }
+
+// TransportCounters leaves out the two for each opcode, which come last and would not fit in a netlink message.
+func (p *Port) TransportCounters() []adapter.Counter {
+	all := p.HardwareCounters()
+	return all[:len(all)-2*len(wire.Opcodes())]
+}
+
+// ConnectionCounters returns what the connection manager has sent and received on the port.
+func (p *Port) ConnectionCounters() cm.Counters { return p.Device.host.Cluster.CM.Counters(p.Port) }

@@ -65,7 +65,6 @@ const (
 	attrResType                 attribute = 26
 	attrResState                attribute = 27
 	attrResPID                  attribute = 28
-	attrResKernName             attribute = 29
 	attrResCMID                 attribute = 30
 	attrResCMIDEntry            attribute = 31
 	attrResPS                   attribute = 32
@@ -87,7 +86,6 @@ const (
 	attrResPDN                  attribute = 60
 	attrResCQN                  attribute = 61
 	attrResMRN                  attribute = 62
-	attrResCMIDN                attribute = 63
 	attrResCTXN                 attribute = 64
 	attrSysNetnsMode            attribute = 66
 	attrDevProtocol             attribute = 67

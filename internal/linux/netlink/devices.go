@@ -14,6 +14,14 @@ var commands = map[command]func(*request) error{
 	cmdPortGet:       getPorts,
 	cmdSysGet:        getSystem,
 	cmdGetChardev:    getCharacterDevice,
+	cmdResGet:        forDevices(summarizeResources),
+	cmdResCtxGet:     contexts.get,
+	cmdResPDGet:      domains.get,
+	cmdResMRGet:      regions.get,
+	cmdResCQGet:      completionQueues.get,
+	cmdResQPGet:      queuePairs.get,
+	cmdResSRQGet:     sharedQueues.get,
+	cmdResCMIDGet:    connectionIDs.get,
 	cmdStatGet:       getStatistics,
 	cmdStatGetStatus: getCounterNames,
 	cmdSet:           refuseChange,
@@ -83,8 +91,8 @@ func forDevices(describe func(writer, *machine.Device)) func(*request) error {
 
 func describeDevice(w writer, d *machine.Device) {
 	w.uint32(attrPortIndex, uint32(len(d.Ports)))
-	w.uint64(attrCapFlags, d.Capabilities())
-	w.string(attrFWVersion, d.Firmware())
+	w.uint64(attrCapFlags, uint64(d.Model.Capabilities))
+	w.string(attrFWVersion, d.Model.Firmware.String())
 	w.uint64(attrNodeGUID, uint64(d.Node.GUID))
 	w.uint64(attrSysImageGUID, uint64(d.Node.SystemGUID))
 	w.uint8(attrDevNodeType, uint8(d.Node.Kind))
@@ -113,7 +121,7 @@ func getPorts(r *request) error {
 
 func describePort(w writer, p *machine.Port) {
 	if !p.IsRoCE() {
-		w.uint64(attrCapFlags, uint64(p.CapabilityMask()))
+		w.uint64(attrCapFlags, uint64(p.Capabilities))
 		w.uint64(attrSubnetPrefix, uint64(p.Prefix))
 		w.uint32(attrLID, uint32(p.LID))
 		w.uint32(attrSMLID, uint32(p.SMLID))
@@ -208,7 +216,7 @@ func getCounterNames(r *request) error {
 
 func listCounters(w writer, p *machine.Port, finish func(w writer, index int, value uint64)) {
 	w.nest(attrStatHWCounters, func(w writer) {
-		for i, counter := range p.HardwareCounters() {
+		for i, counter := range p.TransportCounters() {
 			w.nest(attrStatHWCounterEntry, func(w writer) {
 				w.string(attrStatHWCounterEntryName, counter.Name)
 				finish(w, i, counter.Value)

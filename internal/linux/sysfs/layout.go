@@ -6,21 +6,24 @@ import (
 	"strings"
 
 	"github.com/softib/softib/internal/linux/machine"
+	"github.com/softib/softib/internal/linux/umad"
+	"github.com/softib/softib/internal/linux/uverbs"
 )
 
-// PCIDomain holds softib's adapters and no real device. The shim knows it too.
-const PCIDomain = "51b0"
+// pciDomain holds softib's adapters and no real device. The shim knows it too.
+const pciDomain = "51b0"
 
 const (
-	pciBus  = PCIDomain + ":00"
+	pciBus  = pciDomain + ":00"
 	pciRoot = "/sys/devices/pci" + pciBus
+	virtual = "/sys/devices/virtual" // for what has no hardware
 )
 
 // New returns the tree of m, to be kept in dir.
 func New(dir string, m *machine.Machine) *Tree {
 	l := layout{classes: map[string]entries{}, files: entries{}}
-	l.class("infiniband_verbs")["abi_version"] = constant("%d", machine.VerbsABIVersion)
-	l.class("infiniband_mad")["abi_version"] = constant("%d", machine.MADABIVersion)
+	l.class("infiniband_verbs")["abi_version"] = constant("%d", uverbs.ABIVersion)
+	l.class("infiniband_mad")["abi_version"] = constant("%d", umad.ABIVersion)
 
 	slots, slotLinks := entries{}, entries{}
 	slots["pci_bus"] = directory(entries{pciBus: l.member("pci_bus", pciRoot, pciBus, entries{})})
@@ -29,11 +32,8 @@ func New(dir string, m *machine.Machine) *Tree {
 		slots[slot] = l.pciDevice(d, slot)
 		slotLinks[slot] = link(pciRoot + "/" + slot)
 	}
-	misc := entries{}
-	if cm := m.ConnectionManager; cm != nil {
-		misc[cm.Name] = l.characterDevice("misc", "/sys/devices/virtual", cm, entries{"abi_version": constant("%d", cm.ABIVersion)})
-		delete(misc[cm.Name].list(), "device")
-	}
+	cm := m.ConnectionManager
+	misc := entries{cm.Name: l.characterDevice("misc", virtual, cm, entries{"abi_version": constant("%d", cm.ABIVersion)})}
 	classes := entries{}
 	for name, members := range l.classes {
 		classes[name] = directory(members)
@@ -68,7 +68,9 @@ func (l layout) class(name string) entries {
 func (l layout) member(class, parent, name string, attributes entries) *entry {
 	l.class(class)[name] = link(parent + "/" + class + "/" + name)
 	attributes["subsystem"] = link("/sys/class/" + class)
-	attributes["device"] = link(parent)
+	if parent != virtual {
+		attributes["device"] = link(parent)
+	}
 	return directory(attributes)
 }
 
@@ -102,7 +104,7 @@ func (l layout) pciDevice(d *machine.Device, slot string) *entry {
 	return directory(all)
 }
 
-// pciEntries names no real maker, whatever the topology says: libibverbs would try that maker's provider.
+// pciEntries names no real maker, whatever the topology says, or programs would expect that maker's extensions.
 func pciEntries(d *machine.Device, slot string) entries {
 	const vendor, device = 0x51b0, 0x0001
 	class := 0x020700 // an InfiniBand controller
@@ -146,8 +148,8 @@ func deviceEntries(d *machine.Device) entries {
 		"node_guid":      constant("%s", guidText(d.Node.GUID)),
 		"sys_image_guid": constant("%s", guidText(d.Node.SystemGUID)),
 		"node_desc":      live("%.64s", &d.Node.Description),
-		"fw_ver":         constant("%s", d.Firmware()),
-		"hw_rev":         constant("0x0"),
+		"fw_ver":         constant("%v", d.Model.Firmware),
+		"hw_rev":         constant("%#x", d.Model.Revision),
 		"hca_type":       constant("softib"),
 		"board_id":       constant("softib"),
 		"uevent":         constant("NAME=%s", d.Name),

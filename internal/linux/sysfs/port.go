@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/cm"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/linux/machine"
 	"github.com/softib/softib/internal/wire"
@@ -23,10 +25,10 @@ func portEntries(p *machine.Port) entries {
 		"sm_lid":         lid(&p.SMLID),
 		"lid_mask_count": live("%d", &p.LMC),
 		"sm_sl":          live("%d", &p.SMSL),
-		"cap_mask":       attribute(func() string { return fmt.Sprintf("0x%08x", p.CapabilityMask()) }),
+		"cap_mask":       live("0x%08x", &p.Capabilities),
 		"rate":           attribute(func() string { return rateText(p.Rate) }),
 		"link_layer":     constant("%v", p.Node.Fabric.LinkLayer),
-		"pkeys":          table(p.PKeyTableLen(), func(i int) string { return p.PKey(i).String() }),
+		"pkeys":          table(fabric.PKeyTableLen, func(i int) string { return p.PKey(i).String() }),
 		"gids": table(fabric.GIDTableLen, func(i int) string {
 			gid, _ := p.GID(i)
 			return hexGroups(gid[:])
@@ -34,6 +36,14 @@ func portEntries(p *machine.Port) entries {
 		"gid_attrs":   lazy(func() entries { return gidAttributes(p) }),
 		"counters":    counters(p.LinkCounters),
 		"hw_counters": counters(p.HardwareCounters),
+	}
+	for tally := range p.ConnectionCounters() {
+		all[cm.Tally(tally).String()] = counters(func() (list []adapter.Counter) {
+			for message, value := range p.ConnectionCounters()[tally] {
+				list = append(list, adapter.Counter{Name: cm.Message(message).String(), Value: value})
+			}
+			return list
+		})
 	}
 	return all
 }
@@ -64,7 +74,7 @@ func table(length int, read func(index int) string) *entry {
 }
 
 // counters takes a function that lists the same names in the same order each time.
-func counters(read func() []machine.Counter) *entry {
+func counters(read func() []adapter.Counter) *entry {
 	return lazy(func() entries {
 		files := entries{}
 		for i, counter := range read() {

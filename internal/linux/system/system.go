@@ -48,9 +48,6 @@ func (s *System) root(h *cluster.Host) string {
 	return filepath.Join(s.dir, fmt.Sprint(h.Nodes[0].Index))
 }
 
-// Visited returns a host's machine, or nil if no program has looked at it.
-func (s *System) Visited(h *cluster.Host) *machine.Machine { return s.nodes[h].machine }
-
 func (s *System) node(h *cluster.Host) node {
 	n, known := s.nodes[h]
 	if !known {

@@ -13,7 +13,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-/* The PCI domain of softib's adapters; sysfs.PCIDomain in Go. */
+/* The PCI domain of softib's adapters; pciDomain in internal/linux/sysfs. */
 #define PCI_DOMAIN "51b0:"
 
 static char root[PATH_MAX / 2];

@@ -1,0 +1,199 @@
+package netlink
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/cm/rdmacm"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/linux/machine"
+	"github.com/softib/softib/internal/linux/ucma"
+	"github.com/softib/softib/internal/wire"
+)
+
+// entriesPerMessage of the largest kind, rdma_cm ids, fit in a datagram.
+const entriesPerMessage = 10
+
+// resource is one line of rdma resource show.
+type resource struct {
+	number   uint32
+	port     fabric.PortNum // 0 if it is not bound to one
+	pid      int
+	describe func(writer)
+}
+
+// kind is a kind of resource, with the attributes for its table, its entries and their numbers.
+type kind struct {
+	table, entry, number attribute
+	list                 func(*machine.Device) []resource
+}
+
+func (k kind) get(r *request) error {
+	d, err := r.device()
+	if err != nil {
+		return err
+	}
+	resources := k.list(d)
+	if _, onePort := r.attributes[attrPortIndex]; onePort {
+		p, err := r.port()
+		if err != nil {
+			return err
+		}
+		resources = slices.DeleteFunc(resources, func(res resource) bool { return res.port != p.Num })
+	}
+	if !r.dump {
+		number, present := r.uint32(k.number)
+		if !present || k.number == 0 {
+			return unix.EINVAL
+		}
+		i := slices.IndexFunc(resources, func(res resource) bool { return res.number == number })
+		if i < 0 {
+			return unix.ENOENT
+		}
+		return r.replyAbout(d, func(w writer) { k.describe(w, resources[i]) })
+	}
+	for some := range slices.Chunk(resources, entriesPerMessage) {
+		if err := r.replyAbout(d, func(w writer) { k.describeTable(w, some) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (k kind) describeTable(w writer, resources []resource) {
+	w.nest(k.table, func(w writer) {
+		for _, res := range resources {
+			w.nest(k.entry, func(w writer) { k.describe(w, res) })
+		}
+	})
+}
+
+func (k kind) describe(w writer, res resource) {
+	if k.number != 0 {
+		w.uint32(k.number, res.number)
+	}
+	if res.port != 0 {
+		w.uint32(attrPortIndex, uint32(res.port))
+	}
+	w.uint32(attrResPID, uint32(res.pid))
+	res.describe(w)
+}
+
+func summarizeResources(w writer, d *machine.Device) {
+	counts := d.Counts()
+	w.nest(attrResSummary, func(w writer) {
+		for _, total := range []struct {
+			name  string
+			count int
+		}{
+			{"pd", counts.PDs}, {"cq", counts.CQs}, {"qp", counts.QPs}, {"cm_id", len(d.ConnectionIDs())},
+			{"mr", counts.MRs}, {"ctx", counts.Contexts}, {"srq", counts.SRQs},
+		} {
+			w.nest(attrResSummaryEntry, func(w writer) {
+				w.string(attrResSummaryEntryName, total.name)
+				w.uint64(attrResSummaryEntryCurr, uint64(total.count))
+			})
+		}
+	})
+}
+
+// ofContexts lists one kind of object across a device's contexts.
+func ofContexts[T any](objects func(*adapter.Context) []T, toResource func(T) resource) func(*machine.Device) []resource {
+	return func(d *machine.Device) (all []resource) {
+		for c := range d.Contexts() {
+			for _, object := range objects(c) {
+				res := toResource(object)
+				res.pid = c.Program.PID
+				all = append(all, res)
+			}
+		}
+		return all
+	}
+}
+
+var contexts = kind{attrResCtx, attrResCtxEntry, attrResCTXN, ofContexts(
+	func(c *adapter.Context) []*adapter.Context { return []*adapter.Context{c} },
+	func(c *adapter.Context) resource { return resource{number: uint32(c.ID), describe: func(writer) {}} },
+)}
+
+var domains = kind{attrResPD, attrResPDEntry, attrResPDN, ofContexts((*adapter.Context).PDs, func(pd *adapter.PD) resource {
+	return resource{number: uint32(pd.ID), describe: func(w writer) {
+		w.uint64(attrResUseCount, uint64(pd.Users()))
+		w.uint32(attrResCTXN, uint32(pd.Context.ID))
+	}}
+})}
+
+// Linux shows keys only to an administrator. A fabric's user is that.
+var regions = kind{attrResMR, attrResMREntry, attrResMRN, ofContexts((*adapter.Context).MRs, func(mr *adapter.MR) resource {
+	return resource{number: uint32(mr.ID), describe: func(w writer) {
+		_, length := mr.Range()
+		w.uint32(attrResRKey, uint32(mr.Key()))
+		w.uint32(attrResLKey, uint32(mr.Key()))
+		w.uint64(attrResMRLen, length)
+		w.uint32(attrResPDN, uint32(mr.PD().ID))
+	}}
+})}
+
+var completionQueues = kind{attrResCQ, attrResCQEntry, attrResCQN, ofContexts((*adapter.Context).CQs, func(cq *adapter.CQ) resource {
+	return resource{number: uint32(cq.ID), describe: func(w writer) {
+		w.uint32(attrResCQE, uint32(cq.Depth()))
+		w.uint64(attrResUseCount, uint64(cq.Users()))
+		w.uint32(attrResCTXN, uint32(cq.Context.ID))
+	}}
+})}
+
+var sharedQueues = kind{attrResSRQ, attrResSRQEntry, attrResSRQN, ofContexts((*adapter.Context).SRQs, func(srq *adapter.SRQ) resource {
+	return resource{number: uint32(srq.ID), describe: func(w writer) {
+		const basic = 0
+		w.uint8(attrResType, basic)
+		w.uint32(attrResPDN, uint32(srq.PD().ID))
+	}}
+})}
+
+// qpTypes has the numbers of enum ib_qp_type.
+var qpTypes = map[wire.Service]uint8{wire.RC: 2, wire.UC: 3, wire.UD: 4}
+
+var queuePairs = kind{attrResQP, attrResQPEntry, attrResLQPN, ofContexts((*adapter.Context).QPs, func(qp *adapter.QP) resource {
+	attr := qp.Query()
+	return resource{number: uint32(qp.Num), port: attr.Port, describe: func(w writer) {
+		w.uint32(attrResPDN, uint32(qp.PD.ID))
+		w.uint8(attrResType, qpTypes[qp.Service])
+		w.uint8(attrResState, uint8(attr.State))
+		w.uint32(attrResSQPSN, uint32(attr.SendPSN))
+		if qp.Service != wire.UD {
+			w.uint32(attrResRQPN, uint32(attr.DestQP))
+			w.uint32(attrResRQPSN, uint32(attr.ReceivePSN))
+			w.uint8(attrResPathMigState, uint8(attr.Migration))
+		}
+	}}
+})}
+
+// rdma_cm ids have no numbers, so they can only be dumped.
+var connectionIDs = kind{table: attrResCMID, entry: attrResCMIDEntry, list: func(d *machine.Device) (all []resource) {
+	for _, id := range d.ConnectionIDs() {
+		res := resource{pid: id.Owner().PID, describe: func(w writer) { describeConnection(w, id) }}
+		if port := id.Port(); port != nil {
+			res.port = port.Num
+		}
+		all = append(all, res)
+	}
+	return all
+}}
+
+func describeConnection(w writer, id *rdmacm.ID) {
+	if id.QPN() != 0 {
+		w.uint32(attrResLQPN, uint32(id.QPN()))
+		w.uint8(attrResType, uint8(id.QPType()))
+	}
+	w.uint32(attrResPS, uint32(id.PortSpace()))
+	w.uint8(attrResState, uint8(id.State()))
+	address := func(a attribute, value rdmacm.Addr) {
+		if storage := ucma.Sockaddr(value); value.IP.IsValid() {
+			w.bytes(a, storage[:])
+		}
+	}
+	address(attrResSrcAddr, id.Source())
+	address(attrResDstAddr, id.Destination())
+}
