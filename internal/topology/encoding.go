@@ -3,6 +3,7 @@ package topology
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
@@ -22,8 +23,9 @@ func decodeText(s string) (string, error) {
 		s = decodeUTF16(s, binary.BigEndian)
 	}
 	s = strings.TrimRight(strings.TrimPrefix(s, "\ufeff"), "\x00\x1a")
-	if strings.Contains(s, "\x00") {
-		return "", errors.New("the file is binary, not text; for a cache, save the output of ibnetdiscover --load-cache")
+	if before, _, hasNUL := strings.Cut(s, "\x00"); hasNUL {
+		return "", fmt.Errorf("line %d has a NUL byte, so the file is damaged or not text; "+
+			"if it is ibnetdiscover's cache, save the output of ibnetdiscover --load-cache", 1+strings.Count(before, "\n"))
 	}
 	if strings.Contains(s, "\r") {
 		s = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(s)

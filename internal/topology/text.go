@@ -120,6 +120,9 @@ func (r *textReader) line(s string) error {
 	case "include":
 		return r.includeLine(rest)
 	case "do":
+		if len(r.commands) == maxPortTotal {
+			return fmt.Errorf("a topology has at most %d console commands", maxPortTotal)
+		}
 		r.commands = append(r.commands, command{rest, r.at})
 	}
 	return nil

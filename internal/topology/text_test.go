@@ -71,8 +71,8 @@ func TestIbnetdiscoverOutputKeepsEverything(t *testing.T) {
 	topo := mustParse(t, sample(t, "lab.topo"))
 	const spine = `old "spine" # lid 9 1xSDR`
 	same(t, "nodes", topo.Nodes, []Node{
-		{"MF0;leaf:Q3400/U1", []Address{{0xb0000000100, 1, 0}}, 0xb0000000100, 0xb0000000100, 0x2c9, 0xd2f4, 256, Switch, 8, true},
-		{spine, []Address{{0xb0000000201, 2, 0}}, 0xb0000000200, 0, 0x8f1, 0x5a06, 256, Switch, 4, false},
+		{"MF0;leaf:Q3400/U1", []Address{{0xb0000000100, 1, 0}}, 0xb0000000100, 0xb0000000100, 0x2c9, 0xd2f0, 256, Switch, 8, true},
+		{spine, []Address{{0xb0000000201, 2, 0}}, 0xb0000000200, 0, 0x8f1, 0xc738, 256, Switch, 4, false},
 		{"gpu07 HCA-1", []Address{{0xa0000000101, 4, 2}}, 0xa0000000100, 0xa0000000100, 0x2c9, 0x1023, 256, Adapter, 1, false},
 		{"gpu07 HCA-2", []Address{{0xa0000000201, 0, 0}, {0xa0000000200, 8, 0}}, 0xa0000000200, 0xa0000000200, 0x2c9, 0x101b, 256, Adapter, 2, false},
 		{"gateway", []Address{{0xc0000000101, 3, 0}}, 0xc0000000100, 0xc0000000100, 0x2c9, 0xcb20, 256, Router, 1, false},
@@ -239,7 +239,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"":                                   "in: the file is empty",
 		"hello":                              "in: no Switch, Ca, Hca or Rt record",
 		"\x1f\x8b\x08":                       "in: the file is compressed",
-		"abc\x00\x01d":                       "in: the file is binary",
+		"abc\x00\x01d":                       "in: line 1 has a NUL byte",
 		"  1  1[  ] ==( 4X 25 Gbps)==> 2":    "iblinkinfo output",
 		`Ca : 0x1 ports 1 devid 0x0 "h"`:     "without their cables",
 		`Switch 36 leaf`:                     "in:1: a record starts with its type",

@@ -138,6 +138,9 @@ func (r *textReader) extensionLine(c cursor) (err error) {
 			return errors.New("members must follow a partition line")
 		}
 		for text := c.word(); text != "" && err == nil; text = c.word() {
+			if len(r.members) == maxPartitions*maxNodes {
+				return errors.New("the partitions have more members than a topology has ports")
+			}
 			m := membership{at: r.at, partition: len(r.partitions) - 1, full: word == "full"}
 			m.guid, err = ParseGUID(text)
 			r.members = append(r.members, m)

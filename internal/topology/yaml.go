@@ -111,7 +111,7 @@ func expand(pattern string) ([]string, error) {
 }
 
 func (r *yamlReader) declare(section value, add func(name string, settings value) error) error {
-	for _, entry := range section.named() {
+	for entry := range section.named {
 		names, err := expand(entry.key)
 		if err != nil {
 			return entry.at.errorf("%w", err)

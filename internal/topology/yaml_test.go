@@ -25,6 +25,7 @@ func TestYAMLSpellings(t *testing.T) {
 	for _, text := range []string{
 		"version: 1\nhosts: {n09..10: {adapters: 2}}\nswitches: [s]\ncables: [n09..n10 s, n09 s]",
 		"\ufeff---\r\nswitches: s\r\nversion: \"1\"\r\nhosts:\r\n- n09: &two {adapters: [{}, {}]}\r\n- n10: *two\r\ncables:\r\n- [n09..10, s, edr]\r\n- n09:2  s # last",
+		"```yaml\nversion: 1\nhosts: {n09..10: {adapters: 2}}\nswitches:\u00a0s\ncables: [n09..10 s, n09 s]\n```\n",
 		`{"version": 1, "hosts": {"n09": {"adapters": 2}, "n10": null}, "switches": ["s"], "cables": ["n09..10 s", "n09 s"]}`,
 	} {
 		same(t, text, cables(mustParse(t, text)), want)
@@ -48,6 +49,9 @@ func TestYAMLErrorsNameLineAndCause(t *testing.T) {
 		"version: 1\nhosts: " + strings.Repeat("[", 1e5):       "in:2: this is nested more deeply",
 		"version: 1\nhosts:\n" + strings.Repeat("- ", 1e4):     "in:3: this is nested more deeply",
 		"version: 1\n" + strings.Repeat("#\n", maxYAMLBytes/2): "in: a YAML topology is at most 1 MiB",
+		head + "cables:\n\t- a s":                              "in:5: YAML is indented with spaces",
+		head + strings.Repeat("k:\n", maxYAMLKeys):             "a YAML topology has at most 8192 keys",
+		head + "rate: {" + strings.Repeat("k", 201) + ": 1}":   "in:4: \"kkkk",
 		head + "links: []":                                     `in:4: a topology has no key "links"`,
 		head + "hosts: [c]":                                    "in:4: ",
 		head + "rate: 4x":                                      "in:4: the rate \"4x\" lacks a speed",

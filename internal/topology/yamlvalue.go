@@ -15,10 +15,11 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-// The parser's cost grows with the square of the nesting, so that is limited first.
+// The parser's cost grows with the square of each of these, so they are checked first.
 const (
 	maxYAMLNesting = 16
-	maxYAMLIndent  = 80
+	maxYAMLText    = 200
+	maxYAMLKeys    = 8192
 )
 
 func looksLikeYAML(name, text string) bool {
@@ -46,8 +47,8 @@ func decodeYAML(name, text string) (value, error) {
 		return value{}, fmt.Errorf("%s: a YAML topology is at most %d MiB; shorten it with ranges, or use ibnetdiscover's format", name, maxYAMLBytes>>20)
 	}
 	d := yamlDecoder{file: &name, anchors: map[string]value{}}
-	tokens := lexer.Tokenize(plainSpaces(text))
-	if err := d.checkNesting(tokens); err != nil {
+	tokens := lexer.Tokenize(unpaste(text))
+	if err := d.checkSize(tokens); err != nil {
 		return value{}, err
 	}
 	file, err := parser.Parse(tokens, 0)
@@ -65,11 +66,16 @@ func decodeYAML(name, text string) (value, error) {
 	return d.convert(bodies[0].Body)
 }
 
-// plainSpaces replaces the no-break spaces of text that was pasted from a web page.
-func plainSpaces(text string) string { return strings.ReplaceAll(text, "\u00a0", " ") }
+// unpaste removes the no-break spaces and Markdown fences that come with text from a web page.
+func unpaste(text string) string {
+	return regexp.MustCompile("(?m)^```.*").ReplaceAllString(strings.ReplaceAll(text, "\u00a0", " "), "")
+}
 
 // cleanMessage quotes the control characters that the parser's messages repeat.
 func cleanMessage(s string) string {
+	if strings.Contains(s, "'\t'") {
+		return "YAML is indented with spaces, and this line has a tab"
+	}
 	quoted := fmt.Sprintf("%.200q", s)
 	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
@@ -81,21 +87,28 @@ type yamlDecoder struct {
 
 func (d *yamlDecoder) place(t *token.Token) place { return place{d.file, int32(t.Position.Line)} }
 
-func (d *yamlDecoder) checkNesting(tokens token.Tokens) error {
-	depth := 0
+func (d *yamlDecoder) checkSize(tokens token.Tokens) error {
+	var depth, keys int
 	for _, t := range tokens {
-		tooDeep := false
+		indented := false
 		switch t.Type {
 		case token.SequenceStartType, token.MappingStartType:
 			depth++
-			tooDeep = depth > maxYAMLNesting
 		case token.SequenceEndType, token.MappingEndType:
 			depth = max(0, depth-1)
-		case token.SequenceEntryType, token.MappingKeyType, token.MappingValueType:
-			tooDeep = depth == 0 && t.Position.Column > maxYAMLIndent+maxDescription
+		case token.MappingValueType, token.MappingKeyType:
+			keys++
+			indented = depth == 0
+		case token.SequenceEntryType:
+			indented = true
 		}
-		if tooDeep {
+		switch {
+		case depth > maxYAMLNesting, indented && t.Position.Column > maxYAMLText:
 			return d.place(t).errorf("this is nested more deeply than a topology can be")
+		case len(t.Value) > maxYAMLText && t.Type != token.CommentType:
+			return d.place(t).errorf("%.40q and what follows is longer than any name or cable", t.Value)
+		case keys > maxYAMLKeys:
+			return d.place(t).errorf("a YAML topology has at most %d keys; shorten it with lists and ranges", maxYAMLKeys)
 		}
 	}
 	return nil
@@ -165,17 +178,20 @@ func (v value) list() []value {
 	return v.items
 }
 
-// named returns the entries of a mapping by name, or of a list of names and
+// named yields the entries of a mapping by name, or of a list of names and
 // such mappings.
-func (v value) named() []field {
-	var entries []field
+func (v value) named(yield func(field) bool) {
 	for _, item := range v.list() {
-		if item.fields == nil {
-			entries = append(entries, field{item.text, value{at: item.at}})
+		entries := item.fields
+		if entries == nil {
+			entries = []field{{item.text, value{at: item.at}}}
 		}
-		entries = append(entries, item.fields...)
+		for _, entry := range entries {
+			if !yield(entry) {
+				return
+			}
+		}
 	}
-	return entries
 }
 
 // setting parses an object's value for key into *to, if it has one.
