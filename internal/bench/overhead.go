@@ -50,7 +50,7 @@ func idle(r *run) {
 		before := cpuTime(r, pid)
 		time.Sleep(window)
 		s.add("cpu", 100*float64(cpuTime(r, pid)-before)/float64(window))
-		s.add("memory", residentMiB(r, pid))
+		s.add("memory", memoryMiB(r, pid, "VmRSS"))
 	})
 	if client.Exited() {
 		r.Fatalf("ib_write_bw did not keep its QPs")
@@ -70,11 +70,12 @@ func cpuTime(r *run, pid int) time.Duration {
 	return time.Duration(used.Nano())
 }
 
-func residentMiB(r *run, pid int) float64 {
+// memoryMiB reads a size from a process's status, such as VmRSS.
+func memoryMiB(r *run, pid int, field string) float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	match := regexp.MustCompile(`VmRSS:\s*(\d+) kB`).FindSubmatch(status)
+	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(status)
 	if match == nil {
-		r.Fatalf("process %d has no resident size: %v", pid, err)
+		r.Fatalf("process %d has no %s: %v", pid, field, err)
 	}
 	return r.number(string(match[1])) / 1024
 }
