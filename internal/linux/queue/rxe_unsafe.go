@@ -75,7 +75,8 @@ type (
 type uverbsWC struct {
 	WRID                         uint64
 	Status, Opcode, VendorErr    uint32
-	ByteLen, Immediate           uint32
+	ByteLen                      uint32
+	Immediate                    uint32 `c:"ex"`
 	QPNum, SrcQP, WCFlags        uint32
 	PKeyIndex, SLID              uint16
 	SL, DLIDPathBits, PortNum, _ uint8
