@@ -9,7 +9,7 @@ type Capabilities uint64
 const (
 	CapBadPKeyCounter    Capabilities = 1 << 1
 	CapBadQKeyCounter    Capabilities = 1 << 2
-	CapAddressPortCheck  Capabilities = 1 << 3
+	CapAddressPortCheck  Capabilities = 1 << 6
 	CapPathMigration     Capabilities = 1 << 4
 	CapCurrentStateCheck Capabilities = 1 << 7
 	CapPortActiveEvent   Capabilities = 1 << 10
