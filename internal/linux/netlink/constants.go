@@ -105,6 +105,8 @@ const (
 	attrResSRQ                  attribute = 88
 	attrResSRQEntry             attribute = 89
 	attrResSRQN                 attribute = 90
+	attrMinRange                attribute = 91
+	attrMaxRange                attribute = 92
 	attrSysCopyOnFork           attribute = 93
 	attrStatHWCounterIndex      attribute = 94
 )

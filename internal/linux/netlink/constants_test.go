@@ -97,6 +97,8 @@ func TestConstantsMatchLinux(t *testing.T) {
 		"RDMA_NLDEV_ATTR_RES_SRQ":                    uint64(attrResSRQ),
 		"RDMA_NLDEV_ATTR_RES_SRQ_ENTRY":              uint64(attrResSRQEntry),
 		"RDMA_NLDEV_ATTR_RES_SRQN":                   uint64(attrResSRQN),
+		"RDMA_NLDEV_ATTR_MIN_RANGE":                  uint64(attrMinRange),
+		"RDMA_NLDEV_ATTR_MAX_RANGE":                  uint64(attrMaxRange),
 		"RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK":           uint64(attrSysCopyOnFork),
 		"RDMA_NLDEV_ATTR_STAT_HWCOUNTER_INDEX":       uint64(attrStatHWCounterIndex),
 	})

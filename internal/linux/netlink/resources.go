@@ -13,9 +13,6 @@ import (
 	"github.com/softib/softib/internal/wire"
 )
 
-// entriesPerMessage of the largest kind, rdma_cm ids, fit in a datagram.
-const entriesPerMessage = 10
-
 // resource is one line of rdma resource show.
 type resource struct {
 	number   uint32
@@ -54,19 +51,17 @@ func (k kind) get(r *request) error {
 		}
 		return r.replyAbout(d, func(w writer) { k.describe(w, resources[i]) })
 	}
-	for some := range slices.Chunk(resources, entriesPerMessage) {
-		if err := r.replyAbout(d, func(w writer) { k.describeTable(w, some) }); err != nil {
+	for _, res := range resources {
+		if err := r.replyAbout(d, func(w writer) { k.describeInTable(w, res) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (k kind) describeTable(w writer, resources []resource) {
+func (k kind) describeInTable(w writer, res resource) {
 	w.nest(k.table, func(w writer) {
-		for _, res := range resources {
-			w.nest(k.entry, func(w writer) { k.describe(w, res) })
-		}
+		w.nest(k.entry, func(w writer) { k.describe(w, res) })
 	})
 }
 
@@ -149,8 +144,29 @@ var sharedQueues = kind{attrResSRQ, attrResSRQEntry, attrResSRQN, ofContexts((*a
 		const basic = 0
 		w.uint8(attrResType, basic)
 		w.uint32(attrResPDN, uint32(srq.PD().ID))
+		w.nest(attrResQP, func(w writer) { describeUsers(w, srq) })
 	}}
 })}
+
+// describeUsers lists the queue pairs that receive from srq, as runs of numbers.
+func describeUsers(w writer, srq *adapter.SRQ) {
+	qps := slices.DeleteFunc(srq.Context.QPs(), func(qp *adapter.QP) bool { return qp.SRQ != srq })
+	for len(qps) > 0 {
+		first, run := qps[0].Num, 1
+		for run < len(qps) && qps[run].Num == first+wire.QPN(run) {
+			run++
+		}
+		w.nest(attrResQPEntry, func(w writer) {
+			if run == 1 {
+				w.uint32(attrResLQPN, uint32(first))
+				return
+			}
+			w.uint32(attrMinRange, uint32(first))
+			w.uint32(attrMaxRange, uint32(qps[run-1].Num))
+		})
+		qps = qps[run:]
+	}
+}
 
 // qpTypes has the numbers of enum ib_qp_type.
 var qpTypes = map[wire.Service]uint8{wire.RC: 2, wire.UC: 3, wire.UD: 4}
