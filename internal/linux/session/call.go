@@ -2,6 +2,7 @@ package session
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -109,6 +110,9 @@ func (c *call) useFile(f *file, payload []byte) (int, error) {
 		}
 		return f.Write(c, payload)
 	case opMmap:
+		if r.value > math.MaxInt64 {
+			return 0, why.Errorf(unix.EINVAL, "mmap: the offset is negative")
+		}
 		mapping, err := f.Mmap(c, r.value, r.length)
 		if err == nil {
 			c.fds = append(c.fds, mapping.FD)

@@ -35,6 +35,15 @@ func TestChildOutlivesItsParent(t *testing.T) {
 	}
 }
 
+func TestConnectedProgramMayChangeUser(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can change user")
+	}
+	d := startDaemon(t)
+	d.Poller.Do(func() { d.Admit = func(uid uint32) bool { return uid == 0 } })
+	d.run(t, "./program", "change_user")
+}
+
 func TestExitComesAfterWhatWasPosted(t *testing.T) {
 	d := startDaemon(t)
 	for range 20 {

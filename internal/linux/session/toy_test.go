@@ -45,8 +45,9 @@ type toy struct {
 }
 
 type toyWrite struct {
-	kind, sequence uint32
-	text           uint64 // the address of four bytes, or 0
+	_        uint32 // its kind, for the shim
+	sequence uint32
+	text     uint64 // the address of four bytes, or 0
 }
 
 func (s *toys) Open(c linux.Caller, path string, _ int) (linux.File, error) {

@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -101,6 +103,8 @@ static void bad_pointers(void)
 		check_works(toy);
 	}
 	FAILS(ioctl(toy, INCREMENT, constant), EFAULT);
+	FAILS((long)mmap(NULL, 4096, PROT_READ, MAP_SHARED, toy, -4096), EINVAL);
+	FAILS((long)mmap(NULL, 4096, PROT_READ, MAP_SHARED, toy, 0), ENODEV);
 	check_works(toy);
 	while (ioctl(toy, COUNT_OPEN, 0) != 1)
 		sched_yield();
@@ -189,6 +193,19 @@ static void daemonize(void)
 		sched_yield();
 	check_works(toy);
 	puts("the child goes on");
+}
+
+/* The child changes user before its first call, so only the inherited door lets it in. */
+static void change_user(void)
+{
+	pid_t child = fork();
+
+	CHECK(setgid(65534) == 0 && setuid(65534) == 0);
+	check_works(toy);
+	check_works(open_toy(0));
+	CHECK(prctl(PR_GET_DUMPABLE) != 1);
+	if (child)
+		await_success(child);
 }
 
 static void *read_many(void *sum)
@@ -332,7 +349,7 @@ int main(int argc, char **argv)
 	} cases[] = {
 		CASE(basics), CASE(bad_pointers), CASE(copies), CASE(close_all), CASE(forks), CASE(daemonize),
 		CASE(threads), CASE(signals), CASE(readiness), CASE(writes), CASE(post_and_leave), CASE(panic),
-		CASE(outlive), CASE(complain), CASE(complain_to_full_pipe),
+		CASE(outlive), CASE(complain), CASE(complain_to_full_pipe), CASE(change_user),
 	};
 
 	CHECK(argc == 2);
