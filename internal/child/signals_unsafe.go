@@ -13,7 +13,7 @@ import (
 // os/signal does not say who sent a signal, so a few instructions of assembly
 // catch it instead, and write the head of its siginfo_t to a pipe.
 
-// signalPipe is read by the handler.
+//lint:ignore U1000 the handler reads it
 var signalPipe int32
 
 // handlerAddress returns the address of the handler.

@@ -20,7 +20,7 @@ struct softib_place {
 	bool in_tree;
 	bool unreadable; /* an attribute with no value, such as an unused GID's type */
 	dev_t device; /* non-zero if it stands for a character device */
-	char buffer[PATH_MAX];
+	char buffer[SOFTIB_PATH_SIZE];
 };
 
 /* Returns the path to hand to libc: path itself, or place->buffer. */
@@ -30,7 +30,7 @@ const char *softib_locate(int dirfd, const char *path, struct softib_place *plac
 char *softib_strip_root(char *path);
 
 /* Stores the real path of an open directory, or of the current one for AT_FDCWD. */
-bool softib_directory_path(int dirfd, char path[PATH_MAX]);
+bool softib_directory_path(int dirfd, char path[SOFTIB_PATH_SIZE]);
 
 /* Whether a relative path could start inside the node's tree. */
 bool softib_may_be_in_tree(void);

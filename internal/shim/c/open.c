@@ -15,7 +15,7 @@ static bool needs_mode(int flags)
 static int open_path(int dirfd, const char *path, int flags, mode_t mode)
 {
 	const size_t prefix = strlen(DEVICE_DIRECTORY);
-	char buffer[PATH_MAX];
+	char buffer[SOFTIB_PATH_SIZE];
 
 	/* libc declares that paths are never null, but gives EFAULT for one. */
 	__asm__("" : "+r"(path));

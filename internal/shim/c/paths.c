@@ -16,7 +16,7 @@
 /* The PCI domain of softib's adapters; pciDomain in internal/linux/sysfs. */
 #define PCI_DOMAIN "51b0:"
 
-static char root[PATH_MAX / 2];
+static char root[SOFTIB_PATH_SIZE / 2];
 static size_t root_length;
 static bool root_known;
 
@@ -96,14 +96,14 @@ static bool mentions_ours(const char *path)
 	return softib_interface_named(name, strcspn(name, "/"));
 }
 
-bool softib_directory_path(int dirfd, char path[PATH_MAX])
+bool softib_directory_path(int dirfd, char path[SOFTIB_PATH_SIZE])
 {
 	if (dirfd == AT_FDCWD)
-		return syscall(SYS_getcwd, path, PATH_MAX) > 0 && path[0] == '/';
+		return syscall(SYS_getcwd, path, SOFTIB_PATH_SIZE) > 0 && path[0] == '/';
 	char link[32];
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", dirfd);
-	long length = syscall(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
-	if (length <= 0)
+	long length = syscall(SYS_readlinkat, AT_FDCWD, link, path, SOFTIB_PATH_SIZE);
+	if (length <= 0 || length == SOFTIB_PATH_SIZE)
 		return false;
 	path[length] = '\0';
 	return path[0] == '/';
@@ -112,7 +112,7 @@ bool softib_directory_path(int dirfd, char path[PATH_MAX])
 /* Whether the program started in the tree, or has since been given a path into it. */
 static enum visit { UNKNOWN, NEVER, VISITED } visit;
 
-static bool has_visited(char scratch[PATH_MAX])
+static bool has_visited(char scratch[SOFTIB_PATH_SIZE])
 {
 	enum visit seen = __atomic_load_n(&visit, __ATOMIC_RELAXED);
 	if (seen == UNKNOWN) {
@@ -125,7 +125,7 @@ static bool has_visited(char scratch[PATH_MAX])
 
 bool softib_may_be_in_tree(void)
 {
-	char scratch[PATH_MAX];
+	char scratch[SOFTIB_PATH_SIZE];
 	return softib_has_node() && has_visited(scratch);
 }
 
@@ -214,7 +214,7 @@ const char *softib_locate(int dirfd, const char *path, struct softib_place *plac
 	return path;
 }
 
-const char *softib_path_to_open(int dirfd, const char *path, int flags, char buffer[PATH_MAX])
+const char *softib_path_to_open(int dirfd, const char *path, int flags, char buffer[SOFTIB_PATH_SIZE])
 {
 	struct softib_place place;
 	const char *real = softib_locate(dirfd, path, &place);

@@ -52,7 +52,7 @@ REDIRECT(ssize_t, llistxattr, AT_FDCWD, (const char *path, char *out, size_t siz
 static int finish_stat(int result, const struct softib_place *place, struct stat *st)
 {
 	if (result == 0 && place->device) {
-		st->st_mode = (st->st_mode & ~S_IFMT) | S_IFCHR;
+		st->st_mode = S_IFCHR | 0666;
 		st->st_rdev = place->device;
 	}
 	return result;
@@ -136,7 +136,7 @@ static int flags_of_mode(const char *mode)
 
 EXPORT FILE *fopen(const char *path, const char *mode)
 {
-	char buffer[PATH_MAX];
+	char buffer[SOFTIB_PATH_SIZE];
 	const char *real = softib_path_to_open(AT_FDCWD, path, flags_of_mode(mode), buffer);
 	return real || !path ? REAL(fopen)(real, mode) : NULL;
 }
@@ -144,7 +144,7 @@ EXPORT_ALIAS(fopen64, fopen);
 
 EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
 {
-	char buffer[PATH_MAX];
+	char buffer[SOFTIB_PATH_SIZE];
 	const char *real = softib_path_to_open(AT_FDCWD, path, flags_of_mode(mode), buffer);
 	return real || !path ? REAL(freopen)(real, mode, stream) : NULL;
 }

@@ -48,7 +48,7 @@ static struct listing *find_listing(const DIR *directory)
 static addition *additions_to(int fd)
 {
 	struct statfs filesystem;
-	char path[PATH_MAX];
+	char path[SOFTIB_PATH_SIZE];
 	if (fstatfs(fd, &filesystem) != 0 || filesystem.f_type != SYSFS_MAGIC || !softib_directory_path(fd, path))
 		return NULL;
 	if (strcmp(path, "/sys/class") == 0)

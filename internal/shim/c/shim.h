@@ -81,11 +81,14 @@ int softib_ioctl(int fd, unsigned long request, void *arg, int msg_flags);
 
 /* paths.c */
 
+/* No path of ours is longer. PATH_MAX would be too much for a signal handler's stack. */
+#define SOFTIB_PATH_SIZE 512
+
 /*
  * Returns the path to open in place of one outside /dev/infiniband: path itself,
  * or buffer. NULL, with errno set, fails the open.
  */
-const char *softib_path_to_open(int dirfd, const char *path, int flags, char buffer[PATH_MAX]);
+const char *softib_path_to_open(int dirfd, const char *path, int flags, char buffer[SOFTIB_PATH_SIZE]);
 
 /* Answers an interface ioctl that concerns one of our interfaces, and says whether it did. */
 bool softib_interface_ioctl(int fd, unsigned long request, void *arg, int *result);

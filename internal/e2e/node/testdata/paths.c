@@ -118,8 +118,21 @@ static void listing(void)
 	CHECK(glob("/sys/class/net/*/device/infiniband/soft*", 0, NULL, &found) == 0 && found.gl_pathc == 1);
 }
 
+/* Paths too long to be ours are left alone. */
+static void elsewhere(void)
+{
+	char name[200], path[PATH_MAX];
+	memset(name, 'n', sizeof(name) - 1);
+	name[sizeof(name) - 1] = '\0';
+	for (int depth = 0; depth < 4; depth++)
+		CHECK(mkdir(name, 0755) == 0 && chdir(name) == 0);
+	CHECK(close(open("infiniband", O_CREAT | O_WRONLY, 0644)) == 0 && access("infiniband", F_OK) == 0);
+	CHECK(getcwd(path, sizeof(path)) && strlen(path) > 4 * strlen(name));
+}
+
 int main(void)
 {
+	elsewhere();
 	listing();
 	opening();
 	describing();
