@@ -124,6 +124,13 @@ func (r *textReader) line(s string) error {
 			return fmt.Errorf("a topology has at most %d console commands", maxPortTotal)
 		}
 		r.commands = append(r.commands, command{rest, r.at})
+	default:
+		// Skipping a mistyped header would give its ports to the record before.
+		if keyword != "" && isNumber(rest.word()) {
+			if _, quoted := rest.between('"', '"'); quoted && (rest == "" || strings.Contains(string(rest), "#")) {
+				return fmt.Errorf("%.40q is no type of node: those are Switch, Ca, Hca and Rt", s[:end])
+			}
+		}
 	}
 	return nil
 }
