@@ -118,3 +118,19 @@ func TestTwoHundredProgramsAreAttachedAtOnce(t *testing.T) {
 		t.Errorf("not all answered:\n%s", answers)
 	}
 }
+
+func TestManagerFollowsIbportstate(t *testing.T) {
+	node := harness.Start(t, "--topology", smallTree).Node(first)
+	uplink := func(to string) string { return node.Run("ibtracert", "1", to).Find(`\[(\d)\] -> switch .*"spine`)[1] }
+	usual := uplink("8")
+	node.Run("ibportstate", "9", usual, "disable")
+	if uplink("8") == usual {
+		t.Errorf("the route still leaves by the disabled port %s", usual)
+	}
+	node.Run("ibportstate", "9", usual, "enable")
+	if now := uplink("8"); now != usual {
+		t.Errorf("the route stays on port %s with port %s back", now, usual)
+	}
+	node.Run("ibportstate", "8", "1", "lid", "900")
+	node.Run("ibtracert", "1", "900").Want(`To ca .*"node00008 HCA-1"`)
+}

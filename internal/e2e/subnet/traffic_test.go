@@ -86,3 +86,41 @@ func TestFourWaysToStatus12HaveFourExplanations(t *testing.T) {
 		})
 	}
 }
+
+func TestMulticastFollowsATree(t *testing.T) {
+	harness.Slow(t)
+	f := harness.Start(t, "--topology", smallTree)
+	mckey := func(node string, args ...string) *harness.Process {
+		return f.Node(node).Start(append(harness.Argv("mckey -m 239.1.1.1 -C 10 -b %s", f.Addr(node)), args...)...)
+	}
+	receivers := []*harness.Process{mckey("node00003"), mckey(last)}
+	observer := f.Node("node00002")
+	harness.Eventually(t, "both have joined", func() bool { return count(`0xC001`, observer.Run("saquery", "--smkey", "1", "-m").Stdout) == 2 })
+	// The last leaf has its second host and one uplink. The third leaf has no member.
+	observer.Run("ibroute", "-M", "12").Want(`Ports: 0 1 2 3 4 \n MLid\n0xc001 {10}x +x +\n`)
+	observer.Run("ibroute", "-M", "11").Want(`\n0 valid mlids`)
+	observer.Run("saquery", "MFTR", "12").Want(`0xc001\s+0x00(0c|14)`)
+
+	// mckey posts its receives once it has joined, and sends only seconds later.
+	mckey(first, "-s").Succeed()
+	for _, receiver := range receivers {
+		receiver.Succeed().Want("data transfers complete")
+	}
+	observer.Run("perfquery", "-x", "5").Want(`PortMulticastRcvPkts:\.+0\n`)
+	observer.Run("perfquery", "-x", "8").Want(`PortMulticastRcvPkts:\.+10\n`)
+}
+
+func TestPartitionsOfATopologyKeepHostsApart(t *testing.T) {
+	sh := harness.Machine(t)
+	f := sh.Up("--topology", sh.WriteFile("net.yaml", `version: 1
+hosts: [storage, tenant1..2]
+switches: [leaf]
+cables: [storage leaf, tenant1..2 leaf]
+partitions: [{key: 0x7fff, full: storage}]
+`))
+	f.Pair("storage", "tenant1").Run("ibv_rc_pingpong", "-c", "-n", "10")
+	_, client := f.Pair("tenant2", "tenant1").Start("ibv_rc_pingpong")
+	client.Wait().Want(`retry counter exceeded \(12\)`, `softib: .*P_Key`)
+	f.Node("tenant1").Run("saquery", "--src-to-dst", "2:1").Want(`pkey\.+0x7FFF`)
+	f.Node("tenant1").Run("saquery", "--src-to-dst", "2:3").Reject("PathRecord")
+}
