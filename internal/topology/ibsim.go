@@ -194,7 +194,7 @@ func (r *textReader) execute(c command) error {
 			return err
 		}
 		if target.Port == 0 || peer.Port == 0 {
-			return errors.New(`Link takes two ports, as in: Link "a"[1] "b"[2]`)
+			return errors.New(`a link takes two ports, as in: Link "a"[1] "b"[2]`)
 		}
 		r.discardPulled(target)
 		r.discardPulled(peer)
