@@ -124,6 +124,12 @@ type Origin interface {
 	Blame(cause string)
 }
 
+// Witness hears of each dropped packet, as a capture must.
+type Witness interface {
+	// Dropped takes a burst of t, or a part of one, whose payload is valid only during the call.
+	Dropped(t *Train, b Burst, cause string)
+}
+
 // Train is a run of bursts from one queue pair to one destination. It is routed
 // once, however many packets it stands for.
 type Train struct {
@@ -137,18 +143,37 @@ type Train struct {
 	QKey     QKey // DETH
 	Bursts   []Burst
 
-	// These two explain, and cross no real wire.
-	Origin  Origin // may be nil
-	Refusal string // why the train's NAK was sent
+	// These explain, and cross no real wire.
+	Witness Witness // nil unless the train has been captured
+	Origin  Origin  // may be nil
+	Refusal string  // why the train's NAK was sent
 }
 
 // IsSubnetManagement reports whether the train travels on ManagementVL.
 func (t *Train) IsSubnetManagement() bool { return t.DestQP == QP0 && t.Service == UD }
 
-// Blame tells the train's origin, if it has one, why it went no further.
+// Blame tells the train's origin and its witness, if it has them, why it went no further.
 func (t *Train) Blame(cause string) {
 	if t.Origin != nil {
 		t.Origin.Blame(cause)
+	}
+	for i := 0; t.Witness != nil && i < len(t.Bursts); i++ {
+		t.Discard(&t.Bursts[i], cause)
+	}
+}
+
+// BlameBurst is Blame for one burst, where the others go on.
+func (t *Train) BlameBurst(b *Burst, cause string) {
+	if t.Origin != nil {
+		t.Origin.Blame(cause)
+	}
+	t.Discard(b, cause)
+}
+
+// Discard tells the witness alone of a burst that was dropped in consequence of an earlier loss.
+func (t *Train) Discard(b *Burst, cause string) {
+	if t.Witness != nil {
+		t.Witness.Dropped(t, *b, cause)
 	}
 }
 

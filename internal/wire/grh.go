@@ -13,7 +13,7 @@ const (
 // PutGRH writes the 40 bytes that a receiver finds ahead of a one-packet
 // datagram. On RoCEv2 they are the IPv6 header, or zeros and the IPv4 header.
 func (t *Train) PutGRH(into []byte, b *Burst) {
-	length := BTHLen + dethLen + opcodes[opcodeOf(b.Op, b.Flags)].headers + (len(b.Payload)+3)&^3 + ICRCLen
+	length := t.TransportLen(b)
 	next := byte(nextHeaderIB)
 	if t.IP {
 		length, next = length+udpLen, protocolUDP

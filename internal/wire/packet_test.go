@@ -1,0 +1,302 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/softib/softib/internal/e2e/harness"
+)
+
+// softRoCEPackets returns the frames of a capture of Linux's Soft-RoCE, from their IP headers on.
+func softRoCEPackets(t *testing.T) (packets [][]byte) {
+	const fileHeader, recordHeader, ethernetHeader = 24, 16, 14
+	data, err := os.ReadFile(harness.Shared(t, "wire", "rxe-rocev2.pcap"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for data = data[fileHeader:]; len(data) > 0; {
+		end := recordHeader + int(binary.LittleEndian.Uint32(data[8:]))
+		packets, data = append(packets, data[recordHeader+ethernetHeader:end]), data[end:]
+	}
+	return packets
+}
+
+func TestSoftRoCEFramesEncodeBack(t *testing.T) {
+	packets := softRoCEPackets(t)
+	if len(packets) != 111 {
+		t.Fatalf("the capture has %d frames, want 111", len(packets))
+	}
+	for i, data := range packets {
+		var p, fromSocket Packet
+		e, err := p.ParseRoCE(data)
+		if err != nil {
+			t.Fatalf("frame %d: %v", i+1, err)
+		}
+		if again := p.Headers.AppendRoCE(nil, &p.Burst, e); !bytes.Equal(again, data) {
+			t.Errorf("frame %d encodes as\n%x, want\n%x", i+1, again, data)
+		}
+		datagram := data[len(data)-p.Headers.TransportLen(&p.Burst):]
+		if err := fromSocket.ParseDatagram(datagram, &p.Headers.GRH, e.SourcePort); err != nil || !cmp.Equal(p, fromSocket) {
+			t.Errorf("frame %d as a socket sees it: %v\n%s", i+1, err, cmp.Diff(p, fromSocket))
+		}
+	}
+}
+
+// The packet and its CRCs are a known answer: softib did not compute them.
+func TestInfiniBandCRCs(t *testing.T) {
+	frame, _ := hex.DecodeString("7012375c000e17d2" + "0a2024870087b1b3000dec2a" + "01710a1c015d400238f27a050000000e" +
+		"bb884d85fd5cfba4728bc0690ed40000" + "9625b75a" + "45fa")
+	var p Packet
+	vl, err := p.ParseInfiniBand(frame)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if b := p.Burst; vl != 7 || b.Op != Write || b.PSN != 0x0dec2a || b.RKey != 0x38f27a05 || len(b.Payload) != 14 {
+		t.Errorf("parsed VL %d and %+v", vl, b)
+	}
+	if again := p.Headers.AppendInfiniBand(nil, &p.Burst, vl); !bytes.Equal(again, frame) {
+		t.Errorf("encodes as\n%x, want\n%x", again, frame)
+	}
+}
+
+func noise(seed uint64, n int) []byte {
+	data := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(data) // it cannot fail
+	return data
+}
+
+func TestVCRCOfEveryLength(t *testing.T) {
+	data := noise(1, MaxFrameLen)
+	for n := range len(data) + 1 {
+		if got, want := vcrc(data[:n]), ^updateVCRC(0xffff, data[:n]); got != want {
+			t.Fatalf("%d bytes: %#x, and byte by byte %#x", n, got, want)
+		}
+	}
+}
+
+func address(text string) GID { return netip.MustParseAddr(text).As16() }
+
+var routes = []Route{
+	{SLID: 3, DLID: 9, SL: 5},
+	{SLID: 3, DLID: 0xc001, Global: true, GRH: GRH{SGID: address("fe80::1"), DGID: address("ff12::2"), FlowLabel: 0x12345, TrafficClass: 7, HopLimit: 1}},
+	{Global: true, IP: true, GRH: GRH{SGID: address("192.0.2.1"), DGID: address("192.0.2.2"), TrafficClass: 8, HopLimit: 64}},
+	{Global: true, IP: true, GRH: GRH{SGID: address("2001:db8::1"), DGID: address("2001:db8::2"), FlowLabel: 9, HopLimit: 64}},
+}
+
+// burstOf returns a burst that ends in a packet with the opcode, and has only the fields that packets carry.
+func burstOf(code Opcode, mtu MTU, fullPackets, tail int, seed uint64) Burst {
+	m, random := meanings[code], rand.New(rand.NewPCG(seed, 0))
+	b := Burst{Op: m.op, Flags: m.flags | Flags(random.Uint32())&(AckRequest|Solicited), PSN: PSN(random.Uint32() & mask24)}
+	switch {
+	case m.op == AtomicWrite:
+		b.Payload = noise(seed, 8)
+	case !carriesPayload(m.op):
+	case m.flags&Only == Only:
+		b.Payload = noise(seed, tail%(mtu.Bytes()+1))
+	case m.flags&Last != 0:
+		b.Payload, b.Flags = noise(seed, fullPackets*mtu.Bytes()+1+tail%mtu.Bytes()), b.Flags|bitIf(fullPackets > 0, First)
+	default:
+		b.Payload = noise(seed, (1+fullPackets)*mtu.Bytes())
+	}
+	extended := fields(noise(seed+1, 64))
+	extended.readExtensions(&b)
+	return b
+}
+
+func drawTrain(t *rapid.T) *Train {
+	first := meanings[rapid.SampledFrom(Opcodes()).Draw(t, "first opcode")]
+	train := &Train{
+		Route: rapid.SampledFrom(routes).Draw(t, "route"), Service: first.service, MTU: MTU(rapid.IntRange(1, 5).Draw(t, "MTU")),
+		PKey: PKey(rapid.Uint16().Draw(t, "P_Key")), Migrated: rapid.Bool().Draw(t, "migrated"), DestQP: QPN(rapid.Uint32Max(mask24).Draw(t, "QP")),
+	}
+	if train.Service == UD {
+		train.SrcQP, train.QKey = 0x123456, 0x89abcdef
+	}
+	alike := slices.DeleteFunc(Opcodes(), func(code Opcode) bool {
+		return meanings[code].service != first.service || meanings[code].op.IsResponse() != first.op.IsResponse()
+	})
+	for _, code := range rapid.SliceOfN(rapid.SampledFrom(alike), 1, 5).Draw(t, "opcodes") {
+		train.Bursts = append(train.Bursts, burstOf(code, train.MTU,
+			rapid.IntRange(0, 3).Draw(t, "full packets"), rapid.IntRange(0, 4096).Draw(t, "tail"), rapid.Uint64().Draw(t, "seed")))
+	}
+	return train
+}
+
+func encode(t *Train, p *Burst) []byte {
+	if t.IP {
+		return t.AppendRoCE(nil, p, Envelope{SourcePort: 0xc123, ID: 0x4567})
+	}
+	return t.AppendInfiniBand(nil, p, 2)
+}
+
+func frames(t *Train) (all [][]byte) {
+	for p := range t.Packets() {
+		all = append(all, encode(t, &p))
+	}
+	return all
+}
+
+func parse(frame []byte, ip bool) (p Packet, err error) {
+	if ip {
+		_, err = p.ParseRoCE(frame)
+	} else {
+		_, err = p.ParseInfiniBand(frame)
+	}
+	return p, err
+}
+
+func TestSizeCountsTheRealPackets(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		train := drawTrain(t)
+		var got Size
+		for p := range train.Packets() {
+			got.Packets++
+			got.Octets += uint64(len(train.AppendInfiniBand(nil, &p, 0)) - VCRCLen)
+			got.Largest = max(got.Largest, len(p.Payload))
+		}
+		if want := train.Size(); got != want {
+			t.Fatalf("the packets amount to %+v, and Size says %+v", got, want)
+		}
+	})
+}
+
+func TestPacketsJoinIntoTheirTrain(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		train := drawTrain(t)
+		var joined []*Train
+		j := Joiner{Deliver: func(t *Train) { joined = append(joined, t.With(t.Bursts...)) }}
+		for _, frame := range frames(train) {
+			p, err := parse(frame, train.IP)
+			if err != nil {
+				t.Fatal(err)
+			}
+			j.Add(&p)
+		}
+		j.Flush()
+		if len(joined) != 1 || joined[0].MTU > train.MTU {
+			t.Fatalf("got %d trains, the first with MTU %d", len(joined), joined[0].MTU.Bytes())
+		}
+		if !slices.EqualFunc(frames(joined[0]), frames(train), bytes.Equal) || len(joined[0].Bursts) > len(train.Bursts) {
+			t.Fatalf("joined as\n%+v, want\n%+v", joined[0], train)
+		}
+	})
+}
+
+// However packets follow each other, the trains stand for just those packets.
+func TestJoiningLosesNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var sent, got [][]byte
+		j := Joiner{Deliver: func(t *Train) { got = append(got, frames(t)...) }}
+		for psn := range PSN(rapid.IntRange(1, 150).Draw(t, "packets")) {
+			p := Packet{Headers: Train{Route: routes[0], DestQP: QPN(rapid.SampledFrom([]int{2, 2, 2, 2, 3}).Draw(t, "QP"))}}
+			p.Burst = Burst{
+				Op: Send, PSN: psn, Flags: rapid.SampledFrom([]Flags{0, 0, 0, First, Last, Only, AckRequest}).Draw(t, "flags"),
+				Payload: noise(uint64(psn), rapid.SampledFrom([]int{4096, 4096, 4096, 256, 256, 100, 0}).Draw(t, "length")),
+			}
+			sent = append(sent, encode(&p.Headers, &p.Burst))
+			j.Add(&p)
+		}
+		if j.Flush(); !slices.EqualFunc(got, sent, bytes.Equal) {
+			t.Fatalf("%d packets came out as %d others", len(sent), len(got))
+		}
+	})
+}
+
+func TestEveryFlippedBitIsCaught(t *testing.T) {
+	b := burstOf(WriteOnlyImmediate, MTU256, 0, 21, 1)
+	for _, route := range routes {
+		train := Train{Route: route, MTU: MTU256, DestQP: 5}
+		frame := encode(&train, &b)
+		transport := len(frame) - train.TransportLen(&b)
+		for bit := range 8 * len(frame) {
+			if at := bit / 8; route.IP && (at < transport || at == transport+4) {
+				continue // the ICRC leaves out what routers change
+			}
+			broken := slices.Clone(frame)
+			broken[bit/8] ^= 1 << (bit % 8)
+			if _, err := parse(broken, route.IP); !errors.Is(err, ErrICRC) && !errors.Is(err, ErrVCRC) {
+				t.Fatalf("route %+v, bit %d: %v", route, bit, err)
+			}
+			if route.IP && !errors.Is(new(Packet).ParseDatagram(broken[transport:], &route.GRH, 0xc123), ErrICRC) {
+				t.Fatalf("route %+v, bit %d: passed as a datagram", route, bit)
+			}
+		}
+	}
+}
+
+func TestCodecAllocatesNothing(t *testing.T) {
+	train := Train{Route: routes[2], MTU: MTU4096, Bursts: []Burst{burstOf(WriteLast, MTU4096, 3, 100, 1)}}
+	buf, j := make([]byte, 0, MaxFrameLen), Joiner{Deliver: func(*Train) {}}
+	var parsed Packet
+	if n := testing.AllocsPerRun(10, func() {
+		for p := range train.Packets() {
+			train.AppendInfiniBand(buf, &p, 0)
+			if err := parsed.ParseDatagram(train.AppendDatagram(buf, &p, Envelope{ID: 3}), &train.GRH, 0); err != nil {
+				t.Fatal(err)
+			}
+			j.Add(&parsed)
+		}
+		j.Flush()
+	}); n != 0 {
+		t.Errorf("%v allocations a train", n)
+	}
+}
+
+// FuzzPacket mends the ICRC too, or the fuzzer would never get past it.
+func FuzzPacket(f *testing.F) {
+	for i, code := range Opcodes() {
+		train, b := Train{Route: routes[i%len(routes)], Service: meanings[code].service}, burstOf(code, MTU256, 0, i, 1)
+		f.Add(encode(&train, &b))
+		f.Add(train.appendTransport(nil, &b))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = parse(data, false) // must only not panic
+		_, _ = parse(data, true)
+		g := &routes[2].GRH
+		var p, again Packet
+		if _ = p.ParseDatagram(data, g, 0); len(data) < BTHLen || len(data)%4 != 0 {
+			return
+		}
+		if p.ParseDatagram(binary.LittleEndian.AppendUint32(slices.Clip(data), g.datagramICRC(Envelope{}, data)), g, 0) != nil {
+			return
+		}
+		if err := again.ParseDatagram(p.Headers.AppendDatagram(nil, &p.Burst, Envelope{}), g, 0); err != nil || !cmp.Equal(p, again) {
+			t.Fatalf("encoded and parsed again: %v\n%s", err, cmp.Diff(p, again))
+		}
+		j := Joiner{Deliver: func(train *Train) {
+			if size := train.Size(); size.Packets != 1 {
+				t.Fatalf("one packet became %d", size.Packets)
+			}
+		}}
+		j.Add(&p)
+		j.Flush()
+	})
+}
+
+func BenchmarkPacket(b *testing.B) {
+	train, p := Train{Route: routes[2]}, burstOf(WriteMiddle, MTU4096, 0, 0, 1)
+	buf, datagram := make([]byte, 0, MaxFrameLen), train.AppendDatagram(nil, &p, Envelope{ID: 9})
+	var parsed Packet
+	for name, step := range map[string]func(){
+		"InfiniBand": func() { train.AppendInfiniBand(buf, &p, 0) },
+		"datagram":   func() { train.AppendDatagram(buf, &p, Envelope{}) },
+		"parse":      func() { _ = parsed.ParseDatagram(datagram, &train.GRH, 0) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(len(p.Payload)))
+			for b.Loop() {
+				step()
+			}
+		})
+	}
+}
