@@ -13,6 +13,7 @@ import (
 
 func upCommand() *cobra.Command {
 	var shape control.Shape
+	capture := captureOptions{Capture: control.Capture{Keep: true}}
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Start a fabric that stays until softib down",
@@ -27,10 +28,14 @@ func upCommand() *cobra.Command {
 				return err
 			}
 			defer c.Close()
+			if err = capture.start(c); err != nil {
+				return err
+			}
 			return c.Call(control.Request{Op: control.OpKeep}, nil)
 		},
 	}
 	addShapeFlags(cmd, &shape)
+	capture.addShapeFlags(cmd)
 	return cmd
 }
 

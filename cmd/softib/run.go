@@ -17,6 +17,7 @@ type runOptions struct {
 	fabric, node string
 	private      bool
 	shape        control.Shape
+	capture      captureOptions
 }
 
 func runCommand() *cobra.Command {
@@ -28,8 +29,8 @@ func runCommand() *cobra.Command {
 softib's own failure is status 125.
 
 A fabric that is not running is started, and ends soon after its last program.
-Without --fabric, any of --private, --topology, --link-layer and --sm makes a
-fabric for this command alone.`,
+Without --fabric, any of --private, --topology, --link-layer, --sm and
+--capture makes a fabric for this command alone.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			if len(argv) == 0 {
@@ -47,6 +48,7 @@ fabric for this command alone.`,
 	addNodeFlag(cmd, &o.node)
 	cmd.Flags().BoolVar(&o.private, "private", false, "make a fabric for this command alone")
 	addShapeFlags(cmd, &o.shape)
+	o.capture.addShapeFlags(cmd)
 	return cmd
 }
 
@@ -65,6 +67,10 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 	if err != nil {
 		return 0, err
 	}
+	if err = o.capture.start(c); err != nil {
+		return 0, err
+	}
+	defer o.capture.finishQuietly(c)
 	finished, watched := make(chan struct{}), make(chan bool)
 	go func() { watched <- reportEnd(c, finished) }()
 	status, err := child.Run(argv, withVariables(os.Environ(), variables))
@@ -81,7 +87,7 @@ func (o runOptions) connect() (c *control.Client, own bool, err error) {
 		return nil, false, errors.New("--private makes a fabric of its own, so it cannot go with --fabric")
 	}
 	var place control.Place
-	if own = o.fabric == "" && (o.private || o.shape != control.Shape{}); own {
+	if own = o.fabric == "" && (o.private || o.capture.path != "" || o.shape != control.Shape{}); own {
 		place, err = control.NewPrivate()
 	} else {
 		place, err = control.Find(o.fabric)

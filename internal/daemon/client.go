@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softib/softib/internal/capture"
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/why"
 )
@@ -26,9 +27,11 @@ type client struct {
 	isStarter bool
 	pid       int
 	refusal   error
+	attached  *os.File // came with the request that is being served
 
 	// The loop owns the rest.
-	holds bool
+	holds   bool
+	capture *capture.Capture // ends with the connection
 	// descendants holds the ids of the programs that ran below the client.
 	descendants map[int]struct{}
 }
@@ -56,7 +59,7 @@ func (c *client) serve() {
 		c.send(control.Reply{Error: c.refusal.Error()})
 		return
 	}
-	lines := bufio.NewScanner(c.conn)
+	lines := bufio.NewScanner(requestReader{c})
 	lines.Buffer(nil, maxRequest)
 	for lines.Scan() {
 		switch result, err := c.answer(lines.Bytes()); {
@@ -74,8 +77,10 @@ func (c *client) serve() {
 
 func (c *client) leave() {
 	c.conn.Close()
+	c.attach(nil)
 	c.poller.Do(func() {
 		delete(c.clients, c)
+		c.endCapture()
 		switch {
 		case c.isStarter && c.buildErr != nil:
 			c.stop("could not be built")
@@ -177,6 +182,11 @@ func (c *client) perform(request control.Request) (any, error) {
 		}), nil
 	case control.OpLink:
 		return nil, c.fabric.setLink(request.Port, request.Up)
+	case control.OpCapture:
+		return nil, c.startCapture(request.Capture)
+	case control.OpEndCapture:
+		c.endCapture()
+		return nil, nil
 	case control.OpTopology:
 		return c.fabric.topologyText(), nil
 	}

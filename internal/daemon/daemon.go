@@ -38,6 +38,7 @@ type daemon struct {
 	fabric   *fabricState
 	buildErr error
 	progress progress
+	captures sync.WaitGroup // those not yet written out and reported
 
 	// The loop owns the rest.
 	lifetime     control.Lifetime
@@ -202,6 +203,7 @@ func (d *daemon) finish(reason string) {
 			log = d.fabric.log().Entries()
 		}
 	})
+	d.finishCaptures()
 	var farewells sync.WaitGroup
 	for _, c := range clients {
 		farewells.Go(func() { c.sayGoodbye(reason) })

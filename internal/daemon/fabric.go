@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/softib/softib/internal/capture"
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/fabric"
@@ -53,6 +54,7 @@ type fabricState struct {
 	cluster  *cluster.Cluster
 	system   *system.System
 	server   *session.Server
+	recorder *capture.Recorder
 	warnings []string
 }
 
@@ -66,7 +68,7 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &fabricState{cluster: c, system: system.New(c, d.place.Trees()), warnings: t.Warnings}
+	f := &fabricState{cluster: c, system: system.New(c, d.place.Trees()), recorder: capture.NewRecorder(c.Fabric), warnings: t.Warnings}
 	f.server, err = session.Listen(d.place.CallSocket(), session.Config{
 		Poller: d.poller, Log: f.log(), System: f.system, Host: c.Host,
 		Admit:   func(uid uint32) bool { return int(uid) == os.Geteuid() },

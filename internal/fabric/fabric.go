@@ -31,6 +31,14 @@ type Receiver interface {
 	Receive(in *Port, t *wire.Train)
 }
 
+// Observer sees every train once, at the port where it starts, and is its witness from then on.
+type Observer interface {
+	wire.Witness
+	// Before and After enclose the train's journey, or as much of it as no tap delays.
+	Before(from *Port, t *wire.Train)
+	After()
+}
+
 // Fabric is one subnet.
 type Fabric struct {
 	Loop      *loop.Loop
@@ -40,6 +48,8 @@ type Fabric struct {
 
 	// Management gets the trains for QP0 and QP1 of every node.
 	Management Receiver
+	// Observer is nil unless packets are being captured.
+	Observer Observer
 	// Flood makes switches send multicast to every node, and ignore their multicast tables.
 	Flood bool
 	// Delivered counts the payload bytes that adapters have placed in programs' memory.

@@ -20,6 +20,19 @@ type journey struct {
 // unless a tap holds it. A train for the permissive LID crosses just this port's
 // cable, which is how directed routes move.
 func (p *Port) Send(t *wire.Train) {
+	o := p.Node.Fabric.Observer
+	if o == nil || t.Witness != nil { // a directed route sends one packet on, hop after hop
+		p.send(t)
+		return
+	}
+	t.Witness = o
+	o.Before(p, t)
+	p.send(t)
+	o.After()
+	t.Witness = nil
+}
+
+func (p *Port) send(t *wire.Train) {
 	j := journey{Train: t, size: t.Size()}
 	if p.Num == 0 {
 		p.relay(j)
@@ -43,7 +56,7 @@ func (p *Port) ready(j journey) bool {
 
 func (j journey) drop(counter *uint64, format string, args ...any) {
 	*counter += j.size.Packets
-	if j.Origin != nil {
+	if j.Origin != nil || j.Witness != nil {
 		j.Blame(fmt.Sprintf(format, args...))
 	}
 }

@@ -154,7 +154,7 @@ func (r *Responder) receiveDatagram(t *wire.Train, b *wire.Burst, from *work.Com
 		spans, no = r.receiveSpans(spans, wire.GRHLen, len(b.Payload))
 	}
 	if no != nil {
-		t.Blame(no.cause)
+		t.BlameBurst(b, no.cause)
 		r.refuse(b.Op, no)
 		return
 	}

@@ -120,10 +120,11 @@ func (r *Responder) Receive(t *wire.Train, from *work.Completion) {
 func (r *Responder) receiveReliable(t *wire.Train, b *wire.Burst, from *work.Completion) {
 	ahead := b.PSN.Sub(r.expected)
 	if ahead != 0 && r.expected == r.start {
-		t.Blame(fmt.Sprintf("%v expects its rq_psn, %#x, and got PSN %#x", r.Host, r.start, b.PSN))
+		t.BlameBurst(b, fmt.Sprintf("%v expects its rq_psn, %#x, and got PSN %#x", r.Host, r.start, b.PSN))
 	}
 	if ahead > 0 {
 		r.Counters.OutOfSequence += uint64(b.Packets(t.MTU))
+		t.Discard(b, "it is out of sequence: the responder still waits for an earlier packet")
 		r.nakSequence()
 		return
 	}
@@ -141,6 +142,7 @@ func (r *Responder) receiveReliable(t *wire.Train, b *wire.Burst, from *work.Com
 		b = &rest
 	}
 	if no := r.executeAll(t, b, from); no != nil {
+		t.Discard(b, no.cause)
 		r.refuse(b.Op, no)
 	}
 }
@@ -153,6 +155,7 @@ func (r *Responder) receiveUnreliable(t *wire.Train, b *wire.Burst, from *work.C
 		if r.inMessage {
 			r.drop(t, b, "one of its packets was lost")
 		}
+		t.Discard(b, "an earlier packet of its message was lost or refused")
 		return
 	}
 	switch no := r.executeAll(t, b, from); {
@@ -167,7 +170,7 @@ func (r *Responder) receiveUnreliable(t *wire.Train, b *wire.Burst, from *work.C
 func (r *Responder) drop(t *wire.Train, b *wire.Burst, cause string) {
 	r.inMessage = false
 	r.Counters.Dropped++
-	t.Blame(fmt.Sprintf("%v: %s", b.Op, cause))
+	t.BlameBurst(b, fmt.Sprintf("%v: %s", b.Op, cause))
 }
 
 // executeAll carries out a burst whole or, if that is refused, as many of its

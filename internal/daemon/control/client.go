@@ -32,6 +32,7 @@ type Client struct {
 	stderr   *os.File // the daemon's, which stays readable after its place is reused
 	progress func(Progress)
 	replies  chan Reply
+	captured chan Captured
 	ended    chan struct{}
 	how      string // set before ended is closed
 }
@@ -96,7 +97,7 @@ func connect(place Place) (*Client, error) {
 }
 
 func newClient(place Place, conn *net.UnixConn) *Client {
-	c := &Client{Place: place, conn: conn, replies: make(chan Reply, 1), ended: make(chan struct{})}
+	c := &Client{Place: place, conn: conn, replies: make(chan Reply, 1), captured: make(chan Captured, 1), ended: make(chan struct{})}
 	c.stderr, _ = os.Open(place.stderr()) // without it, a crash is told in fewer words
 	go c.receive()
 	return c
@@ -116,6 +117,7 @@ func (c *Client) greet(hold bool) error {
 func (c *Client) receive() {
 	defer close(c.ended)
 	defer close(c.replies)
+	defer close(c.captured)
 	defer c.stderr.Close()
 	for in := json.NewDecoder(c.conn); ; {
 		var reply Reply
@@ -127,6 +129,8 @@ func (c *Client) receive() {
 			return
 		case reply.Ended != "":
 			c.how = reply.Ended
+		case reply.Captured != nil:
+			c.captured <- *reply.Captured
 		default:
 			c.replies <- reply
 		}
@@ -145,6 +149,10 @@ func (c *Client) describeDeath() string {
 // Call makes a request, and decodes the answer into result unless that is nil.
 func (c *Client) Call(request Request, result any) error {
 	_ = json.NewEncoder(c.conn).Encode(request) // if the daemon has gone, receive finds out how
+	return c.await(result)
+}
+
+func (c *Client) await(result any) error {
 	for reply := range c.replies {
 		switch {
 		case reply.Progress != nil:

@@ -25,6 +25,9 @@ const (
 	OpRefusals Op = "refusals" // -> []why.Entry about the client's descendants
 	OpLink     Op = "link"     // Port, Up
 	OpTopology Op = "topology" // -> the text of a topology file
+
+	OpCapture    Op = "capture"     // Capture, with the file's descriptor attached
+	OpEndCapture Op = "end-capture" // the daemon sends Captured when all is written
 )
 
 // Request is one line of JSON from a client. Each gets one Reply that is not a progress report.
@@ -38,6 +41,8 @@ type Request struct {
 	Rank *uint  `json:"rank,omitempty"`
 	Port string `json:"port,omitempty"` // NODE:PORT
 	Up   bool   `json:"up,omitempty"`
+
+	Capture *Capture `json:"capture,omitempty"`
 }
 
 // Reply is one line of JSON from the daemon. At most one field is set.
@@ -45,6 +50,8 @@ type Reply struct {
 	Result   json.RawMessage `json:"result,omitempty"`
 	Error    string          `json:"error,omitempty"`
 	Progress *Progress       `json:"progress,omitempty"`
+	// Captured comes, asked for or not, when the connection's capture has ended.
+	Captured *Captured `json:"captured,omitempty"`
 	// Ended is the daemon's last word, asked for or not: why it ends.
 	Ended string `json:"ended,omitempty"`
 }

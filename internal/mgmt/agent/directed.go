@@ -43,7 +43,7 @@ func (l *Layer) direct(p *packet) {
 	pointer, count := mad.HopPointer.Get(p.data), mad.HopCount.Get(p.data)
 	switch {
 	case !p.arrived && startsByLID(p.data):
-		l.transmit(p.port, p)
+		p.port.Send(&p.train)
 	case count > mad.MaxHops || pointer > count+1:
 		p.train.Blame(fmt.Sprintf("%v dropped an SMP with hop pointer %d and hop count %d", p.port.Node, pointer, count))
 	case mad.Returning.Get(p.data):
@@ -89,7 +89,7 @@ func (l *Layer) hop(p *packet, num uint8) {
 		p.train.Blame(fmt.Sprintf("the directed route leaves %v by port %d, and it has ports 1 to %d", node, num, node.NumPorts()))
 	default:
 		p.train.SLID, p.train.DLID = wire.PermissiveLID, wire.PermissiveLID
-		l.transmit(out, p)
+		out.Send(&p.train)
 	}
 }
 
@@ -101,7 +101,7 @@ func (l *Layer) leaveDirectedPart(p *packet, to wire.LID) {
 		p.train.Blame(fmt.Sprintf("the route goes on by LID from %v, which is not a switch", end.Node))
 	default:
 		p.train.SLID, p.train.DLID = end.LID, to
-		l.transmit(end, p)
+		end.Send(&p.train)
 	}
 }
 

@@ -15,7 +15,7 @@ const (
 type packet struct {
 	port    *fabric.Port
 	arrived bool
-	train   wire.Train // without bursts
+	train   wire.Train // its bursts are set only while it is looked at
 	data    mad.MAD
 	next    *packet
 }
@@ -59,13 +59,15 @@ func (l *Layer) run() {
 	for n := 0; n < packetsPerTurn && q.head != nil; n++ {
 		p := q.head
 		q.head = p.next
+		l.burst[0] = wire.Burst{Op: wire.Send, Flags: wire.Only, Payload: p.data}
+		p.train.Bursts = l.burst[:]
 		switch {
 		case p.data.Class() == mad.ClassDirected:
 			l.direct(p)
 		case p.arrived:
 			l.dispatch(p)
 		default:
-			l.transmit(p.port, p)
+			p.port.Send(&p.train)
 		}
 		q.put(p)
 	}
@@ -73,10 +75,4 @@ func (l *Layer) run() {
 	if q.head != nil {
 		l.Fabric.Loop.Schedule(&l.task)
 	}
-}
-
-func (l *Layer) transmit(by *fabric.Port, p *packet) {
-	l.burst[0] = wire.Burst{Op: wire.Send, Flags: wire.Only, Payload: p.data}
-	p.train.Bursts = l.burst[:]
-	by.Send(&p.train)
 }

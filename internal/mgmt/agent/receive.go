@@ -19,7 +19,7 @@ func (l *Layer) Receive(in *fabric.Port, t *wire.Train) {
 	for i := range t.Bursts {
 		m := mad.MAD(t.Bursts[i].Payload)
 		if fault := malformed(m, t.DestQP, in.Node); fault != "" {
-			t.Blame(fmt.Sprintf("%v dropped a MAD: %s", in, fault))
+			t.BlameBurst(&t.Bursts[i], fmt.Sprintf("%v dropped a MAD: %s", in, fault))
 			continue
 		}
 		p := l.queue.get()

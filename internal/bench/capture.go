@@ -1,0 +1,32 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/softib/softib/internal/e2e/harness"
+)
+
+func init() {
+	register("capture", "bandwidth with every packet written to a file, beside that with no capture", captured)
+}
+
+func captured(r *run) {
+	const command = "ib_write_bw -s 65536 -n 10000 -N"
+	for _, layer := range harness.LinkLayers {
+		f := harness.Start(r, "--link-layer", layer)
+		pair, file := f.Pair("node1", "node2"), filepath.Join(f.Shell.Dir(), "all.pcapng")
+		s := r.repeat(func(s samples) {
+			s.add("plain", perftest(r, pair, command).GiBPerSecond())
+			capture := f.Shell.Start("softib", "capture", "--fabric", f.Name, file)
+			capture.AwaitOutput("capturing")
+			s.add("captured", perftest(r, pair, command).GiBPerSecond())
+			capture.Signal(syscall.SIGINT)
+			capture.Succeed().Reject("lost")
+			os.Remove(file)
+		})
+		r.report(row{"`ib_write_bw`, 64 KiB, every packet captured, " + layer, "GiB/s", s.median("captured"),
+			"no capture", s.median("plain"), ratioAtLeast(0.25)})
+	}
+}
