@@ -30,8 +30,8 @@ var compilerFlags = []string{
 	"-fvisibility=hidden", "-Wl,-z,now",
 }
 
-// Name returns the library's file name, which changes with its source.
-func Name() string {
+// fileName returns the library's file name, which changes with its source.
+func fileName() string {
 	sum := sha256.New()
 	fmt.Fprintln(sum, runtime.GOARCH, compilerFlags)
 	for _, name := range sourceFiles("*") {
@@ -45,7 +45,7 @@ func Name() string {
 // Path returns the library that a package installed with this program, or else the
 // one in the user's cache, which it builds if need be.
 func Path() (string, error) {
-	name := Name()
+	name := fileName()
 	if program, err := os.Executable(); err == nil {
 		for _, dir := range []string{".", "../lib/softib"} {
 			if path := filepath.Join(filepath.Dir(program), dir, name); usable(path) {

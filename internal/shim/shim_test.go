@@ -28,7 +28,7 @@ func useFakeCompiler(t *testing.T) (runs func() int) {
 
 func TestPathBuildsOnce(t *testing.T) {
 	runs := useFakeCompiler(t)
-	want := filepath.Join(os.Getenv("XDG_CACHE_HOME"), "softib", Name())
+	want := filepath.Join(os.Getenv("XDG_CACHE_HOME"), "softib", fileName())
 	var group sync.WaitGroup
 	for range 4 {
 		group.Go(func() {
@@ -64,7 +64,7 @@ func TestPathPrefersAnInstalledLibrary(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := filepath.Join(filepath.Dir(program), Name())
+	want := filepath.Join(filepath.Dir(program), fileName())
 	if err := os.WriteFile(want, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
