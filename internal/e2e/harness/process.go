@@ -33,7 +33,7 @@ func (s Shell) Start(argv ...string) *Process {
 	s.t.Helper()
 	Require(s.t, argv[0])
 	full := slices.Concat(s.wrapper, argv)
-	cmd := exec.Command(locate(s.t, full[0]), full[1:]...)
+	cmd := &exec.Cmd{Path: locate(s.t, full[0]), Args: full}
 	p := &Process{t: s.t, cmd: cmd, line: strings.Join(argv, " "), timeout: s.timeout, exited: make(chan struct{})}
 	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = s.env, s.dir, &p.stdout, &p.stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL, Credential: s.user}

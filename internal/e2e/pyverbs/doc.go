@@ -1,0 +1,2 @@
+// Package pyverbs runs rdma-core's own test suite on softib.
+package pyverbs

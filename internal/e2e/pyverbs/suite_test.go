@@ -1,0 +1,96 @@
+package pyverbs
+
+import (
+	"flag"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/softib/softib/internal/e2e/harness"
+)
+
+var update = flag.Bool("update", false, "rewrite the lists of passing tests")
+
+const (
+	python = "/usr/bin/python3" // Debian's modules are for Debian's interpreter
+	suite  = "/usr/share/doc/rdma-core/tests"
+)
+
+// leastPasses keeps -update from hiding a loss.
+var leastPasses = map[string]int{"roce": 105, "ib": 104}
+
+// copySuite leaves out the modules for other vendors' hardware.
+const copySuite = `cp -r ` + suite + ` tests && cd tests && gunzip *.gz && rm test_mlx5_* test_efa* test_cuda*`
+
+func TestSuite(t *testing.T) {
+	harness.Slow(t)
+	if _, err := os.Stat(suite + "/run_tests.py"); err != nil {
+		harness.Missing(t, "python3-pyverbs, with its files under /usr/share/doc, is not installed: %v", err)
+	}
+	for layer, gid := range map[string]string{"ib": "0", "roce": "1"} {
+		t.Run(layer, func(t *testing.T) {
+			f := harness.Start(t, "--link-layer", layer)
+			f.Shell.Run("sh", "-c", copySuite)
+			report := f.Shell.WriteFile("report.py", read(t, "testdata/report.py"))
+			result := f.Node("node1").WithTimeout(5*time.Minute).Try(python, report, "--dev", "softib0", "--gid", gid)
+			if result.Status != 0 {
+				_, failures, _ := strings.Cut(result.Stderr, "\n=====")
+				t.Fatalf("the suite failed:\n%s", failures)
+			}
+
+			passed := column(result.Stdout, 2, func(f []string) bool { return f[0] == "RESULT" && f[1] == "pass" })
+			if len(passed) < leastPasses[layer] {
+				t.Errorf("%d tests pass, want at least %d", len(passed), leastPasses[layer])
+			}
+			if *update {
+				if err := os.WriteFile(passList(layer), []byte(strings.Join(passed, "\n")+"\n"), 0o644); err != nil {
+					t.Fatal(err)
+				}
+			}
+			// More may pass than are listed, on a machine with huge pages for one.
+			for name := range strings.FieldsSeq(read(t, passList(layer))) {
+				if !slices.Contains(passed, name) {
+					t.Errorf("%s no longer passes", name)
+				}
+			}
+		})
+	}
+}
+
+func TestEveryPassOfSoftRoCEIsListed(t *testing.T) {
+	table := read(t, harness.Shared(t, "conformance", "pyverbs-44-on-rxe.tsv"))
+	theirs := column(table, 0, func(f []string) bool { return f[1] == "pass" })
+	if len(theirs) != 86 {
+		t.Errorf("Soft-RoCE has %d passes, want 86", len(theirs))
+	}
+	ours := strings.Fields(read(t, passList("roce")))
+	for _, name := range theirs {
+		if !slices.Contains(ours, name) {
+			t.Errorf("%s passes on Soft-RoCE but not on softib", name)
+		}
+	}
+}
+
+func passList(layer string) string { return "testdata/passing-" + layer + ".txt" }
+
+// column returns, sorted, one column of the three-column lines that keep accepts.
+func column(text string, index int, keep func(fields []string) bool) (values []string) {
+	for line := range strings.SplitSeq(text, "\n") {
+		if fields := strings.Split(line, "\t"); len(fields) == 3 && keep(fields) {
+			values = append(values, fields[index])
+		}
+	}
+	slices.Sort(values)
+	return values
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}

@@ -1,0 +1,23 @@
+"""Runs rdma-core's suite from ./tests, with its usual options, and prints "RESULT<tab>outcome<tab>test" for each test."""
+import os
+import sys
+import unittest
+
+sys.path[:0] = [os.getcwd(), os.path.abspath("tests")]
+from args_parser import parser
+
+parser.parse_args()
+import tests
+
+
+class Result(unittest.TextTestResult):
+    def stopTest(self, test):
+        super().stopTest(test)
+        outcome = "pass"
+        for name, entries in ("skip", self.skipped), ("fail", self.failures + self.errors):
+            if any(getattr(entry, "test_case", entry) is test for entry, _ in entries):
+                outcome = name
+        print("RESULT", outcome, test.id().removeprefix("tests."), sep="\t", flush=True)
+
+
+unittest.main(module=tests, testRunner=unittest.TextTestRunner(resultclass=Result, verbosity=2))
