@@ -3,6 +3,8 @@
 package sa
 
 import (
+	"cmp"
+
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/mgmt/agent"
@@ -32,6 +34,7 @@ type administrator struct {
 	layer   *agent.Layer
 	agents  *sma.Agents
 	manager *sm.Manager
+	budget  budget
 
 	byGUID   map[wire.GUID]*fabric.Port // made on first use
 	groups   []*group                   // by MLID, from the first; nil where it is free
@@ -104,8 +107,12 @@ func (a *administrator) receive(request *agent.Message) bool {
 	case run == nil:
 		a.reply(request, mad.StatusUnsupportedAttribute, nil)
 	default:
-		q := newQuery(request, k, a.manager.Subnet(request.Port))
-		a.answer(q, run(a, q))
+		now := a.layer.Fabric.Loop.Now()
+		allowance := a.budget.available(now)
+		q := newQuery(request, k, a.manager.Subnet(request.Port), allowance)
+		status := run(a, q)
+		a.budget.spend(now, allowance-q.allowance)
+		a.answer(q, cmp.Or(status, q.status))
 	}
 	return true
 }
@@ -125,14 +132,10 @@ func (a *administrator) answer(q *query, status mad.Status) {
 	switch {
 	case status != mad.StatusOK:
 		a.reply(q.request, status, nil)
-	case q.isTable() && q.overflowed:
-		a.reply(q.request, mad.StatusNoResources, nil)
 	case q.isTable():
 		mad.RMPPActive.Set(q.response, true)
 		mad.SARecordWords.Set(q.response, len(q.record)/8)
 		a.send(q.request, q.response)
-	case q.overflowed:
-		a.reply(q.request, mad.StatusTooManyRecords, nil)
 	case len(q.response.Data()) == 0:
 		a.reply(q.request, mad.StatusNoRecords, nil)
 	default:

@@ -83,11 +83,11 @@ func (a *administrator) listPaths(q *query) mad.Status {
 	if status != mad.StatusOK {
 		return status
 	}
-	if len(sources)*len(destinations) > maxTable/mad.PathRecordLen {
-		q.overflowed = true
+	if !q.afford(len(sources) * len(destinations)) {
+		return q.status
 	}
 	for _, source := range sources {
-		for i := 0; i < len(destinations) && !q.overflowed; i++ {
+		for i := 0; i < len(destinations) && q.status == mad.StatusOK; i++ {
 			offerPaths(q, &want, source, destinations[i])
 		}
 	}
@@ -161,9 +161,13 @@ func offerPaths(q *query, want *mad.PathRecord, source, destination *fabric.Port
 	for i := wire.LID(0); i < max(sourceLIDs, destinationLIDs) && left > 0; i++ {
 		one, way := path, capacityOf(source)
 		one.SLID, one.DLID = path.SLID+i%sourceLIDs, path.DLID+i%destinationLIDs
+		// Each pair's first path is paid for already.
+		if i > 0 && !q.afford(1) {
+			return
+		}
 		if way.trace(source, one.DLID) && way.trace(destination, one.SLID) && fit(&one, want, c, way) {
 			one.Encode(q.record)
-			q.offer()
+			q.add()
 			left--
 		}
 	}

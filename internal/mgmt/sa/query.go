@@ -6,10 +6,6 @@ import (
 	"github.com/softib/softib/internal/mgmt/sm"
 )
 
-// maxTable bounds an answer, and so how long one query holds up the fabric.
-// It admits the paths between all of 1,000 ports.
-const maxTable = 64 << 20
-
 // A query is a request being answered.
 type query struct {
 	request    *agent.Message
@@ -18,14 +14,15 @@ type query struct {
 	template   []byte     // the request's record
 	exact      []mad.Span // where a record must equal the template
 
-	record     []byte // the one being built, padded to the table's stride
-	response   mad.MAD
-	overflowed bool // there are more records than the method can return
+	record    []byte // the one being built, padded to the table's stride
+	response  mad.MAD
+	allowance int        // how many more bytes of records may be looked at
+	status    mad.Status // not OK once looking further is of no use
 }
 
-func newQuery(request *agent.Message, k kind, subnet *sm.Subnet) *query {
+func newQuery(request *agent.Message, k kind, subnet *sm.Subnet, allowance int) *query {
 	q := &query{
-		request: request, subnet: subnet,
+		request: request, subnet: subnet, allowance: allowance,
 		components: mad.Components(mad.SAComponentMask.Get(request.MAD)),
 		template:   request.MAD.Data(),
 		record:     make([]byte, (k.size+7)&^7),
@@ -55,15 +52,25 @@ func (q *query) matches() bool {
 
 // offer adds q.record to the answer if it matches, and clears it for the next.
 func (q *query) offer() {
-	if q.matches() {
+	if q.afford(1) && q.matches() {
 		q.add()
 	}
 	clear(q.record)
 }
 
+// afford reports whether the query may look at so many more records, and if so counts them.
+func (q *query) afford(records int) bool {
+	if records > q.allowance/len(q.record) {
+		q.status = mad.StatusNoResources
+		return false
+	}
+	q.allowance -= records * len(q.record)
+	return true
+}
+
 func (q *query) add() {
-	if size := len(q.response.Data()); size > 0 && !q.isTable() || size+len(q.record) > maxTable {
-		q.overflowed = true
+	if len(q.response.Data()) > 0 && !q.isTable() {
+		q.status = mad.StatusTooManyRecords
 		return
 	}
 	q.response = append(q.response, q.record...)

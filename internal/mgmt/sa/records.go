@@ -71,7 +71,7 @@ func byPort(records func(*administrator, *query, *fabric.Port)) operation {
 			recordLID.Set(q.template, p.LID)
 		}
 		for _, p := range ports {
-			if p.LID != 0 && !q.overflowed {
+			if p.LID != 0 && q.status == mad.StatusOK {
 				records(a, q, p)
 			}
 		}

@@ -126,6 +126,25 @@ func TestTableBeyondTheLimitIsRefused(t *testing.T) {
 	f.ask("node00001:1", mad.GetTable, mad.AttrPathRecord, &mad.PathRecord{}, 0, mad.StatusNoResources)
 }
 
+func TestLargeQueriesAreRationedAndSmallOnesNever(t *testing.T) {
+	// No port is in the partition, so the tables cost their scans and stay empty.
+	f := fixture{clustertest.New(t, `version: 1
+hosts: [a1..200, b1..200, c1..200]
+switches: {s1..3: {ports: 202}}
+cables: [a1..200 s1, b1..200 s2, c1..200 s3, s1 s2..3]`, cluster.Shape{}), t}
+	scan := func(want mad.Status) {
+		t.Helper()
+		f.ask("a1:1", mad.GetTable, mad.AttrPathRecord, &mad.PathRecord{PKey: 9}, mad.PathPKey, want)
+	}
+	for range (128 << 20) / (603 * 603 * mad.PathRecordLen) {
+		scan(mad.StatusOK)
+	}
+	scan(mad.StatusNoResources)
+	f.ask("a1:1", mad.Get, mad.AttrPathRecord, &mad.PathRecord{SLID: 1, DLID: 601}, mad.PathSLID|mad.PathDLID, mad.StatusOK)
+	f.Fabric.Loop.Advance(time.Second)
+	scan(mad.StatusOK)
+}
+
 const (
 	toJoin   = mad.MemberMGID | mad.MemberPortGID | mad.MemberJoinState
 	toCreate = toJoin | mad.MemberQKey | mad.MemberPKey | mad.MemberSL | mad.MemberFlowLabel | mad.MemberTrafficClass

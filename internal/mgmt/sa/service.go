@@ -51,7 +51,7 @@ func (a *administrator) listServices(q *query) mad.Status {
 	asker := a.portWithLID(q, q.request.From.LID)
 	for _, s := range a.live() {
 		// A service is seen only from within its partition.
-		if q.selects(s) && asker != nil && (s.PKey == 0 || asker.FindPKey(s.PKey|wire.FullMember) >= 0) {
+		if q.afford(1) && q.selects(s) && asker != nil && (s.PKey == 0 || asker.FindPKey(s.PKey|wire.FullMember) >= 0) {
 			a.show(q, s)
 		}
 	}
