@@ -56,6 +56,7 @@ func (tree fatTree) measure(r *run) {
 	report("the simulator's CPU meanwhile", "ms", "cpu", "cpu", ratioAtMost(0.5))
 	report("`ibnetdiscover`", "ms", "discover", "discover", ratioAtMost(1))
 	report("the simulator's peak memory", "MiB", "memory", "memory", ratioAtMost(1))
+	report("its memory at the end, less program files", "MiB", "private", "private", target{})
 }
 
 func startIbsim(r *run, s samples, sh harness.Shell, file string) simulator {
@@ -96,4 +97,5 @@ func (tree fatTree) exercise(r *run, s samples, sim simulator) {
 		}
 	}
 	s.add(sim.name+" memory", memoryMiB(r, sim.pid, "VmHWM"))
+	s.add(sim.name+" private", memoryMiB(r, sim.pid, "RssAnon"))
 }
