@@ -134,7 +134,7 @@ func (d *Description) addTokens(n int) {
 	switch {
 	case n > before:
 		// This fails only if the program has gone, or leaves its tokens to pile up.
-		_ = unix.Send(d.Socket, tokenBytes[:n-before], unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+		sendAtOnce(d.Socket, tokenBytes[:n-before])
 	case n < 0 && before == 0:
 		d.observer.Indebted()
 	}

@@ -9,8 +9,10 @@ type Inbox struct {
 	base      *Base
 	ring      *ring // nil until the file is installed
 	queue     [][]byte
-	published int    // how many of the queue are in the ring
-	tail      uint64 // the ring's, out of the program's reach
+	spare     [][]byte // messages that the shim has read
+	reuses    bool     // Buffer has been called, so spares are worth keeping
+	published int      // how many of the queue are in the ring
+	tail      uint64   // the ring's, out of the program's reach
 }
 
 // NewInbox gives a file an inbox.
@@ -19,11 +21,21 @@ func NewInbox(b *Base) *Inbox {
 	return b.inbox
 }
 
-// Push adds a message, and keeps it.
-func (in *Inbox) Push(message []byte) {
+// Push adds messages, and keeps them. Those of one call wake the reader once.
+func (in *Inbox) Push(messages ...[]byte) {
 	in.collect()
-	in.queue = append(in.queue, message)
+	in.queue = append(in.queue, messages...)
 	in.publish()
+}
+
+// Buffer returns an empty slice with room for size bytes, if possible one that has been read.
+func (in *Inbox) Buffer(size int) []byte {
+	in.reuses = true
+	var buffer []byte
+	if last := len(in.spare) - 1; last >= 0 {
+		buffer, in.spare = in.spare[last], in.spare[:last]
+	}
+	return slices.Grow(buffer[:0], size)
 }
 
 // Len returns how many messages are unread.
@@ -74,6 +86,9 @@ func (in *Inbox) retract() {
 
 func (in *Inbox) readUpTo(head uint64) {
 	read := in.published - int(min(in.tail-head, uint64(in.published)))
+	if in.reuses {
+		in.spare = append(in.spare, in.queue[:min(read, ringSlots-len(in.spare))]...)
+	}
 	in.drop(read)
 	in.published -= read
 	in.base.tokens -= read // each reader takes its message's token
@@ -81,7 +96,11 @@ func (in *Inbox) readUpTo(head uint64) {
 
 func (in *Inbox) drop(n int) {
 	clear(in.queue[:n])
-	in.queue = in.queue[n:]
+	if n == len(in.queue) {
+		in.queue = in.queue[:0] // which keeps its room
+	} else {
+		in.queue = in.queue[n:]
+	}
 }
 
 func (in *Inbox) publish() {
@@ -123,6 +142,17 @@ func (out *Outbox) Allow(mask uint32) {
 	out.allowed = mask
 	if out.page != nil {
 		out.page.outboxAllowed.Store(mask)
+	}
+}
+
+// WakeAt lets writes lie until n are waiting, or the program makes a call. The caller
+// must soon set it back to 1, which also receives those that lie there.
+func (out *Outbox) WakeAt(n int) {
+	if out.page == nil {
+		return
+	}
+	if was := out.page.outboxWakeAt.Swap(uint32(n)); n < int(was) {
+		out.empty(0)
 	}
 }
 

@@ -29,7 +29,8 @@ type page struct {
 	outboxAllowed atomic.Uint32
 	outboxMin     uint32
 	outboxMax     uint32
-	_             [48]byte
+	outboxWakeAt  atomic.Uint32
+	_             [44]byte
 	outbox        ring
 	inbox         ring
 }

@@ -2,7 +2,6 @@ package mad
 
 import (
 	"bytes"
-	"encoding/binary"
 
 	"github.com/softib/softib/internal/wire"
 )
@@ -15,7 +14,7 @@ type Span struct{ Offset, Width int }
 func (s Span) At(n int) Span { return Span{s.Offset + 8*n, s.Width} }
 
 // Of returns the bytes of b that the span touches.
-func (s Span) Of(b []byte) []byte { return b[s.Offset/8 : (s.Offset+s.Width+7)/8] }
+func (s Span) Of(b []byte) []byte { return b[s.Offset>>3 : (s.Offset+s.Width+7)>>3] }
 
 // Equal reports whether two records agree in the span, which may be of any width.
 func (s Span) Equal(a, b []byte) bool {
@@ -28,33 +27,28 @@ func (s Span) Equal(a, b []byte) bool {
 // Uint reads a span that touches at most eight bytes.
 func (s Span) Uint(b []byte) uint64 {
 	var word uint64
-	if rest := b[s.Offset>>3:]; len(rest) >= 8 {
-		word = binary.BigEndian.Uint64(rest)
-	} else {
-		for i, c := range s.Of(b) {
-			word |= uint64(c) << (56 - 8*i)
-		}
+	for _, c := range s.Of(b) {
+		word = word<<8 | uint64(c)
 	}
-	return word << uint(s.Offset&7) >> uint(64-s.Width)
+	return word >> s.gap() & s.Max()
 }
 
 // SetUint stores the low bits of v in a span that touches at most eight bytes.
+// It goes byte by byte: wider stores that overlap their neighbours stall the processor.
 func (s Span) SetUint(b []byte, v uint64) {
-	shift := uint(64 - s.Width - s.Offset&7)
-	mask := s.Max() << shift
-	v = v << shift & mask
-	if rest := b[s.Offset>>3:]; len(rest) >= 8 {
-		binary.BigEndian.PutUint64(rest, binary.BigEndian.Uint64(rest)&^mask|v)
-		return
-	}
 	part := s.Of(b)
-	for i := range part {
-		part[i] = part[i]&^byte(mask>>(56-8*i)) | byte(v>>(56-8*i))
+	v, mask := v<<s.gap(), s.Max()<<s.gap()
+	for i := len(part) - 1; i >= 0; i-- {
+		part[i] ^= (part[i] ^ byte(v)) & byte(mask)
+		v, mask = v>>8, mask>>8
 	}
 }
 
+// gap is the number of bits that follow the span in its last byte.
+func (s Span) gap() int { return -(s.Offset + s.Width) & 7 }
+
 // Max returns the largest number that the span holds.
-func (s Span) Max() uint64 { return ^uint64(0) >> uint(64-s.Width) }
+func (s Span) Max() uint64 { return ^uint64(0) >> (-s.Width & 63) }
 
 // Integer is any type that a Field can hold.
 type Integer interface {
@@ -80,7 +74,7 @@ type Flag struct{ Span }
 func Bit(offset int) Flag { return Flag{Span{offset, 1}} }
 
 // Get reads the flag.
-func (f Flag) Get(b []byte) bool { return f.Uint(b) != 0 }
+func (f Flag) Get(b []byte) bool { return b[f.Offset>>3]<<(f.Offset&7) >= 0x80 }
 
 // Set writes the flag.
 func (f Flag) Set(b []byte, on bool) {

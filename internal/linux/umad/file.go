@@ -12,6 +12,7 @@ import (
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/mgmt/agent"
 	"github.com/softib/softib/internal/why"
@@ -31,6 +32,9 @@ type file struct {
 	program *why.Program
 	inbox   *linux.Inbox
 	outbox  *linux.Outbox
+	arrived [][]byte // during this turn of the loop; they wake the program together
+	pacer   pacer
+	flush   loop.Task
 
 	agents    [maxAgents]*fileAgent
 	headerLen int
@@ -48,13 +52,16 @@ type fileAgent struct {
 func newFile(l *agent.Layer, port *fabric.Port, program *why.Program, number linux.DeviceNumber) *file {
 	f := &file{Base: linux.Base{Device: number}, layer: l, port: port, program: program, headerLen: abi.UMADOldHeaderLen}
 	f.inbox = linux.NewInbox(&f.Base)
+	f.flush.Run = f.publish
 	// Only MADs of the usual size skip the call, so that a wrong size is refused to the program's face.
 	usual := abi.Size[abi.UMADHeader]() + mad.Size
 	f.outbox = linux.NewOutbox(&f.Base, usual, usual, f.sendLater)
+	f.pacer.init(l.Fabric.Loop, f.outbox.WakeAt)
 	return f
 }
 
 func (f *file) Close() {
+	f.pacer.stop()
 	for _, a := range f.agents {
 		if a != nil {
 			a.Close()
@@ -72,6 +79,7 @@ func (f *file) Write(_ linux.Caller, data []byte) (int, error) {
 // sendLater sends what the program already believes to be sent. If it then
 // waits for a response or a timeout, it reads the error in their place.
 func (f *file) sendLater(data []byte) error {
+	f.pacer.received++
 	err := f.send(data)
 	if h := abi.Decode[abi.UMADHeader](data[:f.headerLen]); err != nil && h.TimeoutMS != 0 {
 		h.Status = uint32(why.Errno(err))
@@ -134,7 +142,15 @@ func destination(sent *agent.Message) string {
 func (f *file) push(h *abi.UMADHeader, m []byte) {
 	size := f.headerLen + len(m)
 	h.Length = uint32(size)
-	f.inbox.Push(append(append(make([]byte, 0, size), abi.Bytes(h)[:f.headerLen]...), m...))
+	f.arrived = append(f.arrived, append(append(f.inbox.Buffer(size), abi.Bytes(h)[:f.headerLen]...), m...))
+	f.layer.Fabric.Loop.Schedule(&f.flush)
+}
+
+func (f *file) publish() {
+	f.pacer.answered()
+	f.inbox.Push(f.arrived...)
+	clear(f.arrived)
+	f.arrived = f.arrived[:0]
 }
 
 func (f *file) Read(_ linux.Caller, size int) ([]byte, error) {

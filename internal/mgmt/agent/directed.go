@@ -38,8 +38,27 @@ func checkRoute(from *fabric.Port, m mad.MAD) error {
 	return nil
 }
 
-// direct takes a directed-route SMP one step further.
+// direct takes a directed-route SMP as far as it gets without being held on a link.
 func (l *Layer) direct(p *packet) {
+	for moved := true; moved; moved = l.walker == nil {
+		l.walker = p
+		l.step(p)
+	}
+	l.walker = nil
+}
+
+// catchWalker reports whether t is the SMP that direct has just sent. That one
+// goes on from the port it reached with no copy and no second check.
+func (l *Layer) catchWalker(in *fabric.Port, t *wire.Train) bool {
+	p := l.walker
+	if p == nil || t != &p.train || p.data.BaseVersion() != mad.BaseVersion || t.DLID != wire.PermissiveLID {
+		return false
+	}
+	p.port, p.arrived, l.walker = in, true, nil
+	return true
+}
+
+func (l *Layer) step(p *packet) {
 	pointer, count := mad.HopPointer.Get(p.data), mad.HopCount.Get(p.data)
 	switch {
 	case !p.arrived && startsByLID(p.data):

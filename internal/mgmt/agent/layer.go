@@ -51,6 +51,7 @@ type Layer struct {
 	queue   packetQueue
 	task    loop.Task
 	running bool
+	walker  *packet // the directed-route SMP that is crossing a link
 	message Message
 	burst   [1]wire.Burst
 	control [mad.Size]byte

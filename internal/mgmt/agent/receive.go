@@ -13,7 +13,7 @@ const administratorGUID wire.GUID = 0x0200000000000002
 
 // Receive checks the datagrams that the fabric delivers to QP0 and QP1, and queues them.
 func (l *Layer) Receive(in *fabric.Port, t *wire.Train) {
-	if !admits(in.EndPort(), t) {
+	if l.catchWalker(in, t) || !admits(in.EndPort(), t) {
 		return
 	}
 	for i := range t.Bursts {

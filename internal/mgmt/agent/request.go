@@ -134,9 +134,6 @@ func (a *Agent) send(from *fabric.Port, to Address, m mad.MAD, tid mad.TID, w Wa
 		l.recycle(r)
 		return Request{}, nil
 	}
-	if earlier := l.pending[r.key]; earlier != nil {
-		earlier.release()
-	}
 	l.pending[r.key] = r
 	a.pending++
 	r.train.Origin = r
@@ -163,9 +160,12 @@ func (r *request) prepare(from *fabric.Port, m mad.MAD, tid mad.TID) error {
 	r.message = append(r.message, m...)
 	r.message.SetTID(tid)
 	r.key = transactionOf(from, &r.to, r.message, !m.Method().IsResponse())
-	// An agent that does its own RMPP sends many MADs in one transaction.
-	if a.layer.pending[r.key] != nil && (a.RMPP || !isRMPP) {
+	switch earlier := a.layer.pending[r.key]; {
+	case earlier == nil:
+	case a.RMPP || !isRMPP || earlier.agent != a:
 		return why.Errorf(syscall.EINVAL, "send MAD: transaction %#x of class %#02x is still pending", uint32(tid), m.Class())
+	case r.wait.Timeout != 0:
+		earlier.release() // an agent that does its own RMPP sends many MADs in one transaction
 	}
 	if isRMPP && a.RMPP {
 		r.startTransfer(size)

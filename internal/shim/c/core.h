@@ -116,9 +116,13 @@ void *softib_mmap(void *address, size_t length, int protection, int flags, int f
 
 /* doorbell.c. Each returns false if the call has to be forwarded. */
 
-void softib_ring(struct softib_file *file, uint32_t bell);
 bool softib_quick_write(struct softib_file *file, const void *data, size_t length);
 bool softib_quick_ioctl(struct softib_file *file, unsigned long request, const void *arg);
+
+void softib_ring(struct softib_page *page, uint32_t bell);
+
+/* Has the daemon look at the bells. Returns true if it was asleep. */
+bool softib_wake(struct softib_file *file);
 
 /* mailbox.c */
 

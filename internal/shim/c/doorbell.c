@@ -12,19 +12,23 @@
 /* The libraries build commands in the calling frame. Only there can we read one without risking a fault. */
 #define IN_CALLING_FRAME(pointer) ((uintptr_t)(pointer) - (uintptr_t)__builtin_frame_address(0) < 2048)
 
-/* The daemon clears watched and then looks at summary, so one of us sees the other's store. */
-void softib_ring(struct softib_file *file, uint32_t bell)
-{
-	struct softib_page *page = file->range;
-	static const uint64_t one = 1;
+static const uint64_t one = 1;
 
+void softib_ring(struct softib_page *page, uint32_t bell)
+{
 	__atomic_fetch_or(&page->rung[bell / 64], one << bell % 64, __ATOMIC_SEQ_CST);
 	__atomic_fetch_or(&page->summary, one << bell / 64 % 64, __ATOMIC_SEQ_CST);
+}
+
+/* The daemon clears watched and then looks at summary, so one of us sees the other's store. */
+bool softib_wake(struct softib_file *file)
+{
+	struct softib_page *page = file->range;
+
 	if (__atomic_load_n(&page->watched, __ATOMIC_SEQ_CST) || __atomic_exchange_n(&page->watched, 1, __ATOMIC_SEQ_CST))
-		return;
+		return false;
 	syscall(SYS_write, LOAD(file->wake.fd), &one, sizeof(one));
-	/* The daemon may have been woken on this core, where we are about to spin. */
-	sched_yield();
+	return true;
 }
 
 static bool post_send(struct softib_file *file, struct softib_page *page, const struct ib_uverbs_post_send *command)
@@ -33,7 +37,10 @@ static bool post_send(struct softib_file *file, struct softib_page *page, const 
 
 	if (command->wr_count || qp >= SOFTIB_BELLS || !(LOAD(page->may_ring[qp / 64]) >> qp % 64 & 1))
 		return false;
-	softib_ring(file, qp);
+	softib_ring(page, qp);
+	/* The daemon may have been woken on this core, where we are about to spin. */
+	if (softib_wake(file))
+		sched_yield();
 	return true;
 }
 

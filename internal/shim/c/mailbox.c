@@ -35,9 +35,13 @@ bool softib_outbox_put(struct softib_file *file, const void *data, size_t length
 		STORE(ring->tail, tail + 1);
 	}
 	STORE(page->outbox_lock, 0);
-	if (fits)
-		softib_ring(file, 0);
-	return fits;
+	if (!fits)
+		return false;
+	/* The daemon lowers wake_at and then looks at the ring, so one of us sees the other's store. */
+	softib_ring(page, 0);
+	if (tail + 1 - LOAD(ring->head) >= __atomic_load_n(&page->outbox_wake_at, __ATOMIC_SEQ_CST))
+		softib_wake(file);
+	return true;
 }
 
 bool softib_inbox_empty(const struct softib_file *file)

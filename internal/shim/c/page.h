@@ -40,7 +40,8 @@ struct softib_page {
 	uint32_t outbox_allowed;
 	uint32_t outbox_min;
 	uint32_t outbox_max;
-	uint8_t pad_outbox[48];
+	uint32_t outbox_wake_at; /* fewer messages than this wake nobody */
+	uint8_t pad_outbox[44];
 	struct softib_ring outbox;
 	struct softib_ring inbox;
 };

@@ -1,0 +1,26 @@
+package sma_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/mgmt/agent"
+	"github.com/softib/softib/internal/mgmt/mgmttest"
+	"github.com/softib/softib/internal/wire"
+)
+
+func BenchmarkPortInfoOverThreeHops(b *testing.B) {
+	l := newLine(b, fabric.DefaultRate)
+	a, smp := l.Register(l.A, agent.Registration{}), mgmttest.Request(mad.ClassDirected, mad.Get, mad.AttrPortInfo, 0, nil)
+	smp.Direct(toB)
+	ask := func() {
+		if _, err := a.Send(agent.SMI(wire.PermissiveLID), smp, agent.Wait{Timeout: time.Second}); err != nil {
+			b.Error(err)
+		}
+	}
+	for b.Loop() {
+		l.Loop.Do(ask)
+	}
+}
