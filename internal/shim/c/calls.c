@@ -14,7 +14,8 @@ static void pay_debts(const struct softib_call *call, int fd)
 {
 	for (unsigned i = 0; i < call->reply.debt_count; i++) {
 		const struct softib_debt *debt = &call->reply.debts[i];
-		int debtor = fd >= 0 && debt->file == call->request.file ? fd : softib_find(debt->file);
+		const struct softib_file *called = softib_file_unchecked(fd); /* another thread may have closed it */
+		int debtor = called && called->description.file == debt->file ? fd : softib_find(debt->file);
 
 		for (uint64_t paid = 0; debtor >= 0 && paid < debt->tokens; paid++)
 			softib_take_token(debtor);
