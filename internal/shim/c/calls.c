@@ -57,6 +57,7 @@ static int await_readable(int fd, int msg_flags)
 {
 	char token;
 
+	softib_note_waiting(fd);
 	return REAL(recv)(fd, &token, 1, MSG_PEEK | (msg_flags & MSG_DONTWAIT)) < 0 && errno != ECONNRESET ? -1 : 0;
 }
 

@@ -96,6 +96,14 @@ bool softib_in_session(void);
 void softib_leave_session(void);
 const uint32_t *softib_daemon_alive(void);
 
+/* linger.c */
+
+void softib_note_waiting(int fd);
+void softib_note_closing(int fd);
+
+/* Returns result, late if it is EBADF because another thread closed the descriptor that this one waits on. */
+ssize_t softib_linger_if_closed(int fd, ssize_t result);
+
 /* message.c. Raw system calls: nothing here is a cancellation point or another wrapper's business. */
 
 int softib_send(const struct softib_private *socket, const struct softib_call *call, const int *fds, int count);

@@ -18,6 +18,7 @@ static uint64_t forget(int fd)
 
 	if (!softib_file_unchecked(fd) || softib_in_unannounced_child())
 		return 0;
+	softib_note_closing(fd);
 	softib_lock(&saved);
 	uint64_t closed = softib_unbind(fd);
 	softib_unlock(&saved);

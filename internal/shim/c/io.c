@@ -11,7 +11,7 @@
 
 EXPORT ssize_t read(int fd, void *buffer, size_t size)
 {
-	return softib_file(fd) ? softib_read(fd, buffer, size, 0) : REAL(read)(fd, buffer, size);
+	return softib_linger_if_closed(fd, softib_file(fd) ? softib_read(fd, buffer, size, 0) : REAL(read)(fd, buffer, size));
 }
 
 EXPORT ssize_t __read_chk(int fd, void *buffer, size_t size, size_t capacity)
@@ -27,7 +27,10 @@ EXPORT ssize_t write(int fd, const void *data, size_t length)
 
 	if (file && softib_quick_write(file, data, length))
 		return length;
-	return file && softib_file(fd) ? softib_write(fd, data, length, 0) : REAL(write)(fd, data, length);
+
+	ssize_t written = file && softib_file(fd) ? softib_write(fd, data, length, 0) : REAL(write)(fd, data, length);
+
+	return softib_linger_if_closed(fd, written);
 }
 
 /* The kernel answers these for any file. */
