@@ -32,17 +32,13 @@ type Manager struct {
 
 	ids       map[commID]*ID
 	listeners map[service]Listener
+	expected  map[service]*expectation
 
 	// These find a connection by its far end, to recognise a request that
 	// is a repeat, and one from a peer that has forgotten the connection.
 	byRemoteID map[remoteEnd[commID]]*ID
 	byRemoteQP map[remoteEnd[wire.QPN]]*ID
 	lookups    map[lookupKey]*ID
-}
-
-type service struct {
-	adapter *fabric.Node
-	id      ServiceID
 }
 
 type remoteEnd[T commID | wire.QPN] struct {
@@ -62,6 +58,7 @@ func New(l *loop.Loop, s Sender) *Manager {
 		counters:   map[*fabric.Port]*Counters{},
 		ids:        map[commID]*ID{},
 		listeners:  map[service]Listener{},
+		expected:   map[service]*expectation{},
 		byRemoteID: map[remoteEnd[commID]]*ID{},
 		byRemoteQP: map[remoteEnd[wire.QPN]]*ID{},
 		lookups:    map[lookupKey]*ID{},
@@ -83,21 +80,6 @@ func (m *Manager) count(port *fabric.Port, tally Tally, kind Message) {
 		m.counters[port] = c
 	}
 	c[tally][kind]++
-}
-
-// Listener is given each new passive ID with its Requested or LookupRequested
-// event. It must give the ID a handler, or end it with Close or Drop.
-type Listener func(*ID, Event)
-
-// Listen hands the requests for a service on one adapter to l, in place of any
-// listener before it.
-func (m *Manager) Listen(adapter *fabric.Node, id ServiceID, l Listener) {
-	m.listeners[service{adapter, id}] = l
-}
-
-// StopListening undoes Listen.
-func (m *Manager) StopListening(adapter *fabric.Node, id ServiceID) {
-	delete(m.listeners, service{adapter, id})
 }
 
 var receivers = [messageKinds]func(*Manager, *agent.Message){
@@ -122,7 +104,9 @@ func (m *Manager) Receive(in *agent.Message) bool {
 		return false
 	}
 	m.count(in.Port, Received, kindOf(msg))
-	receivers[kindOf(msg)](m, in)
+	if !m.keepEarly(in) {
+		receivers[kindOf(msg)](m, in)
+	}
 	return true
 }
 

@@ -1,6 +1,7 @@
 package rdmacm
 
 import (
+	"net/netip"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -30,6 +31,13 @@ func (id *ID) Bind(a Addr) error {
 		var err error
 		if port, err = id.portToBind(a); err != nil {
 			return err
+		}
+		if a.Family != Native && id.host.Network.PortAt(a.IP.Unmap()) != port {
+			// It is the machine's. Programs tell their peers the address that they
+			// have bound, and to each of those the machine's would mean itself.
+			if a.IP = ipFor(port, netip.IPv4Unspecified()); a.Family == IPv6 {
+				a.IP, a.Scope = netip.AddrFrom16(a.IP.As16()), 0
+			}
 		}
 	}
 	if !id.familyOnlySet {

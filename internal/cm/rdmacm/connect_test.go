@@ -75,6 +75,33 @@ func TestARequestWithNoRoomIsRepeated(t *testing.T) {
 	}
 }
 
+func TestAServerThatListensAgain(t *testing.T) {
+	f := newFixture(t, cluster.Shape{})
+	control, listener := f.pair()
+	server := f.connect(control, listener)
+	f.loop.Do(listener.Close)
+	call := func(space rdmacm.PortSpace) *end {
+		client := f.routed(f.a, space, control.Destination())
+		f.do(func() error { return client.Connect(cm.Params{}) })
+		return client
+	}
+	for _, space := range []rdmacm.PortSpace{rdmacm.TCP, rdmacm.UDP} {
+		call(space)
+		f.loop.Advance(time.Second)
+		listener = f.listener(f.b, space, control.Destination())
+		if f.loop.Do(listener.Close); len(listener.requests) != 1 {
+			t.Fatalf("the new listener has %d requests", len(listener.requests))
+		}
+		f.loop.Do(listener.requests[0].Close)
+	}
+
+	client := call(rdmacm.TCP)
+	f.loop.Advance(2 * time.Second)
+	client.next(rdmacm.Rejected)
+	f.loop.Do(server.Close)
+	call(rdmacm.TCP).next(rdmacm.Rejected)
+}
+
 func TestDatagramServices(t *testing.T) {
 	onBothLinkLayers(t, func(t *testing.T, f *fixture) {
 		to := addr("127.77.0.3:7000")

@@ -64,6 +64,7 @@ type ID struct {
 
 	conn     *cm.ID
 	admit    Admit
+	expected []func() // end what expectListener began
 	qpn      wire.QPN
 	psn      wire.PSN
 	qkey     wire.QKey
@@ -111,6 +112,10 @@ func (id *ID) release() {
 		id.conn.Close()
 		id.conn = nil
 	}
+	for _, done := range id.expected {
+		done()
+	}
+	id.expected = nil
 	for g := range id.groups {
 		g.Leave()
 	}
