@@ -1,0 +1,42 @@
+package connections
+
+import (
+	"testing"
+
+	"github.com/softib/softib/internal/e2e/harness"
+)
+
+func TestPerftest(t *testing.T) {
+	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
+		for _, program := range []string{"ib_write_bw", "ib_read_bw -q 2", "ib_send_lat", "ib_send_bw -c UD"} {
+			command := program + " -R -F -s 1024 -n 20"
+			client := exchange{port: 18515, server: command, client: command + " $A", want: "rdma_cm", bytes: 20 * 1024}.run(f)
+			if rows := harness.PerftestRows(client.Stdout); len(rows) != 1 || rows[0].MessageBytes() != 1024 {
+				t.Errorf("%s printed the figures %v", command, rows)
+			}
+		}
+	})
+}
+
+func TestQperf(t *testing.T) {
+	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
+		port := harness.FreePort(t)
+		server := f.Node("node1").Start(argv("qperf -lp %d", port)...)
+		server.AwaitListening(port)
+		f.WantBytes(1<<16, func() {
+			f.Node("node2").Run(argv("qperf %s -lp %d -to 100 -cm1 -t 1 rc_bw rc_lat quit", f.Addr("node1"), port)...).
+				Want(`bw += +[1-9]`, `latency += +[1-9]`)
+		})
+		server.Wait()
+	})
+}
+
+func TestFio(t *testing.T) {
+	const job = "fio --thread --name=t --ioengine=rdma --port=8998 --bs=64k --size=1m --iodepth=1"
+	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
+		for _, verb := range []string{"write", "read"} {
+			exchange{port: 8998, server: job + " --rw=read", client: job + " --rw=write --hostname=$A --verb=" + verb,
+				want: "err= 0", bytes: 1 << 20}.run(f).Want("io=1024KiB")
+		}
+	})
+}
