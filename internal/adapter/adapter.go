@@ -19,10 +19,11 @@ import (
 
 // Driver makes a fabric's adapters, and holds what they share.
 type Driver struct {
-	fabric  *fabric.Fabric
-	scratch transport.Scratch
-	train   wire.Train      // the one being sent
-	sender  work.Completion // of the train being received
+	fabric   *fabric.Fabric
+	contexts int
+	scratch  transport.Scratch
+	train    wire.Train      // the one being sent
+	sender   work.Completion // of the train being received
 }
 
 // NewDriver returns the driver of a fabric. One is enough.

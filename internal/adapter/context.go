@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"slices"
+	"time"
 
 	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
@@ -17,6 +18,8 @@ type Client struct {
 	Queues  work.Queues
 	// OnEvent gets the asynchronous events. It must not call back into the adapter.
 	OnEvent func(Event)
+	// OnBacklog, if set, hears how long the queued sends will take, while programs outnumber the spare cores.
+	OnBacklog func(time.Duration)
 	// Privileged allows controlled Q_Keys, as CAP_NET_RAW does on Linux.
 	Privileged bool
 }
@@ -46,6 +49,7 @@ func (a *Adapter) Open(client Client) *Context {
 	c := &Context{Client: client, ID: a.nextID(), Adapter: a}
 	a.contexts = append(a.contexts, c)
 	a.live.Contexts++
+	a.driver.contexts++
 	return c
 }
 
@@ -81,6 +85,7 @@ func (c *Context) Close() {
 	a := c.Adapter
 	a.contexts = slices.DeleteFunc(a.contexts, func(other *Context) bool { return other == c })
 	a.live.Contexts--
+	a.driver.contexts--
 }
 
 func destroyAll[T comparable](objects map[T]struct{}, destroy func(T) error) {

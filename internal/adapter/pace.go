@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"math"
+	"runtime"
 	"time"
 
 	"github.com/softib/softib/internal/loop"
@@ -72,4 +73,20 @@ func (qp *QP) release() {
 func (qp *QP) stopPacing() {
 	qp.release()
 	qp.pace.downstream = nil
+}
+
+// minBacklog is the least that is worth a program's going to sleep.
+const minBacklog = 200 * time.Microsecond
+
+// reportBacklog lets a program that would only spin give its core to the loop.
+func (qp *QP) reportBacklog() {
+	c, a := qp.Context, qp.Context.Adapter
+	if c.OnBacklog == nil {
+		return
+	}
+	backlog := time.Duration(qp.requester.TrainsWaiting()) * a.loop.TurnTime()
+	if backlog < minBacklog || a.driver.contexts < runtime.NumCPU() {
+		backlog = 0
+	}
+	c.OnBacklog(backlog)
 }

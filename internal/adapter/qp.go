@@ -224,6 +224,9 @@ func (qp *QP) run() {
 		qp.responder.Step()
 	}
 	again := qp.requester.Step(qp.allowance())
+	if again {
+		qp.reportBacklog()
+	}
 	if qp.state == Error && qp.SRQ == nil && qp.responder.FlushReceives(qp.errorCause) {
 		qp.flushPoll = 0
 	}

@@ -160,6 +160,12 @@ func (d *Description) Watch() { d.base.doorbell.watch() }
 // Poll is that of a loop.Source.
 func (d *Description) Poll() bool { return d.base.doorbell.poll() }
 
+// CPU returns where the program last posted a send, if it ever has.
+func (d *Description) CPU() (cpu int, ok bool) {
+	cpu = int(d.page.cpu.Load()) - 1
+	return cpu, cpu >= 0
+}
+
 // Rest is that of a loop.Source.
 func (d *Description) Rest() bool { return d.base.doorbell.rest() }
 

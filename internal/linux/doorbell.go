@@ -3,6 +3,7 @@ package linux
 import (
 	"math/bits"
 	"sync/atomic"
+	"time"
 )
 
 // Doorbell lets a program point at numbered queues with a store to memory, and a
@@ -12,9 +13,10 @@ type Doorbell struct {
 	// Settle, if set, finishes the work that was rung for, so that a call comes after it.
 	Settle func()
 
-	page  *page
-	ring  func(bell uint32)
-	words int // of the bitmap, that have ever had a bell allowed
+	page    *page
+	backlog uint32
+	ring    func(bell uint32)
+	words   int // of the bitmap, that have ever had a bell allowed
 }
 
 // NewDoorbell gives a file a doorbell. A program can ring any bell, allowed or not.
@@ -37,6 +39,14 @@ func (d *Doorbell) Allow(bell uint32, allowed bool) {
 	}
 }
 
+// SetBacklog tells the program how much of its work is waiting, so that it can leave its core to the daemon.
+func (d *Doorbell) SetBacklog(backlog time.Duration) {
+	if micros := uint32(backlog.Microseconds()); micros != d.backlog {
+		d.backlog = micros
+		d.page.backlog.Store(micros)
+	}
+}
+
 func (d *Doorbell) poll() bool {
 	if d.page.summary.Load() == 0 {
 		return false
@@ -54,6 +64,7 @@ func (d *Doorbell) poll() bool {
 func (d *Doorbell) watch() { d.page.watched.Store(1) }
 
 func (d *Doorbell) rest() bool {
+	d.SetBacklog(0)
 	d.page.watched.Store(0)
 	if d.page.summary.Load() == 0 {
 		return true

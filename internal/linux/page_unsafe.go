@@ -18,10 +18,12 @@ const (
 // page is the memory that a file shares with the shim: struct softib_page. The
 // program can write all of it, so nothing read from here is trusted.
 type page struct {
-	watched atomic.Uint64
+	watched atomic.Uint32
+	cpu     atomic.Uint32
 	summary atomic.Uint64
 	rung    [maxBells / 64]atomic.Uint64
-	_       [48]byte
+	backlog atomic.Uint32
+	_       [44]byte
 	mayRing [maxBells / 64]atomic.Uint64
 	arms    [maxArms]atomic.Uint32
 

@@ -44,3 +44,9 @@ func rawEpollWait(epoll int, events []unix.EpollEvent, d time.Duration) (n int, 
 		uintptr(len(events)), uintptr(millis), 0, 0)
 	return max(int(r), 0), errno != 0
 }
+
+func currentCPU() int {
+	var cpu uint32
+	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&cpu)), 0, 0) // it cannot fail
+	return int(cpu)
+}

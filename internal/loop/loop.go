@@ -40,6 +40,7 @@ type Loop struct {
 	timerSerial uint64
 	start       time.Time
 	now         Time
+	turnTime    time.Duration
 	virtual     bool
 	fresh       bool // now was read during this turn
 }
@@ -60,6 +61,9 @@ func (l *Loop) Now() Time {
 	}
 	return l.now
 }
+
+// TurnTime returns how long turns have lately taken on a Poller, and elsewhere 0.
+func (l *Loop) TurnTime() time.Duration { return l.turnTime }
 
 // Schedule has t run once, after the tasks that are already waiting.
 func (l *Loop) Schedule(t *Task) {

@@ -93,19 +93,23 @@ func (p *Poller) Deactivate(s Source) {
 	}
 }
 
-// Run works until Stop, on a thread of its own.
+// Run works until Stop. It is not locked to its thread: Go preempts it every 10 ms,
+// and a locked goroutine then waits for two other threads to get a core.
 func (p *Poller) Run() {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
+	runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0))) // a raw wait keeps its P
 	p.policy.start()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.stopped {
 		p.fresh = false
+		began := p.Now()
 		worked := p.pollSources()
 		worked = p.Turn() || worked
 		worked = p.fireTimers() || worked
-		switch p.policy.next(p.Now(), worked || !p.idle()) {
+		if p.fresh = false; worked {
+			p.turnTime += (min(p.Now().Sub(began), 2*p.turnTime+time.Microsecond) - p.turnTime) / 8 // deaf to being descheduled
+		}
+		switch p.policy.next(p.Now(), !p.idle()) {
 		case glance:
 			p.wait(0)
 		case sleep:
@@ -171,5 +175,5 @@ func (p *Poller) wait(d time.Duration) {
 			w.handle(e.Events)
 		}
 	}
-	p.policy.woke(p.Now(), n > 0)
+	p.policy.woke(p.Now())
 }

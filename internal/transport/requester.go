@@ -89,16 +89,24 @@ func (r *Requester) psn(s seq) wire.PSN { return r.base.Add(int(s)) }
 // Pending reports whether any request has yet to be sent.
 func (r *Requester) Pending() bool { return r.cursor < r.ring.tail || r.queue.Pending() > 0 }
 
+// TrainsWaiting estimates how many turns the queued requests need, taking them to be like the latest.
+func (r *Requester) TrainsWaiting() int {
+	if r.pending == 0 || r.ring.tail == 0 || r.state != sending {
+		return 0
+	}
+	return r.pending * max(r.ring.at(r.ring.tail-1).length, trainBytes/trainBursts) / trainBytes
+}
+
 // Step sends one train, in which at most the given number of messages take a
 // receive. It reports whether it did anything, and so should be called again.
 func (r *Requester) Step(receives int) bool {
-	switch r.state {
-	case stopped:
+	if r.state == stopped {
 		return false
-	case flushing:
-		return r.flushAll()
 	}
-	if r.rnrWait {
+	switch r.pending = r.queue.Pending(); {
+	case r.state == flushing:
+		return r.flushAll()
+	case r.rnrWait, r.pending == 0 && r.ring.head == r.ring.tail:
 		return r.expire()
 	}
 	out := &r.Scratch.out
@@ -167,13 +175,8 @@ func (r *Requester) build(out *outgoing, receives int) (to work.Datagram) {
 }
 
 func (r *Requester) fetch() bool {
-	if r.state == draining || r.ring.tail-r.ring.head == windowRequests {
+	if r.pending == 0 || r.state == draining || r.ring.tail-r.ring.head == windowRequests {
 		return false
-	}
-	if r.pending == 0 {
-		if r.pending = r.queue.Pending(); r.pending == 0 {
-			return false
-		}
 	}
 	r.pending--
 	w := r.ring.push()

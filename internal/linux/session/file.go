@@ -8,6 +8,7 @@ import (
 
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -19,6 +20,7 @@ type file struct {
 	id          fileID
 	holder      *session // the last to use it
 	active      bool     // as a loop.Source
+	habit       loop.Habit
 	released    bool
 }
 
@@ -32,12 +34,12 @@ func (p *session) install(impl linux.File) (f *file, programEnd int, err error) 
 	for f.id == 0 || p.server.files[f.id] != nil {
 		rand.Read(abi.Bytes(&f.id))
 	}
-	p.server.files[f.id] = f
+	p.server.files[f.id], f.habit.Watch = f, f.watch
 	f.usedBy(p)
 	// With no events asked for, only a hang-up is reported.
 	err = p.server.Poller.Watch(f.description.Socket, 0, func(uint32) { f.closedEverywhere() })
 	if wake, ok := f.description.Wake(); ok && err == nil {
-		err = p.server.Poller.Watch(wake, unix.EPOLLIN|unix.EPOLLET, f.woken)
+		err = p.server.Poller.Watch(wake, unix.EPOLLIN|unix.EPOLLET, func(uint32) { f.watch() })
 	}
 	if err != nil {
 		unix.Close(programEnd)
@@ -113,8 +115,8 @@ func (f *file) Refused(err error) {
 	f.server.Log.Record(&f.holder.program, why.Refusal, 0, err.Error())
 }
 
-func (f *file) woken(uint32) {
-	if !f.active {
+func (f *file) watch() {
+	if !f.active && !f.released {
 		f.active = true
 		f.description.Watch()
 		f.server.Poller.Activate(f)
@@ -124,7 +126,13 @@ func (f *file) woken(uint32) {
 // Poll is that of a loop.Source.
 func (f *file) Poll() bool {
 	defer f.holder.contain()
-	return f.description.Poll()
+	if !f.description.Poll() {
+		return false
+	}
+	if cpu, ok := f.description.CPU(); ok {
+		f.server.Poller.Served(&f.habit, cpu)
+	}
+	return true
 }
 
 // Rest is that of a loop.Source.

@@ -101,6 +101,7 @@ func (f *file) openContext(c linux.Caller) (err error) {
 		Program:    c.Program(),
 		Queues:     &queue.RXE{Arena: f.arena, Warn: f.warn},
 		OnEvent:    f.onEvent,
+		OnBacklog:  f.doorbell.SetBacklog,
 		Privileged: c.Credentials().Uid == 0,
 	})
 	f.doorbell.Settle = f.context.Settle

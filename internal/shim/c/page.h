@@ -29,10 +29,12 @@ struct softib_ring {
 };
 
 struct softib_page {
-	uint64_t watched; /* the daemon is polling, or has been woken */
+	uint32_t watched; /* the daemon is polling, or has been woken */
+	uint32_t cpu;     /* of the latest post, plus one */
 	uint64_t summary; /* bit n: some word of rung whose index is n modulo 64 is not zero */
 	uint64_t rung[SOFTIB_BELLS / 64];
-	uint8_t pad_rung[48];
+	uint32_t backlog; /* microseconds of this program's work that wait for the daemon, if cores are short */
+	uint8_t pad_rung[44];
 	uint64_t may_ring[SOFTIB_BELLS / 64];
 	uint32_t arms[SOFTIB_ARMS];
 
