@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"testing"
@@ -145,4 +146,25 @@ func TestAProcessThatEndedIsGone(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
+}
+
+func TestSmallReadsInOnePageAreGathered(t *testing.T) {
+	eachWay(t, func(t *testing.T, p *Process) {
+		m, addr := mapPages(t, -1, 3, unix.MAP_PRIVATE|unix.MAP_ANON)
+		random := rand.NewChaCha8([32]byte{})
+		_, _ = random.Read(m)
+		var pieces []Piece
+		for range 500 {
+			pieces = append(pieces, Piece{addr + random.Uint64()%uint64(2*page), make([]byte, random.Uint64()%600)})
+		}
+		done, err := p.Read(append(pieces, Piece{8, make([]byte, 1)}, Piece{16, make([]byte, 1)}))
+		if done != len(pieces) || !errors.Is(err, unix.EFAULT) || len(p.gatherer.windows) > 450 {
+			t.Fatalf("read %d pieces as %d, with %v", done, len(p.gatherer.windows), err)
+		}
+		for _, piece := range pieces {
+			if !bytes.HasPrefix(m[piece.Addr-addr:], piece.Data) {
+				t.Fatalf("the piece at %#x is wrong", piece.Addr-addr)
+			}
+		}
+	})
 }

@@ -17,6 +17,7 @@ type Process struct {
 	byPID     bool // process_vm_readv and process_vm_writev have not been refused
 	closed    bool
 	vectors   vectors
+	gatherer  gatherer
 	areas     areaReader
 	mappings  map[fileRange]*mapping
 	unopened  fileID // the last shared file that could not be opened
@@ -44,7 +45,9 @@ func (p *Process) Close() {
 
 // Read implements Space.
 func (p *Process) Read(pieces []Piece) (int, error) {
-	return p.transfer(pieces, unix.SYS_PROCESS_VM_READV, unix.Pread)
+	return p.gatherer.read(pieces, func(windows []Piece) (int, error) {
+		return p.transfer(windows, unix.SYS_PROCESS_VM_READV, unix.Pread)
+	})
 }
 
 // Write implements Space.
