@@ -1,11 +1,20 @@
 package loop
 
-import (
-	"os"
-	"strconv"
-	"time"
+import "time"
 
-	"golang.org/x/sys/unix"
+// The waiting policy. RDMA programs poll, so on two cores a pair of them and the
+// loop are three threads, and the loop runs in the place of one. Spinning for a
+// program on another core saves a sleep and a wake-up; spinning for the one that
+// we displaced only delays it. So the poller learns who posts after whom, and
+// spins just when that program's last post came from another core.
+//
+// docs/performance.md compares this with never spinning and with always spinning.
+const (
+	maxSpin = 10 * time.Microsecond
+	// After a spin in vain, twice as many chances as before are passed over, up to this.
+	maxSkips = 63
+	// glanceInterval is how long a busy loop leaves its descriptors unread.
+	glanceInterval = 50 * time.Microsecond
 )
 
 // What the poller does after a turn.
@@ -17,31 +26,14 @@ const (
 	sleep
 )
 
-func knob(name string, def int) int {
-	if v, err := strconv.Atoi(os.Getenv(name)); err == nil {
-		return v
-	}
-	return def
-}
-
-var (
-	glanceInterval = time.Duration(knob("K_GLANCE", 50)) * time.Microsecond
-	maxSpin        = time.Duration(knob("K_SPIN", 10)) * time.Microsecond
-	kMode          = knob("K_MODE", 2)
-	kSlice         = knob("K_SLICE", 0)
-)
-
-const maxSkips = 63
-
-// Habit is what the poller has learnt of one program that posts work and polls for the result.
+// Habit is what the poller has learnt of a program that posts work and polls for the result.
 type Habit struct {
 	// Watch makes the program's source active, if it is not.
 	Watch func()
 
-	cpu      int
-	follower *Habit // who posted next, last time
-	skips    int    // spins to leave out after this program's work
-	penalty  int
+	cpu            int
+	follower       *Habit // who posted next, last time
+	skips, penalty int
 }
 
 // Served says that a source has found work, which its program posted from a CPU.
@@ -55,25 +47,20 @@ func (p *Poller) Served(h *Habit, cpu int) {
 	h.cpu, w.last, w.served, w.spinning = cpu, h, true, false
 }
 
+// Forget lets go of a habit whose program has gone.
+func (p *Poller) Forget(h *Habit) {
+	if w := &p.policy; w.last == h {
+		w.last, w.served, w.spinning = nil, false, false
+	}
+	*h = Habit{Watch: func() {}}
+}
+
 type waitPolicy struct {
 	lastGlance Time
 	last       *Habit
 	served     bool // last has been served since the latest decision
 	spinning   bool
 	spinEnd    Time
-}
-
-func (w *waitPolicy) start() {
-	if kSlice > 0 {
-		entries, _ := os.ReadDir("/proc/self/task")
-		for _, e := range entries {
-			tid, _ := strconv.Atoi(e.Name())
-			if attr, err := unix.SchedGetAttr(tid, 0); err == nil {
-				attr.Runtime = uint64(kSlice) * 1000
-				_ = unix.SchedSetAttr(tid, attr, 0)
-			}
-		}
-	}
 }
 
 func (w *waitPolicy) next(now Time, busy bool) step {
@@ -90,16 +77,14 @@ func (w *waitPolicy) spin(now Time) bool {
 	h := w.last
 	if w.served {
 		w.served = false
-		if kMode == 0 || kMode == 2 && (h.follower == nil || h.follower.cpu == currentCPU()) {
+		if h.follower == nil || h.follower.cpu == currentCPU() {
 			return false
 		}
-		if h.skips > 0 && kMode != 1 {
+		if h.skips > 0 {
 			h.skips--
 			return false
 		}
-		if h.follower != nil {
-			h.follower.Watch()
-		}
+		h.follower.Watch()
 		w.spinning, w.spinEnd = true, now.Add(maxSpin)
 	}
 	if w.spinning && now > w.spinEnd {
@@ -107,5 +92,3 @@ func (w *waitPolicy) spin(now Time) bool {
 	}
 	return w.spinning
 }
-
-func (w *waitPolicy) woke(now Time) { w.lastGlance = now }

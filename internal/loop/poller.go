@@ -97,7 +97,6 @@ func (p *Poller) Deactivate(s Source) {
 // and a locked goroutine then waits for two other threads to get a core.
 func (p *Poller) Run() {
 	runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0))) // a raw wait keeps its P
-	p.policy.start()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.stopped {
@@ -175,5 +174,5 @@ func (p *Poller) wait(d time.Duration) {
 			w.handle(e.Events)
 		}
 	}
-	p.policy.woke(p.Now())
+	p.policy.lastGlance = p.Now()
 }

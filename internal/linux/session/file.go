@@ -97,6 +97,7 @@ func (f *file) release() {
 	if wake, ok := f.description.Wake(); ok {
 		poller.Unwatch(wake)
 		poller.Deactivate(f)
+		poller.Forget(&f.habit)
 	}
 	defer f.holder.contain()
 	defer f.description.Close()

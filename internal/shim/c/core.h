@@ -131,6 +131,8 @@ void softib_ring(struct softib_page *page, uint32_t bell);
 
 /* Has the daemon look at the bells. Returns true if it was asleep. */
 bool softib_wake(struct softib_file *file);
+/* Rings for a send, and leaves the core to the daemon if that needs it. */
+void softib_post(struct softib_file *file, struct softib_page *page, uint32_t bell);
 
 /* mailbox.c */
 

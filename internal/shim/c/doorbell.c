@@ -2,7 +2,6 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -37,10 +36,7 @@ static bool post_send(struct softib_file *file, struct softib_page *page, const 
 
 	if (command->wr_count || qp >= SOFTIB_BELLS || !(LOAD(page->may_ring[qp / 64]) >> qp % 64 & 1))
 		return false;
-	softib_ring(page, qp);
-	/* The daemon may have been woken on this core, where we are about to spin. */
-	if (softib_wake(file))
-		sched_yield();
+	softib_post(file, page, qp);
 	return true;
 }
 

@@ -1,16 +1,15 @@
 /* How a program that posts and then spins shares the cores with the daemon. */
+#include <errno.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "core.h"
 
-#define WAITED_NS 15000 /* a gap between posts that shows the program to have been waiting */
+/* A gap between posts that shows the program to have been waiting for completions. */
+#define WAITED_NS 15000
 #define MAX_NAP_NS 5000000
-
-static int knob(const char *name, int def) { char *v = getenv(name); return v ? atoi(v) : def; }
 
 static int64_t now(void)
 {
@@ -20,29 +19,37 @@ static int64_t now(void)
 	return t.tv_sec * 1000000000LL + t.tv_nsec;
 }
 
-void softib_note_core(struct softib_page *page)
-{
-	__atomic_store_n(&page->cpu, sched_getcpu() + 1, __ATOMIC_RELAXED);
-}
-
-void softib_share_core(struct softib_page *page, bool woke_daemon)
+/*
+ * With more threads than cores, a sender that spins on a full queue takes its core
+ * from the daemon, which is what it waits for. So it sleeps through half of its
+ * backlog, and then refills the queue in one go.
+ */
+static void nap_through(int64_t backlog_ns)
 {
 	static __thread int64_t last_post __attribute__((tls_model("initial-exec")));
-	static int ky = -1, kn;
-	if (ky < 0) { ky = knob("K_YIELD", 1); kn = knob("K_NAP", 500); }
-	int64_t nap = LOAD(page->backlog) * (int64_t)kn;
-
-	if (woke_daemon && ky)
-		sched_yield();
-	if (!nap)
-		return;
 	int64_t time = now();
 
 	if (time - last_post > WAITED_NS) {
-		struct timespec length = { .tv_nsec = nap < MAX_NAP_NS ? nap : MAX_NAP_NS };
+		struct timespec nap = { .tv_nsec = backlog_ns / 2 < MAX_NAP_NS ? backlog_ns / 2 : MAX_NAP_NS };
+		int saved = errno;
 
-		syscall(SYS_nanosleep, &length, NULL);
+		/* Not libc's, which is a cancellation point. */
+		syscall(SYS_nanosleep, &nap, NULL);
+		errno = saved;
 		time = now();
 	}
 	last_post = time;
+}
+
+void softib_post(struct softib_file *file, struct softib_page *page, uint32_t bell)
+{
+	uint32_t backlog = LOAD(page->backlog);
+
+	__atomic_store_n(&page->cpu, sched_getcpu() + 1, __ATOMIC_RELAXED);
+	softib_ring(page, bell);
+	/* The daemon may have been woken on this core, where we are about to spin. */
+	if (softib_wake(file))
+		sched_yield();
+	else if (backlog)
+		nap_through(backlog * 1000LL);
 }
