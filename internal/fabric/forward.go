@@ -65,9 +65,11 @@ func (p *Port) transmit(j journey, lanes LaneMap) {
 	c := &p.Counters
 	switch {
 	case !p.ready(j):
+		c.InactiveDiscards += j.size.Packets
 		j.drop(&c.XmitDiscards, "%s", p.WhyNotActive())
 		return
 	case j.size.Largest > p.MTU.Bytes():
+		c.MTUDiscards += j.size.Packets
 		j.drop(&c.XmitDiscards, "a packet of %d bytes is above the MTU of %v, %d", j.size.Largest, p, p.MTU.Bytes())
 		return
 	case j.IsSubnetManagement():
@@ -133,6 +135,7 @@ func (p *Port) arrive(j journey) {
 func (p *Port) relay(j journey) {
 	sw, errors := p.Node, &p.Counters.RelayErrors
 	if j.hops++; j.hops > maxHops {
+		p.Counters.LoopErrors += j.size.Packets
 		j.drop(errors, "the forwarding tables send LID %d round a loop through %v", j.DLID, sw)
 		return
 	}
@@ -147,6 +150,7 @@ func (p *Port) relay(j journey) {
 	case out == nil || num == NoRoute:
 		j.drop(errors, "%s", sw.whyNoRoute(j.Train))
 	case out == p || num == 0:
+		p.Counters.LoopErrors += j.size.Packets
 		j.drop(errors, "the table of %v sends LID %d to port %d, which leads nowhere new", sw, j.DLID, num)
 	default:
 		out.transmit(j, sw.Tables.Lanes(p.Num, num))

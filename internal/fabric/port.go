@@ -60,6 +60,9 @@ type Counters struct {
 	LinkDowned           uint64
 	PKeyViolations       uint64
 	QKeyViolations       uint64
+
+	InactiveDiscards, MTUDiscards uint64 // among XmitDiscards
+	LoopErrors                    uint64 // among RelayErrors
 }
 
 // Port is one end of a cable, or a switch's port 0.

@@ -5,6 +5,8 @@ const (
 	AttrSamplesControl        Attribute = 0x10
 	AttrSamplesResult         Attribute = 0x11
 	AttrPortCounters          Attribute = 0x12
+	AttrRcvErrorDetails       Attribute = 0x15
+	AttrXmitDiscardDetails    Attribute = 0x16
 	AttrPortCountersExtended  Attribute = 0x1d
 	AttrSamplesResultExtended Attribute = 0x1e
 )
@@ -12,7 +14,7 @@ const (
 // AllPorts selects the sum over a switch's ports.
 const AllPorts = 0xff
 
-// What precedes the counters in PortCounters and PortCountersExtended.
+// What precedes the counters in PortCounters, its extended form and its details.
 var (
 	CountersPort            = Bits[int](8, 8)
 	CountersSelect          = Bits[uint64](16, 16)

@@ -171,3 +171,18 @@ func TestEveryRateShowsInTheNewestTools(t *testing.T) {
 		found.Want(fmt.Sprintf(`"node%05d HCA-1" lid \d+ %s\n`, i+1, rate))
 	}
 }
+
+func TestErrorDetailsSayWhyPacketsWereLost(t *testing.T) {
+	s := startSubnet(t, "fat-tree:4,2")
+	s.sm.Kill() // so that nothing mends the routes
+	leaf := s.lid["leaf0001"]
+	s.Softib("link", "down", node2+":1")
+	for _, lid := range []int{s.lid[node2], 999} {
+		s.first.Try(harness.Argv("smpdump -t 50 %d 0x11", lid)...)
+	}
+	s.run("perfquery --xmtdisc %d 2", leaf).Want(field("PortInactiveDiscards", `[1-9]\d*`), field("PortNeighborMTUDiscards", 0))
+	s.run("perfquery --rcverr %d 1", leaf).Want(field("PortDLIDMappingErrors", `[1-9]\d*`), field("PortLoopingErrors", 0))
+	s.first.Try("ibqueryerrors", "--skip-sl").Want(`port 1: \[PortRcvSwitchRelayErrors == `, `port 2: .*PortXmitDiscards == `)
+	s.run("perfquery --xmtdisc -R %d 2", leaf)
+	s.run("perfquery --xmtdisc %d 2", leaf).Want(field("PortInactiveDiscards", 0))
+}

@@ -2,6 +2,7 @@ package management
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -35,6 +36,44 @@ func TestDataFollowsOpenSMsRoutes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOpenSMBringsUpRealClusters(t *testing.T) {
+	harness.Slow(t)
+	dir := harness.Shared(t, "topologies")
+	expected := harness.Machine(t).Run("cat", filepath.Join(dir, "expected.tsv")).Stdout
+	rows := all(`(?m)^(\S+\.topo)\t\d+\t\d+\t\d+\t(\d+)`, expected)
+	if len(rows) == 0 {
+		t.Fatalf("no clusters are listed in %q", expected)
+	}
+	for _, row := range rows {
+		t.Run(row[1], func(t *testing.T) {
+			node := harness.Start(t, "--topology", filepath.Join(dir, row[1]), "--sm", "none").Node("")
+			startOpenSM(t, node, "--once").Succeed().Want("SUBNET UP").Reject("ERR ")
+			wantCount(t, node.Run("iblinkinfo", "--line"), `Active/ +LinkUp`, 2*number(t, row[2]))
+		})
+	}
+}
+
+// The connection manager gets its paths and groups from OpenSM's administrator here.
+func TestConnectionsAndMulticastUnderOpenSM(t *testing.T) {
+	harness.Slow(t)
+	t.Parallel()
+	s := startSubnet(t, "fat-tree:4,2")
+	s.Node(node8).Start("rping", "-s", "-P", "-a", s.Addr(node8))
+	s.awaitOutput(node2, `(?s)rdma-ping-0.*rdma-ping-2`, "rping -c -C 3 -v -V -a %s", s.Addr(node8))
+
+	mckey := func(node string, args ...string) *harness.Process {
+		return s.Node(node).Start(append(harness.Argv("mckey -m 239.1.1.1 -C 10 -b %s", s.Addr(node)), args...)...)
+	}
+	receivers := []*harness.Process{mckey(node3), mckey(node8)}
+	s.awaitOutput(node1, `Ports: 0 1 2 3 4 \n MLid\n0xc001 {10}x +x +\n`, "ibroute -M %d", s.lid["leaf0004"])
+	mckey(node2, "-s").Succeed()
+	for _, receiver := range receivers {
+		receiver.Succeed().Want("data transfers complete")
+	}
+	s.run("perfquery -x %d", s.lid[node8]).Want(field("PortMulticastRcvPkts", 10))
+	s.run("perfquery -x %d", s.lid["node00007"]).Want(field("PortMulticastRcvPkts", 0))
 }
 
 func TestPartitionFileKeepsNodesApart(t *testing.T) {
@@ -129,9 +168,7 @@ qos_vlarb_low 0:64,3:128
 
 // Each flow has a subnet of its own: they change the SA's records, and spend most of their time waiting.
 func TestOSMTest(t *testing.T) {
-	if testing.Short() {
-		t.Skip("osmtest waits for leases and timeouts")
-	}
+	harness.Slow(t)
 	t.Parallel()
 	for _, flows := range []string{"a", "vsm"} {
 		t.Run(flows, func(t *testing.T) {

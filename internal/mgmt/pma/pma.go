@@ -40,8 +40,8 @@ func (a *Agents) perform(at *fabric.Port, request mad.MAD) mad.Status {
 	case id == mad.AttrClassPortInfo && !set:
 		putClassPortInfo(at.Node, data)
 		return mad.StatusOK
-	case id == mad.AttrPortCounters || id == mad.AttrPortCountersExtended:
-		return a.accessCounters(at, id == mad.AttrPortCountersExtended, set, data)
+	case id == narrow || id == wide || id == discards || id == rcvErrors:
+		return a.accessCounters(at, id, set, data)
 	case id == mad.AttrSamplesControl:
 		return a.sampler(at).control(at, set, data)
 	case (id == mad.AttrSamplesResult || id == mad.AttrSamplesResultExtended) && !set:
