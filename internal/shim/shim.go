@@ -27,7 +27,7 @@ var source embed.FS
 
 var compilerFlags = []string{
 	"-shared", "-fPIC", "-O2", "-g", "-std=gnu11", "-pthread", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE",
-	"-fvisibility=hidden", "-Wl,-z,now",
+	"-fvisibility=hidden", "-Wl,-z,now", "-Wl,--version-script=c/versions.map",
 }
 
 // fileName returns the library's file name, which changes with its source.

@@ -2,7 +2,6 @@
 #include <linux/sockios.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "core.h"
@@ -56,14 +55,6 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
 		return softib_ioctl(fd, request, arg, 0);
 	return REAL(ioctl)(fd, request, arg);
 }
-
-EXPORT void *mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
-{
-	if (!(flags & MAP_ANONYMOUS) && softib_file(fd))
-		return softib_mmap(address, length, protection, flags, fd, offset);
-	return REAL(mmap)(address, length, protection, flags, fd, offset);
-}
-EXPORT_ALIAS(mmap64, mmap);
 
 EXPORT int fstat(int fd, struct stat *st)
 {

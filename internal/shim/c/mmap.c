@@ -1,0 +1,39 @@
+/*
+ * mmap has two entries. UCX watches a program's memory by overwriting the code of the mmap that
+ * dlsym finds, with a jump to its own, which goes straight to the kernel. So dlsym finds one entry,
+ * while programs bind to the other by libc's symbol version, and their rings never reach the first.
+ */
+#include <sys/mman.h>
+
+#include "core.h"
+
+#ifdef __x86_64__
+#define LIBC_VERSION "GLIBC_2.2.5"
+#else
+#define LIBC_VERSION "GLIBC_2.17"
+#endif
+
+static bool is_ours(int flags, int fd)
+{
+	return !(flags & MAP_ANONYMOUS) && softib_file(fd);
+}
+
+EXPORT void *softib_mmap_by_name(void *address, size_t length, int protection, int flags, int fd, off_t offset)
+{
+	if (is_ours(flags, fd))
+		return softib_mmap(address, length, protection, flags, fd, offset);
+	return REAL(mmap)(address, length, protection, flags, fd, offset);
+}
+__asm__(".symver softib_mmap_by_name, mmap@@SOFTIB");
+
+EXPORT void *softib_mmap_by_version(void *address, size_t length, int protection, int flags, int fd, off_t offset)
+{
+	/* Never inlined, since whoever has patched it wants to see the call. */
+	__typeof__(&mmap) volatile by_name = softib_mmap_by_name;
+
+	if (is_ours(flags, fd))
+		return softib_mmap(address, length, protection, flags, fd, offset);
+	return by_name(address, length, protection, flags, fd, offset);
+}
+__asm__(".symver softib_mmap_by_version, mmap@" LIBC_VERSION);
+EXPORT_ALIAS(mmap64, softib_mmap_by_version);
