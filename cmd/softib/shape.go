@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -59,6 +60,7 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 		"InfiniBand or RoCEv2 (default "+usual.LinkLayer+")")
 	flags.Var(choice{&shape.SM, []string{daemon.BuiltinSM, daemon.NoSM}}, "sm",
 		"the subnet manager; with none, ports wait in Init for OpenSM (default "+usual.SM+")")
+	flags.StringVar(&shape.Netdev, "netdev", "", "one RoCEv2 adapter on the network interface `IFACE`, to reach other machines")
 }
 
 // open connects to a fabric that has the shape, starting it if need be.
@@ -76,6 +78,7 @@ func open(place control.Place, shape control.Shape) (*control.Client, error) {
 		{"topology", shape.Topology, c.Hello.Shape.Topology},
 		{"link-layer", shape.LinkLayer, c.Hello.Shape.LinkLayer},
 		{"sm", shape.SM, c.Hello.Shape.SM},
+		{"netdev", shape.Netdev, cmp.Or(c.Hello.Shape.Netdev, "unset")},
 	} {
 		if flag.asked != "" && flag.asked != flag.has {
 			c.Close()

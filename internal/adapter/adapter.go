@@ -24,6 +24,7 @@ type Driver struct {
 	scratch  transport.Scratch
 	train    wire.Train      // the one being sent
 	sender   work.Completion // of the train being received
+	flow     flow
 }
 
 // NewDriver returns the driver of a fabric. One is enough.

@@ -100,6 +100,9 @@ func (h *host) train(bursts []wire.Burst, origin wire.Origin) *wire.Train {
 }
 
 func (h *host) send(p *path, t *wire.Train) {
+	if h.config.Metered && h.Service != wire.RC {
+		h.Context.Adapter.driver.flow.noteUnreliable(p, t)
+	}
 	p.route(&t.Route)
 	p.port.Send(t)
 }

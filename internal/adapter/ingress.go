@@ -53,6 +53,7 @@ func (qp *QP) receive(in *fabric.Port, t *wire.Train) {
 	if t.Bursts[0].Op.IsResponse() {
 		if qp.Service == wire.RC {
 			qp.requester.Receive(t)
+			qp.Context.Adapter.driver.flow.answered(qp)
 		}
 	} else {
 		qp.receiveRequests(in, t)

@@ -168,6 +168,7 @@ func (qp *QP) apply(c *change) {
 	assign(c, AttrMinRNRTimer, &qp.config.MinRNRTimer, c.MinRNRTimer)
 	assign(c, AttrMaxReads, &qp.config.MaxReads, c.MaxReads)
 	assign(c, AttrMaxDestReads, &qp.config.MaxDestReads, c.MaxDestReads)
+	qp.config.Metered = qp.leavesMachine()
 	if c.has(AttrMigration) && c.Migration == Migrated && qp.migration == Armed {
 		qp.migrate()
 	}
@@ -215,6 +216,7 @@ func (qp *QP) reset() {
 		qp.receives.pending = 0
 	}
 	qp.stopPacing()
+	qp.Context.Adapter.driver.flow.withdraw(qp)
 	qp.Context.Adapter.loop.Stop(&qp.timer)
 	qp.clearAttributes()
 }

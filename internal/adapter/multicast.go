@@ -114,6 +114,12 @@ func (qp *QP) Attach(gid wire.GID, lid wire.LID) error {
 	if err := a.groups.attach(gid, qp); err != nil {
 		return err
 	}
+	if outside := a.driver.fabric.Outside; outside != nil {
+		if err := outside.Join(gid); err != nil {
+			a.groups.detach(gid, qp)
+			return err
+		}
+	}
 	qp.groups = append(qp.groups, gid)
 	return nil
 }
@@ -125,6 +131,10 @@ func (qp *QP) Detach(gid wire.GID) error {
 		return invalid("qp %v is not attached to the multicast group %v", qp.Num, gid)
 	}
 	qp.groups = slices.Delete(qp.groups, i, i+1)
-	qp.Context.Adapter.groups.detach(gid, qp)
+	a := qp.Context.Adapter
+	a.groups.detach(gid, qp)
+	if outside := a.driver.fabric.Outside; outside != nil {
+		outside.Leave(gid)
+	}
 	return nil
 }

@@ -63,6 +63,7 @@ type QP struct {
 	flushNoted  bool
 	flushPoll   time.Duration
 	pace        pace
+	share       share
 	upstream    wire.Origin // of the latest request
 	task        loop.Task
 	timer       loop.Timer
@@ -139,7 +140,11 @@ func (qp *QP) makeQueues() (err error) {
 }
 
 // freeQPN counts upwards, so that packets for a dead queue pair do not reach a new one.
+// On a real network it starts anywhere each time.
 func (a *Adapter) freeQPN() wire.QPN {
+	if a.driver.fabric.Outside != nil {
+		a.lastQPN = max(unguessableQPN(), wire.QP1)
+	}
 	for {
 		if a.lastQPN++; a.lastQPN >= wire.MulticastQPN {
 			a.lastQPN = wire.QP1 + 1
@@ -168,6 +173,7 @@ func (qp *QP) destroy() {
 	qp.setState(Reset)
 	qp.destroyed = true
 	qp.stopPacing()
+	a.driver.flow.withdraw(qp)
 	a.loop.Stop(&qp.timer)
 	qp.SendQueue.Close()
 	if qp.SRQ != nil {
@@ -220,13 +226,7 @@ func (qp *QP) run() {
 	if qp.destroyed {
 		return
 	}
-	if qp.responder.Owes() {
-		qp.responder.Step()
-	}
-	again := qp.requester.Step(qp.allowance())
-	if again {
-		qp.reportBacklog()
-	}
+	again := qp.step()
 	if qp.state == Error && qp.SRQ == nil && qp.responder.FlushReceives(qp.errorCause) {
 		qp.flushPoll = 0
 	}
@@ -236,11 +236,26 @@ func (qp *QP) run() {
 			qp.Context.raise(Event{Type: SQDrained, QP: qp})
 		}
 	}
-	if again || qp.responder.Owes() {
+	if again {
 		qp.Doorbell()
 	} else {
 		qp.setTimer()
 	}
+}
+
+// step reports whether there is more to do at once.
+func (qp *QP) step() bool {
+	if qp.config.Metered {
+		return qp.stepMetered()
+	}
+	if qp.responder.Owes() {
+		qp.responder.Step()
+	}
+	if !qp.requester.Step(qp.allowance()) {
+		return qp.responder.Owes()
+	}
+	qp.reportBacklog()
+	return true
 }
 
 func (qp *QP) publish() {
@@ -261,7 +276,7 @@ func (qp *QP) setTimer() {
 	case qp.state == Error && qp.SRQ == nil: // posting a receive rings no doorbell
 		qp.flushPoll = min(max(2*qp.flushPoll, firstFlushPoll), max(lastFlushPoll, time.Duration(a.errored)*flushPollCost))
 		a.loop.Set(&qp.timer, qp.flushPoll)
-	case qp.pace.held:
+	case qp.pace.held, qp.share.polls:
 		a.loop.Set(&qp.timer, pacePoll)
 	case waiting:
 		a.loop.Set(&qp.timer, deadline.Sub(a.loop.Now()))

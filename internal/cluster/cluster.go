@@ -18,6 +18,7 @@ import (
 	"github.com/softib/softib/internal/mgmt/saclient"
 	"github.com/softib/softib/internal/mgmt/sm"
 	"github.com/softib/softib/internal/mgmt/sma"
+	"github.com/softib/softib/internal/roce"
 	"github.com/softib/softib/internal/topology"
 )
 
@@ -34,7 +35,8 @@ type Shape struct {
 // A Cluster is a fabric with all that lives on it.
 type Cluster struct {
 	Fabric *fabric.Fabric
-	Hosts  []*Host // in the topology's order
+	Hosts  []*Host    // in the topology's order
+	Netdev *roce.Link // nil unless the cluster is from OnNetdev
 
 	MADs *agent.Layer
 	SMA  *sma.Agents

@@ -45,7 +45,7 @@ func InterfaceName(index int) string { return "ib" + strconv.Itoa(index) }
 // failing that, of its first port.
 func (h *Host) Address() netip.Addr {
 	cabled := slices.IndexFunc(h.Ports, func(p *fabric.Port) bool { return p.Peer != nil })
-	return h.Ports[max(0, cabled)].Addresses()[0]
+	return h.Ports[max(0, cabled)].Address()
 }
 
 func (c *Cluster) addHosts(hosts []topology.Host) error {

@@ -111,12 +111,14 @@ func (m *Manager) Receive(in *agent.Message) bool {
 }
 
 // find returns the ID that a message names, if it is on the adapter where the
-// message arrived and its far end is remote: zero while it has none.
+// message arrived and its far end is remote: zero while it has none. On RoCE,
+// where the network may be a real one, the message must also come from that end.
 func (m *Manager) find(in *agent.Message, local, remote commID) *ID {
-	if id := m.ids[local]; id != nil && id.adapter == in.Port.Node && id.remote == remote {
-		return id
+	id := m.ids[local]
+	if id == nil || id.adapter != in.Port.Node || id.remote != remote || in.Port.IsRoCE() && in.From.GID != id.primary.to.GID {
+		return nil
 	}
-	return nil
+	return id
 }
 
 // connection returns the ID whose two ends a message names.

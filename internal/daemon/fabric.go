@@ -29,7 +29,11 @@ const (
 var DefaultShape = control.Shape{Topology: topology.Default, LinkLayer: InfiniBand, SM: BuiltinSM}
 
 func withDefaults(s control.Shape) control.Shape {
+	if s.Netdev != "" {
+		s.Topology, s.LinkLayer = cmp.Or(s.Topology, netdevTopology), cmp.Or(s.LinkLayer, RoCE)
+	}
 	return control.Shape{
+		Netdev:    s.Netdev,
 		Topology:  cmp.Or(s.Topology, DefaultShape.Topology),
 		LinkLayer: cmp.Or(s.LinkLayer, DefaultShape.LinkLayer),
 		SM:        cmp.Or(s.SM, DefaultShape.SM),
@@ -64,7 +68,7 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	if d.shape.LinkLayer == RoCE {
 		shape.LinkLayer = fabric.Ethernet
 	}
-	c, err := cluster.New(d.poller.Loop, shape)
+	c, err := d.newCluster(shape)
 	if err != nil {
 		return nil, err
 	}

@@ -54,8 +54,11 @@ func portStatus(h *cluster.Host, index int) control.PortStatus {
 	p := h.Ports[index]
 	s := control.PortStatus{
 		Port: int(p.Num), State: p.State.String(), Rate: p.Rate.String(),
-		Interface: cluster.InterfaceName(index), Address: p.Addresses()[0].String(),
+		Interface: cluster.InterfaceName(index), Address: p.Address().String(),
 		SentBytes: p.Counters.XmitOctets, ReceivedBytes: p.Counters.RcvOctets,
+	}
+	if link := h.Cluster.Netdev; link != nil {
+		s.Interface = link.Interface().Name
 	}
 	if !p.IsRoCE() {
 		s.LID = int(p.LID)

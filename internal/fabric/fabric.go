@@ -48,6 +48,8 @@ type Fabric struct {
 
 	// Management gets the trains for QP0 and QP1 of every node.
 	Management Receiver
+	// Outside is nil unless the fabric reaches other machines.
+	Outside Outside
 	// Observer is nil unless packets are being captured.
 	Observer Observer
 	// Flood makes switches send multicast to every node, and ignore their multicast tables.
@@ -65,5 +67,11 @@ func New(l *loop.Loop, layer LinkLayer) *Fabric {
 	return &Fabric{Loop: l, Why: new(why.Log), LinkLayer: layer, byAddress: map[wire.GID]*Port{}}
 }
 
-// Neighbour returns the RoCE port that has an address, or nil.
-func (f *Fabric) Neighbour(address wire.GID) *Port { return f.byAddress[address] }
+// Neighbour returns the RoCE port that has an address, or else the gateway, or else nil.
+func (f *Fabric) Neighbour(address wire.GID) *Port {
+	p := f.byAddress[address]
+	if p == nil && f.Outside != nil {
+		return f.Outside.Gateway()
+	}
+	return p
+}

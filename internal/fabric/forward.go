@@ -209,7 +209,7 @@ func (p *Port) replicate(j journey) {
 
 func (p *Port) deliver(j journey) {
 	to := p.Node.Adapter
-	if j.DestQP <= wire.QP1 && j.Service == wire.UD {
+	if j.DestQP <= wire.QP1 && j.Service == wire.UD && !p.isGateway() {
 		to = p.Node.Fabric.Management
 	}
 	if to != nil {

@@ -53,6 +53,7 @@ type Counters struct {
 	XmitPackets, XmitOctets, XmitMulticast uint64
 	RcvPackets, RcvOctets, RcvMulticast    uint64
 
+	RcvErrors            uint64 // a packet was malformed, or its CRC wrong
 	XmitDiscards         uint64 // the link was not ready, or its MTU too small
 	RelayErrors          uint64 // a switch had nowhere to send the packet
 	XmitConstraintErrors uint64 // partition enforcement
@@ -87,9 +88,9 @@ type Port struct {
 	LMC           uint8
 	SMSL          wire.SL
 	SubnetTimeout wire.Timeout
-	Capabilities  uint32      // PortInfo's CapabilityMask
-	Aliases       []wire.GUID // GUID table entries 1 and up; 0 is an empty one
-	addresses     []netip.Addr
+	Capabilities  uint32       // PortInfo's CapabilityMask
+	Aliases       []wire.GUID  // GUID table entries 1 and up; 0 is an empty one
+	addresses     []netip.Addr // the zero Addr is an empty entry
 
 	// PKeys may be shorter than PKeyTableLen: the rest is zeros. Ports share the
 	// slice, so replace it, never write to it.
@@ -164,7 +165,9 @@ func (p *Port) AddAddress(addr netip.Addr) {
 }
 
 // Addresses returns the port's IP addresses.
-func (p *Port) Addresses() []netip.Addr { return p.addresses }
+func (p *Port) Addresses() []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(p.addresses), func(a netip.Addr) bool { return !a.IsValid() })
+}
 
 // GID returns an entry of the GID table, and whether it is in use. Entry 0 is
 // the port's own GUID; the others are its aliases, or on RoCE its IP addresses.
@@ -172,7 +175,7 @@ func (p *Port) GID(index int) (wire.GID, bool) {
 	switch {
 	case index == 0:
 		return wire.MakeGID(p.Prefix, p.GUID), true
-	case p.IsRoCE() && index <= len(p.addresses):
+	case p.IsRoCE() && index <= len(p.addresses) && p.addresses[index-1].IsValid():
 		return p.addresses[index-1].As16(), true
 	case !p.IsRoCE() && index <= len(p.Aliases) && p.Aliases[index-1] != 0:
 		return wire.MakeGID(p.Prefix, p.Aliases[index-1]), true

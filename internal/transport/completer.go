@@ -94,13 +94,14 @@ func (r *Requester) acknowledge(limit seq) bool {
 
 // advance notes progress within the oldest unfinished request.
 func (r *Requester) advance(w *request, to seq) {
+	if w.answered {
+		r.reads -= w.partsAfter(r.acked) - w.partsAfter(to)
+	}
 	r.acked = to
 	r.renewRetries()
 	if to == w.end {
 		r.taken = w.receives
-		if r.finished++; w.answered {
-			r.reads--
-		}
+		r.finished++
 	}
 	if r.next < r.acked { // the first try got through after all
 		r.rewind(r.acked)
@@ -125,7 +126,7 @@ func (r *Requester) onResponse(b *wire.Burst, at seq, data []byte) bool {
 	}
 	w, mtu := r.ring.at(r.finished), r.Config.MTU
 	offset := int(at-w.first) * mtu.Bytes()
-	remaining := w.length - offset
+	remaining := min(w.length-offset, int(w.partEnd(at)-at)*mtu.Bytes())
 	if w.op == wire.Flush || w.op == wire.AtomicWrite {
 		remaining = 0
 	}

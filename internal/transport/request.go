@@ -69,6 +69,8 @@ type request struct {
 	length     int
 	first, end seq    // its packets, or for a READ those of its response
 	receives   uint64 // how many of the peer's receives the queue has asked for, up to and with this one
+	costBefore int    // of the requests ahead of it, if metered
+	part       seq    // if not 0, the packets in each of the parts that a READ is asked for in
 	status     work.Status
 	cause      string
 }

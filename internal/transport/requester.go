@@ -49,6 +49,7 @@ type Requester struct {
 	flushCause string
 
 	recovery
+	meter meter
 }
 
 // Init readies a requester, which sends nothing until Start.
@@ -123,7 +124,8 @@ func (r *Requester) Step(receives int) bool {
 		r.high = max(high, r.next)
 	}
 	if len(out.bursts) == 0 {
-		return r.retire() || r.expire()
+		// What waits for room to be sent again cannot time out.
+		return r.retire() || !(r.meter.starved && r.next == r.acked) && r.expire()
 	}
 	if r.Config.Service == wire.RC {
 		if last := &out.bursts[len(out.bursts)-1]; last.Op <= wire.Write {
@@ -149,6 +151,10 @@ func (r *Requester) build(out *outgoing, receives int) (to work.Datagram) {
 			r.perform(w)
 			continue
 		}
+		if r.Config.Metered && r.meter.room <= 0 {
+			r.meter.starved = true
+			break
+		}
 		if w.consumes && r.next == w.first {
 			if receives--; receives < 0 {
 				break
@@ -160,10 +166,14 @@ func (r *Requester) build(out *outgoing, receives int) (to work.Datagram) {
 			}
 			to = w.To
 		}
+		from := r.next
 		if w.answered {
 			r.ask(out, w)
 		} else {
 			r.carry(out, w)
+		}
+		if r.Config.Metered {
+			r.meter.room -= int(r.next-from) * r.packetCost(w)
 		}
 		r.high = max(r.high, r.next)
 		r.begun = max(r.begun, r.cursor+1)
@@ -184,7 +194,10 @@ func (r *Requester) fetch() bool {
 	w.inspect(r.Env)
 	w.first = r.assigned
 	r.assigned += seq(w.packets(r.Config.MTU))
-	w.end = r.assigned
+	w.end, w.part = r.assigned, 0
+	if r.Config.Metered {
+		r.price(w)
+	}
 	if w.consumes {
 		r.receives++
 	}
@@ -230,6 +243,9 @@ func (r *Requester) carry(out *outgoing, w *request) {
 	mtu := r.Config.MTU
 	offset := int(r.next-w.first) * mtu.Bytes()
 	n := out.fit(w.length-offset, mtu)
+	if r.Config.Metered {
+		n = r.afford(w, n)
+	}
 	if r.Config.Service == wire.RC && r.lacksCredit(w) {
 		// Posting a receive sends no news of it, so one packet goes ahead to ask.
 		if w.op == wire.Send {
@@ -276,7 +292,9 @@ func (r *Requester) ask(out *outgoing, w *request) {
 		b.Payload = w.Inline
 	}
 	r.reads++
-	r.next = w.end
+	if r.next = w.partEnd(r.next); r.next < w.end {
+		b.Length = uint32(int(r.next-w.first)*r.Config.MTU.Bytes() - offset)
+	}
 }
 
 // rewind makes to, which has been sent and not acknowledged, the next packet to send.
@@ -288,7 +306,7 @@ func (r *Requester) rewind(to seq) {
 			break
 		}
 		if w.answered {
-			r.reads++
+			r.reads += w.partsAfter(r.acked)
 		}
 	}
 }

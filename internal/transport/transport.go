@@ -37,6 +37,7 @@ type Config struct {
 	MaxReads     uint8 // reads and atomics in flight as requester
 	MaxDestReads uint8 // and as responder
 	SendDepth    int
+	Metered      bool // the peer may be on another machine: see StepWithin
 }
 
 // Host is the queue pair around a requester and a responder.

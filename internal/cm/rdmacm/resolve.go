@@ -95,6 +95,14 @@ func (id *ID) findEnds() error {
 		dgid = gidFor(remote, dst.IP)
 	case h.Network.IsMachine(ip):
 		source, dgid = dst.IP, gidFor(local, dst.IP)
+	case h.Fabric.Outside != nil:
+		own, err := h.Fabric.Outside.SourceFor(ip)
+		if err != nil {
+			return why.Errorf(why.Errno(err), "resolve %v: %v", dst, err)
+		}
+		if source = own; dst.Family == IPv6 {
+			source = netip.AddrFrom16(own.As16())
+		}
 	case h.Network.OnLink(ip):
 		return why.Errorf(unix.ETIMEDOUT, "resolve %v: no node has that address; softib addr NODE prints a node's", dst)
 	default:

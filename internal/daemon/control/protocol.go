@@ -68,6 +68,7 @@ type Shape struct {
 	Topology  string `json:"topology"`
 	LinkLayer string `json:"link_layer"`
 	SM        string `json:"sm"`
+	Netdev    string `json:"netdev,omitempty"`
 }
 
 // Hello introduces a fabric.

@@ -20,7 +20,7 @@ func FreePort(t T) int {
 		if err != nil {
 			continue
 		}
-		if len(tcpStates(t, port)) == 0 {
+		if len(tcpStates(t, os.Getpid(), port)) == 0 {
 			t.Cleanup(func() { reservation.Close() })
 			return port
 		}
@@ -35,17 +35,17 @@ func (p *Process) AwaitListening(port int) {
 	p.t.Helper()
 	const listen = "0A"
 	p.Await(fmt.Sprintf("TCP port %d listened", port), func() bool {
-		return slices.Contains(tcpStates(p.t, port), listen)
+		return slices.Contains(tcpStates(p.t, p.PID(), port), listen)
 	})
 }
 
-// tcpStates returns the state of every socket with this local port.
-func tcpStates(t T, port int) (states []string) {
+// tcpStates returns the state of every socket with this local port, in a process's network namespace.
+func tcpStates(t T, pid, port int) (states []string) {
 	t.Helper()
 	suffix := fmt.Sprintf(":%04X", port)
-	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		text, err := os.ReadFile(table)
-		if !os.IsNotExist(err) {
+	for _, table := range []string{"tcp", "tcp6"} {
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", pid, table))
+		if !os.IsNotExist(err) && pid == os.Getpid() { // another may have just ended
 			check(t, err)
 		}
 		for line := range strings.Lines(string(text)) {

@@ -35,8 +35,11 @@ type Interface struct {
 // interfaceOf returns the interface of the port at an index of h.Ports.
 func interfaceOf(h *cluster.Host, index int) Interface {
 	p := h.Ports[index]
-	i := Interface{Name: cluster.InterfaceName(index), Index: firstInterfaceIndex + index, Address: p.Addresses()[0]}
-	if p.IsRoCE() {
+	i := Interface{Name: cluster.InterfaceName(index), Index: firstInterfaceIndex + index, Address: p.Address()}
+	if link := h.Cluster.Netdev; link != nil {
+		own := link.Interface()
+		i.Name, i.Index, i.MTU, i.Hardware = own.Name, own.Index, own.MTU, own.HardwareAddr
+	} else if p.IsRoCE() {
 		const locallyAdministered = 0x02
 		i.MTU, i.Hardware = jumboMTU, append(net.HardwareAddr{locallyAdministered, 0}, i.Address.AsSlice()...)
 	} else {
@@ -58,6 +61,9 @@ func (i Interface) HardwareType() int {
 // DescribeInterfaces lists a host's interfaces for interfaces.c. The one with
 // the host's own address comes first, because sockets send from it.
 func DescribeInterfaces(h *cluster.Host) string {
+	if h.Cluster.Netdev != nil {
+		return "" // its interface is real
+	}
 	var words []string
 	for index := range h.Ports {
 		i := interfaceOf(h, index)

@@ -49,7 +49,7 @@ var counters = [...]struct {
 	{"symbol_error", never, places{{narrow, 32, 16, 0}, {wide, 576, 64, 16}}},
 	{"link_error_recovery", never, places{{narrow, 48, 8, 1}, {wide, 640, 64, 17}}},
 	{"link_downed", func(c *fabric.Counters) uint64 { return c.LinkDowned }, places{{narrow, 56, 8, 2}, {wide, 704, 64, 18}}},
-	{"port_rcv_errors", never, places{{narrow, 64, 16, 3}, {wide, 768, 64, 19}}},
+	{"port_rcv_errors", func(c *fabric.Counters) uint64 { return c.RcvErrors }, places{{narrow, 64, 16, 3}, {wide, 768, 64, 19}}},
 	{"port_rcv_remote_physical_errors", never, places{{narrow, 80, 16, 4}, {wide, 832, 64, 20}}},
 	{"port_rcv_switch_relay_errors", func(c *fabric.Counters) uint64 { return c.RelayErrors }, places{{narrow, 96, 16, 5}, {wide, 896, 64, 21}}},
 	{"port_xmit_discards", func(c *fabric.Counters) uint64 { return c.XmitDiscards }, places{{narrow, 112, 16, 6}, {wide, 960, 64, 22}}},

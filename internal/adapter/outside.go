@@ -1,0 +1,193 @@
+package adapter
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/transport"
+	"github.com/softib/softib/internal/wire"
+)
+
+const (
+	// window is what all RC queue pairs together may have on the way to other machines,
+	// as a transport.Cost. A socket gets 416 KiB where Linux's limit is the long-standing
+	// default, and gives back up to a quarter of that late.
+	window = 300 << 10
+	// A queue pair sends at most half of the window at a time, so that the peer works
+	// on one half while the other is filled, and does not start for less than an eighth.
+	largestShare, smallestShare = window / 2, window / 8
+	// drainTime is how long a peer is taken to need for a window of UC or UD, which it never acknowledges.
+	drainTime = time.Millisecond
+	// stallTime is how long the window stays shut before a packet asks whether it need be.
+	stallTime = 10 * time.Millisecond
+)
+
+// flow keeps what goes to other machines within what their sockets hold.
+type flow struct {
+	inFlight int
+	era      int   // charges of an earlier one no longer count
+	waiting  []*QP // for the window, first come first served
+	stall    loop.Timer
+
+	unacknowledged int // UC's and UD's cost at the time drained
+	drained        loop.Time
+}
+
+// share is a queue pair's part in the flow.
+type share struct {
+	charged, forgiven int // together, what it has in flight
+	era               int
+	waiting           bool
+	probe             probe
+	polls             bool // it waits for time to pass, and nothing will ring
+}
+
+type probe uint8
+
+const (
+	noProbe probe = iota
+	probeDue
+	probeSent
+)
+
+func (qp *QP) leavesMachine() bool {
+	outside := qp.Context.Adapter.driver.fabric.Outside
+	return outside != nil && (qp.Service == wire.UD || qp.path.dlid == outside.Gateway().LID)
+}
+
+// stepMetered is the turn of a queue pair that may send to other machines. It reports whether it wants another.
+func (qp *QP) stepMetered() (again bool) {
+	d := qp.Context.Adapter.driver
+	if qp.share.polls = d.fabric.Outside.Busy(); qp.share.polls {
+		return qp.requester.StepWithin(0, 0)
+	}
+	if qp.responder.Owes() {
+		qp.responder.Step()
+	}
+	if qp.Service == wire.RC {
+		return d.flow.stepReliable(qp) || qp.responder.Owes()
+	}
+	room := window - d.flow.drain(d.fabric.Loop.Now())
+	if room < smallestShare {
+		room = 0
+	}
+	again = qp.requester.StepWithin(qp.allowance(), room)
+	qp.share.polls = qp.requester.Starved()
+	return again
+}
+
+func (f *flow) drain(now loop.Time) (left int) {
+	gone := int(window * min(now.Sub(f.drained), time.Second) / drainTime)
+	f.unacknowledged, f.drained = max(0, f.unacknowledged-gone), now
+	return f.unacknowledged
+}
+
+// noteUnreliable charges for a UC or UD train, unless it stays on the adapter.
+func (f *flow) noteUnreliable(p *path, t *wire.Train) {
+	for i := 0; i < len(t.Bursts) && !p.port.HasLID(p.dlid); i++ {
+		b := &t.Bursts[i]
+		f.unacknowledged += b.Packets(t.MTU) * transport.Cost(min(len(b.Payload), t.MTU.Bytes()))
+	}
+}
+
+func (f *flow) stepReliable(qp *QP) (again bool) {
+	s := &qp.share
+	f.account(qp)
+	own := window - s.charged - s.forgiven
+	room := min(window-f.inFlight, own, largestShare)
+	if room < smallestShare || len(f.waiting) > 0 && f.waiting[0] != qp {
+		room = 0
+	}
+	if s.probe == probeDue {
+		if s.probe = noProbe; room == 0 {
+			s.probe, room = probeSent, 1
+		}
+	}
+	again = qp.requester.StepWithin(qp.allowance(), room)
+	f.account(qp)
+	// One that has a whole window of its own on the way waits for its peer, not for the others.
+	wants := qp.requester.Starved() && window-s.charged-s.forgiven >= smallestShare
+	if room > 0 || !wants {
+		f.leaveQueue(qp)
+	}
+	if wants && !s.waiting {
+		s.waiting, f.waiting = true, append(f.waiting, qp)
+	}
+	f.callNext(qp.Context.Adapter.loop)
+	return again
+}
+
+// account brings a queue pair's charge up to date.
+func (f *flow) account(qp *QP) {
+	s := &qp.share
+	if s.era != f.era {
+		s.era, s.charged, s.forgiven = f.era, 0, s.forgiven+s.charged
+	}
+	change := qp.requester.InFlight() - s.charged - s.forgiven
+	if change < 0 { // the oldest packets are the first to be acknowledged
+		oldest := min(-change, s.forgiven)
+		s.forgiven, change = s.forgiven-oldest, change+oldest
+	}
+	s.charged += change
+	f.inFlight += change
+}
+
+func (f *flow) leaveQueue(qp *QP) {
+	if qp.share.waiting {
+		i := slices.Index(f.waiting, qp)
+		qp.share.waiting, f.waiting = false, slices.Delete(f.waiting, i, i+1)
+	}
+}
+
+func (f *flow) callNext(l *loop.Loop) {
+	switch {
+	case len(f.waiting) == 0:
+		l.Stop(&f.stall)
+	case window-f.inFlight >= smallestShare:
+		l.Stop(&f.stall)
+		f.waiting[0].Doorbell()
+	case !f.stall.Running():
+		f.stall.Fire = f.sendProbe
+		l.Set(&f.stall, stallTime)
+	}
+}
+
+// sendProbe keeps a queue pair whose peer is gone from holding the window against the
+// others. One of those sends a single packet; its answer shows that the way is clear.
+func (f *flow) sendProbe() {
+	for _, qp := range f.waiting {
+		if qp.requester.InFlight() == 0 {
+			qp.share.probe = probeDue
+			qp.Doorbell()
+			return
+		}
+	}
+}
+
+// answered follows a train of responses to a metered queue pair.
+func (f *flow) answered(qp *QP) {
+	if qp.share.probe == probeSent {
+		qp.share.probe, f.inFlight = noProbe, 0
+		f.era++
+	}
+}
+
+// withdraw takes out a queue pair that is being reset or destroyed.
+func (f *flow) withdraw(qp *QP) {
+	if qp.share.era == f.era {
+		f.inFlight -= qp.share.charged
+	}
+	f.leaveQueue(qp)
+	qp.share = share{}
+	f.callNext(qp.Context.Adapter.loop)
+}
+
+// unguessableQPN returns a number that others on the network cannot tell from those they have seen.
+func unguessableQPN() wire.QPN {
+	var random [4]byte
+	rand.Read(random[:])
+	return wire.QPN(binary.NativeEndian.Uint32(random[:])) & wire.MulticastQPN
+}
