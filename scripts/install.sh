@@ -90,6 +90,6 @@ install_staticcheck() {
 install_guest_kernel() {
 	[[ -d $tool_cache/rxe-vm/kernel ]] && return
 	command -v apt-get >/dev/null || return 1
-	as_root apt-get update -qq
+	[[ -n $(apt-cache pkgnames linux-image-) ]] || (as_root apt-get update -qq) || return 1
 	XDG_CACHE_HOME=$tool_cache tools/rxe-vm -- true
 }
