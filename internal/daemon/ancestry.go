@@ -9,21 +9,30 @@ import (
 // maxDescendants bounds what a run that starts programs for ever costs. The log holds far fewer entries.
 const maxDescendants = 1 << 16
 
-// programsChanged gives the newest program to the nearest softib run above it,
-// which shows its refusals if the command fails.
 func (d *daemon) programsChanged() {
 	programs := d.fabric.server.Programs()
 	if len(programs) > d.programCount {
-		pid := programs[len(programs)-1].PID
-		if c := d.clientAbove(pid); c != nil {
-			if len(c.descendants) == maxDescendants {
-				clear(c.descendants)
-			}
-			c.descendants[pid] = struct{}{}
-		}
+		d.assignToRun(programs[len(programs)-1].PID)
 	}
 	d.programCount = len(programs)
 	d.reconsider()
+}
+
+func (d *daemon) goProgramsChanged(newPID int) {
+	if newPID != 0 {
+		d.assignToRun(newPID)
+	}
+	d.reconsider()
+}
+
+// assignToRun gives a new program to the nearest softib run above it, which shows its refusals if the command fails.
+func (d *daemon) assignToRun(pid int) {
+	if c := d.clientAbove(pid); c != nil {
+		if len(c.descendants) == maxDescendants {
+			clear(c.descendants)
+		}
+		c.descendants[pid] = struct{}{}
+	}
 }
 
 func (d *daemon) clientAbove(pid int) *client {

@@ -156,7 +156,7 @@ func (d *daemon) accept(listener *net.UnixListener) {
 
 // reconsider starts or stops the wait that ends an unused fabric.
 func (d *daemon) reconsider() {
-	wanted := d.lifetime == control.Kept || d.programCount > 0
+	wanted := d.lifetime == control.Kept || d.programCount > 0 || d.fabric != nil && d.fabric.goServer.Busy()
 	for c := range d.clients {
 		wanted = wanted || c.holds
 	}
@@ -212,6 +212,7 @@ func (d *daemon) finish(reason string) {
 	d.poller.Do(func() {
 		if d.fabric != nil {
 			d.fabric.server.Close()
+			d.fabric.goServer.Close()
 		}
 	})
 	if unlock, err := d.place.Lock(); err == nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/softib/softib/internal/capture"
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/direct/attach"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/linux/session"
 	"github.com/softib/softib/internal/linux/system"
@@ -59,6 +60,7 @@ type fabricState struct {
 	system   *system.System
 	server   *session.Server
 	recorder *capture.Recorder
+	goServer *attach.Server
 	warnings []string
 }
 
@@ -73,11 +75,15 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 		return nil, err
 	}
 	f := &fabricState{cluster: c, system: system.New(c, d.place.Trees()), recorder: capture.NewRecorder(c.Fabric), warnings: t.Warnings}
+	admit := func(uid uint32) bool { return int(uid) == os.Geteuid() }
 	f.server, err = session.Listen(d.place.CallSocket(), session.Config{
 		Poller: d.poller, Log: f.log(), System: f.system, Host: c.Host,
-		Admit:   func(uid uint32) bool { return int(uid) == os.Geteuid() },
-		Changed: d.programsChanged,
+		Admit: admit, Changed: d.programsChanged,
 	})
+	if err != nil {
+		return nil, err
+	}
+	f.goServer, err = attach.Listen(d.place.GoSocket(), attach.Config{Poller: d.poller, Cluster: c, Admit: admit, Changed: d.goProgramsChanged})
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ func (d *daemon) status() control.Status {
 	c := d.fabric.cluster
 	s := control.Status{
 		Fabric: d.place.Name(), PID: os.Getpid(), Lifetime: d.lifetime, Shape: d.shape,
-		Bytes: c.Fabric.Delivered, Memory: d.fabric.server.MemoryUsage(),
+		Bytes: c.Fabric.Delivered, Memory: d.fabric.server.MemoryUsage().Plus(d.fabric.goServer.MemoryUsage()),
 		Nodes: make([]control.NodeStatus, len(c.Hosts)), Programs: []control.ProgramStatus{},
 	}
 	for i, h := range c.Hosts {
@@ -22,6 +22,9 @@ func (d *daemon) status() control.Status {
 	}
 	for _, p := range d.fabric.server.Programs() {
 		s.Programs = append(s.Programs, control.ProgramStatus{PID: p.PID, Name: p.Name, Node: p.Host.Name, Memory: p.Memory})
+	}
+	for _, p := range d.fabric.goServer.Programs() {
+		s.Programs = append(s.Programs, control.ProgramStatus{PID: p.PID, Name: p.Name, Node: p.Node, Memory: p.Memory})
 	}
 	return s
 }

@@ -71,6 +71,9 @@ func (p Place) ControlSocket() string { return filepath.Join(string(p), "control
 // CallSocket is where programs connect to make their system calls.
 func (p Place) CallSocket() string { return filepath.Join(string(p), "calls") }
 
+// GoSocket is where programs that use package verbs attach.
+func (p Place) GoSocket() string { return filepath.Join(string(p), "go") }
+
 // Trees is the parent of the nodes' sysfs trees.
 func (p Place) Trees() string { return filepath.Join(string(p), "sysfs-trees") }
 
@@ -102,7 +105,7 @@ func (p Place) parent() string { return filepath.Dir(string(p)) }
 // environment, so nothing else is touched. The caller holds the lock.
 func (p Place) Remove() {
 	os.RemoveAll(p.Trees())
-	for _, path := range []string{p.ControlSocket(), p.CallSocket(), p.stderr(), string(p)} {
+	for _, path := range []string{p.ControlSocket(), p.CallSocket(), p.GoSocket(), p.stderr(), string(p)} {
 		os.Remove(path)
 	}
 }

@@ -1,0 +1,197 @@
+package attach_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/direct/attach"
+	"github.com/softib/softib/internal/direct/directtest"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+	"github.com/softib/softib/verbs"
+)
+
+func must[T any](value T, err error) T { return directtest.Must(value, err) }
+
+// wantClean asserts that nothing is left of earlier programs, and that a new one is served.
+func wantClean(t *testing.T, f *directtest.Fabric) {
+	t.Helper()
+	f.Loop.Do(func() {
+		h := f.Cluster.Hosts[0]
+		if left := h.Adapters()[0].Counts(); left != (adapter.Counts{}) || f.Server.Busy() || len(h.ConnectionIDs()) > 0 {
+			t.Errorf("left behind: %+v, the programs %v and %d IDs", left, f.Server.Programs(), len(h.ConnectionIDs()))
+		}
+	})
+	if err := f.Device("").Close(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestBadLines(t *testing.T) {
+	f := directtest.Attached(t, verbs.FabricConfig{})
+	const open = `{"Command":"Open","Fields":{}}` + "\n"
+	for input, want := range map[string]string{
+		"":                                  "",
+		"\xff\xfe not JSON\n" + open:        "",
+		open + strings.Repeat("[", 9<<20):   "",
+		open + open:                         "has only one",
+		`{"Command":"AllocPD","Fields":{}}`: "begins with Open",
+		`{"Command":"Nothing"}`:             "has no command",
+		`{"Command":"Open"}`:                "cannot read",
+		open + `{"Command":"CreateCQ","Fields":{"Colour":1}}`: "unknown field",
+		open + `{"Command":"CreateCQ","Fields":{"Depth":-1}}`: "cqe is -1",
+		open + `{"Command":"Destroy","Fields":{"Handle":99}}`: "closed",
+	} {
+		conn := must(net.DialUnix("unix", nil, &net.UnixAddr{Name: f.Place.GoSocket()}))
+		_, _ = io.WriteString(conn, "\x00"+input) // the daemon may hang up first
+		conn.CloseWrite()
+		output, _ := io.ReadAll(conn)
+		conn.Close()
+		if !strings.Contains(string(output), want) {
+			t.Errorf("%.60q was answered with %q, want %q", input, output, want)
+		}
+		wantClean(t, f)
+	}
+}
+
+func TestAUserWhoIsNotAdmitted(t *testing.T) {
+	f := directtest.Attached(t, verbs.FabricConfig{})
+	f.Loop.Do(func() { f.Server.Admit = func(uint32) bool { return false } })
+	if _, err := f.Open(f.Ctx, ""); !errors.Is(err, syscall.EACCES) {
+		t.Errorf("got %v, want EACCES", err)
+	}
+}
+
+func TestOpenGivesUpOnASilentDaemon(t *testing.T) {
+	dir := must(os.MkdirTemp("", "go"))
+	defer os.RemoveAll(dir)
+	silent := must(net.Listen("unix", filepath.Join(dir, "go")))
+	defer silent.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	accepted := make(chan net.Conn)
+	go func() {
+		conn := must(silent.Accept())
+		cancel()
+		accepted <- conn
+	}()
+	if _, err := attach.Dial(ctx, control.Place(dir), func(direct.Notice) {}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want the context's error", err)
+	}
+	(<-accepted).Close()
+}
+
+func call[C direct.Command](t *testing.T, link direct.Link, c C) C {
+	t.Helper()
+	if err := link.Call(c); err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+// loopback opens a session with an RC queue pair that is connected to itself.
+func loopback(t *testing.T, f *directtest.Fabric) (direct.Link, *direct.CreateQP, *direct.CreateCQ) {
+	link := must(attach.Dial(f.Ctx, f.Place, func(direct.Notice) {}))
+	call(t, link, &direct.Open{})
+	pd, cq, port := call(t, link, &direct.AllocPD{}), call(t, link, &direct.CreateCQ{Depth: 8}), call(t, link, &direct.QueryPort{})
+	qp := call(t, link, &direct.CreateQP{PD: pd.Handle, SendCQ: cq.Handle, ReceiveCQ: cq.Handle, Service: wire.RC, SignalAll: true, Pages: 2,
+		Capacity: adapter.Capacity{SendDepth: 8, ReceiveDepth: 8, SendSGEs: 2, ReceiveSGEs: 2}})
+	attr := adapter.QPAttr{Port: 1, Path: adapter.Address{Port: 1, DLID: port.LID}, PathMTU: wire.MTU256, DestQP: qp.Num, Access: work.Remote}
+	for i, mask := range []adapter.AttrMask{
+		adapter.AttrPort | adapter.AttrPKeyIndex | adapter.AttrAccess,
+		adapter.AttrPath | adapter.AttrPathMTU | adapter.AttrDestQP | adapter.AttrReceivePSN | adapter.AttrMaxDestReads | adapter.AttrMinRNRTimer,
+		adapter.AttrSendPSN | adapter.AttrTimeout | adapter.AttrRetryCount | adapter.AttrRNRRetry | adapter.AttrMaxReads,
+	} {
+		attr.State = adapter.Init + adapter.State(i)
+		call(t, link, &direct.ModifyQP{Handle: qp.Handle, Attr: attr, Mask: mask | adapter.AttrState})
+	}
+	return link, qp, cq
+}
+
+// small returns mostly numbers that are valid handles, opcodes and counts.
+func small(random *rand.Rand) uint64 {
+	return [...]uint64{0, 0, 1, random.Uint64N(4), random.Uint64N(16), random.Uint64N(40), random.Uint64()}[random.IntN(7)]
+}
+
+func TestRingsFullOfNoise(t *testing.T) {
+	f := directtest.Attached(t, verbs.FabricConfig{})
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 150 {
+		link, qp, cq := loopback(t, f)
+		rings := []*direct.Ring{&qp.Sends, &qp.Receives, &cq.Ring}
+		for _, r := range rings {
+			if err := link.Map(r); err != nil {
+				t.Fatal(err)
+			}
+		}
+		sends := direct.NewEnd(qp.Sends)
+		for range 3 {
+			for _, r := range rings {
+				words := direct.ViewAll[uint32](r.Bytes, len(r.Bytes)/4)
+				for i := range words {
+					words[i] = uint32(small(random))
+				}
+			}
+			sends.Signal().Store(0)
+			link.Doorbell(qp.Handle, &sends)
+			call(t, link, &direct.Explain{CQ: cq.Handle, ID: direct.CauseID(small(random))})
+		}
+		call(t, link, &direct.ResizeCQ{Handle: cq.Handle, Depth: 9})
+		link.Close()
+		for _, r := range rings {
+			link.Unmap(*r)
+		}
+	}
+	wantClean(t, f)
+}
+
+func fill(random *rand.Rand, v reflect.Value) {
+	switch {
+	case !v.CanSet():
+	case v.CanInt():
+		v.SetInt(int64(small(random)))
+	case v.CanUint():
+		v.SetUint(small(random))
+	case v.Kind() == reflect.Bool:
+		v.SetBool(random.IntN(2) == 0)
+	case v.Kind() == reflect.String:
+		v.SetString([]string{"", ":1", "node1:1", "[::]:0", "\x00"}[random.IntN(5)])
+	case v.Kind() == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 2, 2))
+		fill(random, v.Index(0))
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			fill(random, v.Field(i))
+		}
+	}
+}
+
+func TestRandomCommands(t *testing.T) {
+	f := directtest.Attached(t, verbs.FabricConfig{})
+	random := rand.New(rand.NewPCG(5, 6))
+	names := strings.Fields(`QueryPort AllocPD Destroy RegisterMR AllocMW MapDMA DMARegion PhysicalRegion AllocFastMR AllocFMR MapFMR UnmapFMR
+		CreateCQ ResizeCQ Explain CreateSRQ ModifySRQ CreateQP ModifyQP QueryQP SetAttached CreateAH CreateID Listen Dial Accept Reject LoadAlternate Join`)
+	for range 20 {
+		link, _, _ := loopback(t, f)
+		for range 200 {
+			c := must(direct.NewCommand(names[random.IntN(len(names))]))
+			fill(random, reflect.ValueOf(c).Elem())
+			if err := link.Call(c); errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ENODEV) {
+				t.Fatalf("%#v: %v", c, err)
+			}
+		}
+		link.Close()
+	}
+	wantClean(t, f)
+}

@@ -1,0 +1,246 @@
+package attach
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/linux/queue"
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/why"
+)
+
+const (
+	bellsPerTurn = 1024
+	bellSize     = 8
+)
+
+// guest is the daemon's end of one connection. One goroutine reads and one writes,
+// so that no program can hold up the loop.
+type guest struct {
+	server *Server
+	conn   *net.UnixConn
+	outbox outbox
+
+	// The loop owns the rest.
+	session *direct.Session
+	memory  *memory.Process
+	arena   *queue.Arena
+	bells   direct.End
+	wake    int
+	polled  bool
+	ended   bool
+}
+
+func (s *Server) serve(conn *net.UnixConn) {
+	defer conn.Close()
+	peer, err := control.Peer(conn)
+	if err != nil {
+		return
+	}
+	mem, maps, err := receiveDescriptors(conn)
+	if err != nil {
+		return
+	}
+	if !isProcFile(mem) || !isProcFile(maps) { // reading anything else might block
+		closeAll(mem, maps)
+		mem, maps = -1, -1
+	}
+	g := &guest{server: s, conn: conn, memory: memory.OpenProcess(int(peer.Pid), mem, maps), wake: -1}
+	g.outbox.filled.L = &g.outbox.mu
+	defer s.Poller.Do(g.end)
+	s.Poller.Do(func() {
+		if err = g.start(peer); err == nil {
+			err = sendDescriptors(conn, g.arena.FD(), g.wake) // the socket is empty, so this cannot block
+		}
+	})
+	if err != nil {
+		_ = sendDescriptors(conn)
+		_ = json.NewEncoder(conn).Encode(message{Refusal: direct.Refusal(err)}) // it may have gone
+		return
+	}
+	if g.reply(greeting{version, g.bells.Ring}, nil) {
+		go g.writeNotices()
+		g.readRequests()
+	}
+}
+
+func isProcFile(fd int) bool {
+	var fs unix.Statfs_t
+	var st unix.Stat_t
+	return unix.Fstatfs(fd, &fs) == nil && fs.Type == unix.PROC_SUPER_MAGIC && unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFREG
+}
+
+func (g *guest) start(peer *unix.Ucred) (err error) {
+	s := g.server
+	if s.closed {
+		return errEnded
+	}
+	if !s.Admit(peer.Uid) {
+		return why.Errorf(unix.EACCES, "the fabric belongs to user %d and does not admit user %d", unix.Geteuid(), peer.Uid)
+	}
+	if g.arena, err = queue.NewArena(); err != nil {
+		return err
+	}
+	bells, err := direct.NewRing(g.arena, adapter.Soft.QPs, bellSize) // a queue pair is in it at most once
+	if err != nil {
+		return err
+	}
+	g.bells = direct.NewEnd(bells)
+	if g.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+		return fmt.Errorf("create an eventfd: %w", err)
+	}
+	if err := s.Poller.Watch(g.wake, unix.EPOLLIN|unix.EPOLLET, g.woken); err != nil {
+		return err
+	}
+	g.session = direct.NewSession(s.Cluster, direct.Peer{
+		PID: int(peer.Pid), Privileged: peer.Uid == 0, Rings: g.arena, Notify: g.notify,
+		Space: func(direct.Memory) memory.Space { return g.memory },
+	})
+	s.guests = append(s.guests, g)
+	return nil
+}
+
+// end frees everything before the program can see the connection close.
+func (g *guest) end() {
+	if g.ended {
+		return
+	}
+	s := g.server
+	g.ended = true
+	if g.session != nil {
+		g.ring(g.bells.Depth)
+		g.session.Close()
+		s.guests = slices.DeleteFunc(s.guests, func(other *guest) bool { return other == g })
+		s.pastUsage = s.pastUsage.Plus(g.memory.Usage)
+		s.Changed(0)
+	}
+	s.Poller.Deactivate(g)
+	if g.wake >= 0 {
+		s.Poller.Unwatch(g.wake)
+		unix.Close(g.wake)
+	}
+	if g.arena != nil {
+		g.arena.Close()
+	}
+	g.memory.Close()
+	g.outbox.close()
+	g.hangUp()
+}
+
+// hangUp makes the reading goroutine end the guest.
+func (g *guest) hangUp() { _ = g.conn.CloseRead() } // it fails if that has happened
+
+// readRequests answers until the program leaves, or sends what is no request.
+func (g *guest) readRequests() {
+	lines := bufio.NewScanner(g.conn)
+	lines.Buffer(nil, maxLine)
+	for lines.Scan() {
+		var r request
+		if json.Unmarshal(lines.Bytes(), &r) != nil {
+			return
+		}
+		command, err := r.decode()
+		if err == nil {
+			g.server.Poller.Do(func() { err = g.run(command) })
+		}
+		if !g.reply(command, err) {
+			return
+		}
+	}
+}
+
+func (r *request) decode() (direct.Command, error) {
+	command, err := direct.NewCommand(r.Command)
+	if err != nil {
+		return nil, err
+	}
+	fields := json.NewDecoder(bytes.NewReader(r.Fields))
+	fields.DisallowUnknownFields()
+	if err := fields.Decode(command); err != nil {
+		return nil, why.Errorf(unix.EPROTO, "the fabric's daemon cannot read %s, and may be older than the program: %.200v", r.Command, err)
+	}
+	return command, nil
+}
+
+func (g *guest) run(command direct.Command) (err error) {
+	if g.ended {
+		return errEnded
+	}
+	defer func() {
+		if cause := recover(); cause != nil { // it costs only this program its device
+			err = why.Errorf(unix.EIO, "a bug in softib has closed the device: %v", cause)
+			g.server.Cluster.Fabric.Why.Record(&g.session.Program, why.Event, 0,
+				fmt.Sprintf("%v; please report this: %s", err, strings.Join(strings.Fields(string(debug.Stack())), " ")))
+			g.hangUp()
+		}
+	}()
+	g.ring(g.bells.Depth)
+	err = g.session.Run(command)
+	if _, opened := command.(*direct.Open); opened && err == nil {
+		g.server.Changed(g.session.Program.PID)
+	}
+	return err
+}
+
+// reply comes after the notices that were raised before it, and reports whether the program is still there.
+func (g *guest) reply(result any, err error) bool {
+	var m message
+	if err == nil {
+		m.Result, err = json.Marshal(result)
+	}
+	m.Refusal = direct.Refusal(err)
+	return g.outbox.flush(g.conn, m) == nil
+}
+
+func (g *guest) notify(n direct.Notice) {
+	if !g.outbox.add(message{Notice: &n}) {
+		_ = g.conn.CloseWrite() // so that a goroutine that is stuck in a write gives up
+		g.hangUp()
+	}
+}
+
+func (g *guest) writeNotices() {
+	for g.outbox.await() && g.outbox.flush(g.conn) == nil {
+	}
+}
+
+func (g *guest) woken(uint32) {
+	if !g.polled {
+		g.polled = true
+		g.server.Poller.Activate(g)
+	}
+}
+
+// ring passes on at most limit doorbells, and reports whether there were any.
+func (g *guest) ring(limit int) bool {
+	n := min(g.bells.Filled(), limit)
+	for range n {
+		qp := *direct.View[direct.Handle](g.bells.Slot(0))
+		g.bells.Consume(1)
+		g.session.Doorbell(qp)
+	}
+	return n > 0
+}
+
+// Poll implements loop.Source.
+func (g *guest) Poll() bool { return g.ring(bellsPerTurn) }
+
+// Rest implements loop.Source.
+func (g *guest) Rest() bool {
+	g.bells.Signal().Store(0)
+	if g.polled = g.bells.Filled() > 0; g.polled {
+		g.bells.Signal().Store(1)
+	}
+	return !g.polled
+}

@@ -1,0 +1,79 @@
+// Package attach joins a Go program to a fabric in a daemon.
+//
+// Each open device is one stream socket. The two ends first send one byte with two
+// descriptors: the program its /proc/self/mem and /proc/self/maps, and the daemon the
+// memory of the rings and an eventfd that wakes its loop. Lines of JSON follow: the
+// daemon's greeting, then a reply to each request, with notices in between.
+// Posting and polling use only the rings.
+package attach
+
+import (
+	"encoding/json"
+	"errors"
+	"net"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/why"
+)
+
+// version changes with the rings' layout, and whenever one end would misread a command.
+const version = 1
+
+// maxLine holds the longest list of physical buffers.
+const maxLine = 8 << 20
+
+type greeting struct {
+	Version int
+	// Bells carries the handles of the queue pairs whose doorbells were rung. Its
+	// signal is up while the loop is awake, or has been told to wake.
+	Bells direct.Ring
+}
+
+type request struct {
+	Command string
+	Fields  json.RawMessage
+}
+
+// message is a line from the daemon. One field is set.
+type message struct {
+	Result  json.RawMessage `json:",omitempty"`
+	Refusal *why.Error      `json:",omitempty"`
+	Notice  *direct.Notice  `json:",omitempty"`
+}
+
+func sendDescriptors(conn *net.UnixConn, fds ...int) error {
+	var rights []byte
+	if len(fds) > 0 {
+		rights = unix.UnixRights(fds...)
+	}
+	_, _, err := conn.WriteMsgUnix([]byte{0}, rights, nil)
+	return err
+}
+
+// receiveDescriptors gives -1 for both unless both came.
+func receiveDescriptors(conn *net.UnixConn) (first, second int, err error) {
+	rights := make([]byte, unix.CmsgSpace(2*4))
+	n, rightsLen, _, _, err := conn.ReadMsgUnix(make([]byte, 1), rights)
+	if err != nil || n == 0 {
+		return -1, -1, errors.Join(net.ErrClosed, err)
+	}
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(rights[:rightsLen]); len(messages) > 0 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	if len(fds) == 2 {
+		return fds[0], fds[1], nil
+	}
+	closeAll(fds...)
+	return -1, -1, nil
+}
+
+func closeAll(fds ...int) {
+	for _, fd := range fds {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+}

@@ -1,0 +1,210 @@
+package direct
+
+import (
+	"net"
+	"net/netip"
+	"strconv"
+	"syscall"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/cm/rdmacm"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/why"
+)
+
+func init() {
+	register(new(CreateID), new(Listen), new(Dial), new(Accept), new(Reject), new(LoadAlternate), new(Join))
+}
+
+// CreateID makes the rdma_cm ID that the other commands of this file take.
+type CreateID struct {
+	ForGroup bool
+
+	Handle Handle
+}
+
+func (c *CreateID) run(s *Session) (err error) {
+	space, qpType := rdmacm.TCP, cm.RC
+	if c.ForGroup {
+		space, qpType = rdmacm.UDP, cm.UD
+	}
+	conn := &connection{session: s}
+	if conn.id, err = s.Host.RDMACM().NewID(space, qpType, &s.Program, conn.onEvent); err == nil {
+		conn.handle = s.add(conn)
+		c.Handle = conn.handle
+	}
+	return err
+}
+
+// parseAddress reads HOST:PORT, where the host is an IP address, a node, localhost or empty.
+func (s *Session) parseAddress(address string) (netip.AddrPort, error) {
+	host, portText, splitErr := net.SplitHostPort(address)
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if splitErr != nil || err != nil {
+		return netip.AddrPort{}, invalid("%.100q is not HOST:PORT, with a port from 0 to 65535", address)
+	}
+	ip, err := netip.ParseAddr(host)
+	switch {
+	case err == nil:
+	case host == "":
+		ip = netip.IPv4Unspecified()
+	case host == "localhost":
+		ip = s.Host.Address()
+	default:
+		node, err := s.cluster.Host(host)
+		if err != nil {
+			return netip.AddrPort{}, why.Errorf(syscall.EHOSTUNREACH, "%v", err)
+		}
+		ip = node.Address()
+	}
+	return netip.AddrPortFrom(ip.Unmap().WithZone(""), uint16(port)), nil
+}
+
+// sourceFor returns a port's address of the same family as another.
+func sourceFor(port *fabric.Port, other netip.Addr) rdmacm.Addr {
+	ip := port.Addresses()[0]
+	if other.Is6() {
+		gid, _ := port.GID(0)
+		ip = gid.Addr()
+	}
+	return rdmacm.IPAddr(netip.AddrPortFrom(ip, 0))
+}
+
+// Listen makes an ID take requests.
+type Listen struct {
+	Handle  Handle
+	Address string
+
+	Bound netip.AddrPort
+}
+
+func (c *Listen) run(s *Session) error {
+	return with(s, c.Handle, func(l *connection) error {
+		address, err := s.parseAddress(c.Address)
+		if err != nil {
+			return err
+		}
+		own, _ := s.port(0)
+		if address.Addr().IsUnspecified() && len(s.Host.Nodes) > 1 { // the wildcard would take in other devices too
+			address = netip.AddrPortFrom(sourceFor(own, address.Addr()).IP, address.Port())
+		}
+		if err := l.id.Bind(rdmacm.IPAddr(address)); err != nil {
+			return err
+		}
+		if port := l.id.Port(); port != nil && port.Node != own.Node {
+			return why.Errorf(syscall.EADDRNOTAVAIL, "%v is the address of %v, and the device is %v", address.Addr(), port, own.Node)
+		}
+		c.Bound = addrPort(l.id.Source())
+		return l.id.Listen(l.admit)
+	})
+}
+
+// Dial connects a queue pair, from its port if it has one. Established or a failure follows.
+type Dial struct {
+	Handle, QP  Handle
+	Address     string
+	PrivateData []byte
+}
+
+func (c *Dial) run(s *Session) error {
+	return with(s, c.Handle, func(conn *connection) error {
+		to, err := s.parseAddress(c.Address)
+		if err != nil {
+			return err
+		}
+		qp, err := conn.use(c.QP, c.PrivateData)
+		if err != nil {
+			return err
+		}
+		port, err := s.port(qp.Query().Port)
+		if err != nil {
+			return err
+		}
+		reads := uint8(min(offeredReads, s.context.Adapter.Model.Reads))
+		conn.params.ResponderResources, conn.params.InitiatorDepth = reads, reads
+		return conn.id.ResolveAddr(sourceFor(port, to.Addr()), rdmacm.IPAddr(to), resolveTimeout)
+	})
+}
+
+// Accept answers a request with a queue pair. Established or a failure follows.
+type Accept struct {
+	Handle, QP  Handle
+	PrivateData []byte
+}
+
+func (c *Accept) run(s *Session) error {
+	return with(s, c.Handle, func(conn *connection) error {
+		if conn.listener == nil {
+			return invalid("the request has been answered")
+		}
+		if conn.answered(); conn.failure != nil {
+			return conn.failure
+		}
+		if _, err := conn.use(c.QP, c.PrivateData); err != nil {
+			return err
+		}
+		if err := conn.connectQP(conn.params); err != nil {
+			return err
+		}
+		return conn.id.Accept(conn.params, 0)
+	})
+}
+
+// Reject refuses a request.
+type Reject struct {
+	Handle      Handle
+	PrivateData []byte
+}
+
+func (c *Reject) run(s *Session) error {
+	return with(s, c.Handle, func(conn *connection) error { return conn.id.Reject(cm.RejectConsumer, c.PrivateData) })
+}
+
+// LoadAlternate arms a path between two ports, named by their IP addresses.
+// AlternateLoaded or AlternateError follows.
+type LoadAlternate struct {
+	Handle        Handle
+	Local, Remote netip.Addr
+}
+
+func (c *LoadAlternate) run(s *Session) error {
+	return with(s, c.Handle, func(conn *connection) error {
+		if qp, ok := s.objects[conn.qp].(*queuePair); !ok || qp.State() != adapter.RTS {
+			return why.Errorf(syscall.ENOTCONN, "the connection has no queue pair in RTS")
+		}
+		local, err := s.Host.RDMACM().GIDOf(c.Local)
+		if err != nil {
+			return err
+		}
+		remote, err := s.Host.RDMACM().GIDOf(c.Remote)
+		if err != nil {
+			return err
+		}
+		return conn.id.LoadAlternate(local, remote, resolveTimeout)
+	})
+}
+
+// Join makes a port a member of an IP multicast group. MulticastJoin or MulticastError follows.
+type Join struct {
+	Handle Handle
+	Port   fabric.PortNum
+	Group  netip.Addr
+}
+
+func (c *Join) run(s *Session) error {
+	return with(s, c.Handle, func(member *connection) error {
+		group := c.Group.Unmap()
+		if !group.IsMulticast() {
+			return invalid("%v is not a multicast address", group)
+		}
+		port, err := s.port(c.Port)
+		if err == nil {
+			err = member.id.Bind(sourceFor(port, group))
+		}
+		if err == nil {
+			_, err = member.id.Join(rdmacm.IPAddr(netip.AddrPortFrom(group, 0)), false)
+		}
+		return err
+	})
+}

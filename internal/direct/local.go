@@ -1,0 +1,115 @@
+package direct
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/topology"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+// Local is a fabric inside this process. Its methods are for code outside the loop.
+type Local struct {
+	Loop    *loop.Loop
+	Cluster *cluster.Cluster
+}
+
+// LocalOf returns the Local behind a *verbs.Fabric. Package verbs sets it, so that
+// fabrictest can reach what is no part of the public API.
+var LocalOf func(verbsFabric any) *Local
+
+// NewLocal builds a fabric on a loop. The topology is a value of --topology, or a file's text.
+func NewLocal(l *loop.Loop, spec string, layer fabric.LinkLayer) (*Local, error) {
+	shape := cluster.Shape{LinkLayer: layer}
+	var err error
+	if strings.Contains(spec, "\n") {
+		shape.Topology, err = topology.Parse("topology", []byte(spec))
+	} else if spec != "" {
+		shape.Topology, err = topology.Load(spec)
+	}
+	if err != nil {
+		return nil, err
+	}
+	f := &Local{Loop: l}
+	l.Do(func() { f.Cluster, err = cluster.New(l, shape) })
+	return f, err
+}
+
+// Connect returns a link to a new session. Notify is called within the loop.
+func (f *Local) Connect(notify func(Notice)) Link {
+	return &localLink{f.Loop, NewSession(f.Cluster, Peer{
+		PID: os.Getpid(), Privileged: os.Geteuid() == 0, Rings: heap{}, Notify: notify,
+		Space: func(m Memory) memory.Space { return &sliceSpace{m} },
+	})}
+}
+
+// AtPort calls fn within the loop with the port NODE:PORT.
+func (f *Local) AtPort(name string, fn func(*fabric.Port) error) (err error) {
+	f.Loop.Do(func() {
+		var port *fabric.Port
+		if port, err = f.Cluster.Port(name); err == nil {
+			err = fn(port)
+		}
+	})
+	return err
+}
+
+// SetLink pulls or restores a port's cable.
+func (f *Local) SetLink(name string, up bool) error {
+	return f.AtPort(name, func(p *fabric.Port) error { return f.Cluster.SetLink(p, up) })
+}
+
+// SetPKeys replaces a port's P_Key table, and the copy that its switch may enforce.
+func (f *Local) SetPKeys(name string, keys []wire.PKey) error {
+	if len(keys) > fabric.PKeyTableLen {
+		return fmt.Errorf("%d P_Keys do not fit in a table of %d", len(keys), fabric.PKeyTableLen)
+	}
+	return f.AtPort(name, func(p *fabric.Port) error {
+		p.PKeys = slices.Clone(keys)
+		if edge := p.Peer; edge != nil && edge.Node.Kind == fabric.Switch && edge.EnforceIn {
+			edge.PKeys = p.PKeys
+		}
+		p.Announce(fabric.PKeyChanged)
+		return nil
+	})
+}
+
+// Why returns the fabric's recent explanations.
+func (f *Local) Why() (entries []why.Entry) {
+	f.Loop.Do(func() { entries = f.Cluster.Fabric.Why.Entries() })
+	return entries
+}
+
+// localLink has each caller do the fabric's work.
+type localLink struct {
+	loop    *loop.Loop
+	session *Session
+}
+
+func (l *localLink) Call(c Command) (err error) {
+	l.loop.Do(func() { err = l.session.Run(c) })
+	return err
+}
+
+func (l *localLink) Doorbell(qp Handle, _ *End) { l.loop.Do(func() { l.session.Doorbell(qp) }) }
+
+func (l *localLink) Close() { l.loop.Do(l.session.Close) }
+
+// Map has nothing to do, since the command brought the ring itself.
+func (*localLink) Map(*Ring) error { return nil }
+
+func (*localLink) Unmap(Ring) {}
+
+// heap leaves rings to the garbage collector, and in sight of the race detector.
+type heap struct{}
+
+func (heap) Alloc(size int) (int64, []byte, error) { return 0, make([]byte, size), nil }
+
+func (heap) Free(int64, []byte) {}

@@ -1,0 +1,150 @@
+package direct
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"syscall"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/why"
+)
+
+// Peer is how a session reaches its program.
+type Peer struct {
+	PID        int
+	Privileged bool
+	Rings      Allocator
+	// Space returns a space that holds the memory.
+	Space func(Memory) memory.Space
+	// Notify must neither block nor call the session.
+	Notify func(Notice)
+}
+
+// Session is one open device of a Go program. Its methods are for code within the loop.
+type Session struct {
+	// Program and Host are set by Open.
+	Program why.Program
+	Host    *cluster.Host
+
+	peer       Peer
+	cluster    *cluster.Cluster
+	context    *adapter.Context
+	queues     queues
+	dma        dmaSpace
+	objects    map[Handle]any
+	lastHandle Handle
+	closed     bool
+}
+
+// NewSession returns a session whose first command must be Open.
+func NewSession(c *cluster.Cluster, peer Peer) *Session {
+	return &Session{peer: peer, cluster: c, queues: queues{Allocator: peer.Rings}, objects: map[Handle]any{}}
+}
+
+// Command is a request to a session, with room for the results. It can be sent as JSON.
+type Command interface{ run(*Session) error }
+
+var commands = map[string]reflect.Type{}
+
+func register(list ...Command) {
+	for _, c := range list {
+		commands[NameOf(c)] = reflect.TypeOf(c).Elem()
+	}
+}
+
+// NameOf returns the name by which NewCommand knows a command.
+func NameOf(c Command) string { return reflect.TypeOf(c).Elem().Name() }
+
+// NewCommand returns an empty command.
+func NewCommand(name string) (Command, error) {
+	if t, ok := commands[name]; ok {
+		return reflect.New(t).Interface().(Command), nil
+	}
+	return nil, why.Errorf(syscall.EOPNOTSUPP, "the fabric's daemon has no command %.40q: it may be older than the program", name)
+}
+
+// Run performs a command, after the work that doorbells have asked for.
+func (s *Session) Run(c Command) error {
+	switch _, opens := c.(*Open); {
+	case s.closed:
+		return ErrClosed
+	case opens != (s.context == nil):
+		return invalid("a session begins with Open, and has only one")
+	case !opens:
+		s.context.Settle()
+	}
+	err := c.run(s)
+	if err != nil && !errors.Is(err, ErrClosed) {
+		s.cluster.Fabric.Why.Record(&s.Program, why.Refusal, 0, fmt.Sprintf("%s: %v", NameOf(c), err))
+	}
+	return err
+}
+
+// Doorbell has a queue pair look at its queues. Any handle is safe.
+func (s *Session) Doorbell(h Handle) {
+	qp, ok := s.objects[h].(*queuePair)
+	if !ok {
+		return
+	}
+	if rung := qp.sends.Signal(); rung.Load() != 0 {
+		rung.Store(0)
+	}
+	if qp.RefusePosted() == nil {
+		qp.Doorbell()
+	}
+}
+
+// Close finishes what was posted, and then frees all that the program has.
+func (s *Session) Close() {
+	if s.closed {
+		return
+	}
+	s.closed = true
+	if s.context == nil {
+		return
+	}
+	s.context.Settle()
+	for _, o := range s.objects {
+		if c, ok := o.(*connection); ok {
+			c.id.Close()
+		}
+	}
+	s.context.Close()
+	s.objects, s.dma = nil, dmaSpace{}
+}
+
+func (s *Session) add(object any) Handle {
+	for s.lastHandle++; s.lastHandle == 0 || s.objects[s.lastHandle] != nil; {
+		s.lastHandle++
+	}
+	s.objects[s.lastHandle] = object
+	return s.lastHandle
+}
+
+// with calls fn with the object of a handle, if it is a T.
+func with[T any](s *Session, h Handle, fn func(T) error) error {
+	object, ok := s.objects[h].(T)
+	if !ok {
+		return ErrClosed
+	}
+	return fn(object)
+}
+
+func (s *Session) onEvent(e adapter.Event) {
+	n := Notice{Event: &Event{Type: e.Type, Port: e.Port, Cause: e.Cause}}
+	switch {
+	case e.QP != nil:
+		n.Handle = e.QP.Owner.(Handle)
+	case e.CQ != nil:
+		n.Handle = e.CQ.Owner.(Handle)
+	case e.SRQ != nil:
+		n.Handle = e.SRQ.Owner.(Handle)
+	}
+	if qp, ok := s.objects[n.Handle].(*queuePair); ok && e.Type == adapter.PathMigrated && qp.connection != nil {
+		s.cluster.Fabric.Loop.Soon(qp.connection.migrated)
+	}
+	s.peer.Notify(n)
+}

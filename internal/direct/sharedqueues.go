@@ -1,0 +1,98 @@
+package direct
+
+import "github.com/softib/softib/internal/adapter"
+
+func init() { register(new(CreateCQ), new(ResizeCQ), new(Explain), new(CreateSRQ), new(ModifySRQ)) }
+
+// CreateCQ makes a completion queue.
+type CreateCQ struct {
+	Depth int
+
+	Handle Handle
+	Ring   Ring
+}
+
+func (c *CreateCQ) run(s *Session) error {
+	cq, err := s.context.CreateCQ(c.Depth, 0)
+	if err != nil {
+		return err
+	}
+	h, queue := s.add(cq), cq.Queue.(*completionQueue)
+	cq.Owner = h
+	cq.Notify = func(solicited bool) {
+		if queue.takeArm(solicited) {
+			s.peer.Notify(Notice{Handle: h, Completions: true})
+		}
+	}
+	c.Handle, c.Ring = h, queue.Ring
+	return nil
+}
+
+// ResizeCQ moves a completion queue to a new ring. Nobody may poll meanwhile.
+type ResizeCQ struct {
+	Handle Handle
+	Depth  int
+
+	Ring Ring
+}
+
+func (c *ResizeCQ) run(s *Session) error {
+	return with(s, c.Handle, func(cq *adapter.CQ) error {
+		err := cq.Resize(c.Depth)
+		c.Ring = cq.Queue.(*completionQueue).Ring
+		return err
+	})
+}
+
+// Explain fetches the cause of a completion that is still in its ring.
+type Explain struct {
+	CQ Handle
+	ID CauseID
+
+	Cause string
+}
+
+func (c *Explain) run(s *Session) error {
+	return with(s, c.CQ, func(cq *adapter.CQ) error {
+		c.Cause = cq.Queue.(*completionQueue).explain(c.ID)
+		return nil
+	})
+}
+
+// CreateSRQ makes a shared receive queue.
+type CreateSRQ struct {
+	PD    Handle
+	Depth int
+	SGEs  int // also a result
+
+	Handle Handle
+	Ring   Ring
+}
+
+func (c *CreateSRQ) run(s *Session) error {
+	return with(s, c.PD, func(pd *adapter.PD) error {
+		srq, err := pd.CreateSRQ(c.Depth, c.SGEs)
+		if err == nil {
+			c.Handle, c.Ring, c.SGEs = s.add(srq), srq.Queue.(*receiveQueue).Ring, srq.Query().SGEs
+			srq.Owner = c.Handle
+		}
+		return err
+	})
+}
+
+// ModifySRQ arms the limit, or moves the queue to a new ring, during which nobody may post.
+type ModifySRQ struct {
+	Handle Handle
+	Attr   adapter.SRQAttr
+	Mask   adapter.SRQAttrMask
+
+	Ring Ring
+}
+
+func (c *ModifySRQ) run(s *Session) error {
+	return with(s, c.Handle, func(srq *adapter.SRQ) error {
+		err := srq.Modify(c.Attr, c.Mask)
+		c.Ring = srq.Queue.(*receiveQueue).Ring
+		return err
+	})
+}

@@ -1,0 +1,84 @@
+package verbs
+
+import (
+	"net/netip"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+type (
+	// LID is a port's address within an InfiniBand subnet.
+	LID uint16
+	// GID is a port's or a group's global address. On RoCE it is an IP address.
+	GID [16]byte
+	// QPN is a 24-bit queue pair number.
+	QPN uint32
+	// PSN is a 24-bit packet sequence number.
+	PSN uint32
+	// PKey names a partition. Its top bit marks a full member, and two limited members cannot talk.
+	PKey uint16
+	// QKey guards a UD queue pair. A request with its top bit set sends the queue pair's own.
+	QKey uint32
+)
+
+func (g GID) String() string { return netip.AddrFrom16(g).String() }
+
+// MulticastQPN is the destination of a datagram to a group.
+const MulticastQPN QPN = 0xffffff
+
+// GRHSize is how many bytes a UD receive has ahead of the message, for the global route header.
+const GRHSize = 40
+
+// Address says how to reach a port or a group, as struct ibv_ah_attr does.
+type Address struct {
+	Port     int // the local one
+	LID      LID
+	SL       uint8
+	PathBits uint8
+
+	// A GID that is not zero adds a global route header, which RoCE and multicast need.
+	GID          GID
+	GIDIndex     int // of the local GID
+	HopLimit     uint8
+	TrafficClass uint8
+	FlowLabel    uint32
+}
+
+func (n *narrower) address(a Address) adapter.Address {
+	return adapter.Address{
+		Port: n.port(a.Port), DLID: wire.LID(a.LID), SL: wire.SL(a.SL), PathBits: a.PathBits,
+		Global: a.GID != GID{}, DGID: wire.GID(a.GID), GIDIndex: n.uint8("GIDIndex", a.GIDIndex),
+		HopLimit: a.HopLimit, TrafficClass: a.TrafficClass, FlowLabel: a.FlowLabel,
+	}
+}
+
+func addressFrom(a adapter.Address) Address {
+	address := Address{Port: int(a.Port), LID: LID(a.DLID), SL: uint8(a.SL), PathBits: a.PathBits}
+	if a.Global {
+		address.GID, address.GIDIndex = GID(a.DGID), int(a.GIDIndex)
+		address.HopLimit, address.TrafficClass, address.FlowLabel = a.HopLimit, a.TrafficClass, a.FlowLabel
+	}
+	return address
+}
+
+// AH is an address handle, by which datagrams reach an address.
+type AH struct {
+	object
+	number work.AHNumber
+}
+
+// CreateAH returns a handle for an address.
+func (pd *PD) CreateAH(address Address) (*AH, error) {
+	n := narrower{op: "create an address handle"}
+	c := direct.CreateAH{PD: pd.handle, Address: n.address(address)}
+	if err := n.call(pd.device, &c); err != nil {
+		return nil, err
+	}
+	return &AH{object{pd.device, c.Handle}, c.Number}, nil
+}
+
+// Close frees the handle. Requests that use it must have completed.
+func (ah *AH) Close() error { return ah.destroy("close an address handle") }

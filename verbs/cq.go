@@ -1,0 +1,198 @@
+package verbs
+
+import (
+	"context"
+
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/work"
+)
+
+// CQ is a completion queue. If it overruns, it and its queue pairs fail, with EventCQError.
+type CQ struct {
+	object
+	ring     ring
+	cause    direct.CauseID   // of the latest failure
+	failure  *CompletionError // which the rest of a flush shares
+	turn     chan struct{}    // lets one goroutine at a time arm the queue and wait
+	notified chan struct{}
+	closed   chan struct{}
+}
+
+// Completion reports the end of a work request.
+type Completion struct {
+	ID uint64
+	QP QPN
+	// Err is nil, or a *CompletionError, with which the fields below mean nothing.
+	Err error
+
+	// Op is the request's, but OpSend and OpWrite stand for their variants too.
+	Op Opcode
+	// Bytes is the message's length. A UD receive's includes GRHSize.
+	Bytes int
+
+	// The rest is for receives.
+	Flags       CompletionFlags
+	Immediate   uint32
+	Invalidated Key
+	Port        int
+	// For datagrams, the sender.
+	SourceQP  QPN
+	SourceLID LID
+	SL        uint8
+	PKeyIndex int
+}
+
+// CompletionFlags say what a received message came with.
+type CompletionFlags uint32
+
+// The completion flags.
+const (
+	HasGRH         CompletionFlags = 1 << 0
+	HasImmediate   CompletionFlags = 1 << 1
+	HasInvalidated CompletionFlags = 1 << 3
+)
+
+// CreateCQ returns a queue with room for depth completions.
+func (d *Device) CreateCQ(depth int) (*CQ, error) {
+	const op = "create a completion queue"
+	c := direct.CreateCQ{Depth: depth}
+	if err := d.call(op, &c); err != nil {
+		return nil, err
+	}
+	cq := &CQ{object: object{d, c.Handle}, turn: make(chan struct{}, 1), notified: make(chan struct{}, 1), closed: make(chan struct{})}
+	nudge(cq.turn)
+	if err := cq.adopt(cq, cq.ring.replace(d, op, c.Ring)); err != nil {
+		return nil, err
+	}
+	return cq, nil
+}
+
+const opPoll = "poll a completion queue"
+
+// Poll moves the completions that are there into a slice, and returns how many. It does not wait.
+func (cq *CQ) Poll(into []Completion) (int, error) {
+	cq.ring.mu.Lock()
+	defer cq.ring.mu.Unlock()
+	if err := cq.ring.check(cq.device, opPoll); err != nil {
+		return 0, err
+	}
+	return cq.take(into), nil
+}
+
+func (cq *CQ) take(into []Completion) int {
+	end := &cq.ring.end
+	n := min(end.Filled(), len(into))
+	for i := range n {
+		e, c := direct.View[direct.CompletionEntry](end.Slot(i)), &into[i]
+		*c = Completion{}
+		c.ID, c.QP = e.ID, QPN(e.QP)
+		if e.Status != work.Success {
+			c.Err = cq.explain(e)
+			continue
+		}
+		c.Op, c.Bytes = completedOps[uint8(e.Done)], int(e.Bytes)
+		if e.Done >= work.DoneReceive {
+			c.describeMessage(e)
+		}
+	}
+	if n > 0 {
+		end.Consume(n)
+	}
+	return n
+}
+
+func (c *Completion) describeMessage(e *direct.CompletionEntry) {
+	c.Flags, c.Port = CompletionFlags(e.Flags), int(e.Port)
+	c.SourceQP, c.SourceLID, c.SL, c.PKeyIndex = QPN(e.SrcQP), LID(e.SLID), uint8(e.SL), int(e.PKeyIndex)
+	if c.Flags&HasImmediate != 0 {
+		c.Immediate = networkOrder(e.Immediate)
+	} else if c.Flags&HasInvalidated != 0 {
+		c.Invalidated = Key(e.Immediate)
+	}
+}
+
+func (cq *CQ) explain(e *direct.CompletionEntry) *CompletionError {
+	if cq.failure == nil || cq.cause != e.Cause || cq.failure.Status != Status(e.Status) {
+		c := direct.Explain{CQ: cq.handle, ID: e.Cause}
+		if err := cq.device.call("fetch its cause", &c); err != nil {
+			c.Cause = err.Error()
+		}
+		cq.cause, cq.failure = e.Cause, &CompletionError{Status: Status(e.Status), Cause: c.Cause}
+	}
+	return cq.failure
+}
+
+// Wait is like Poll, but sleeps until there is at least one completion.
+func (cq *CQ) Wait(ctx context.Context, into []Completion) (int, error) {
+	if n, err := cq.Poll(into); n > 0 || err != nil {
+		return n, err
+	}
+	return cq.wait(ctx, into, direct.ArmAny)
+}
+
+// WaitSolicited is like Wait, but sleeps until the queue holds a failure, or a message
+// that was sent with the Solicited flag. It returns those before that one too.
+func (cq *CQ) WaitSolicited(ctx context.Context, into []Completion) (int, error) {
+	return cq.wait(ctx, into, direct.ArmSolicited)
+}
+
+func (cq *CQ) wait(ctx context.Context, into []Completion, arm uint32) (int, error) {
+	if len(into) == 0 {
+		return 0, invalid(opPoll, "there is no room for a completion")
+	}
+	if err := cq.device.await(ctx, opPoll, cq.turn, cq.closed); err != nil {
+		return 0, err
+	}
+	defer nudge(cq.turn)
+	for {
+		n, err := cq.armAndTake(into, arm)
+		if n == 0 && err == nil {
+			err = cq.device.await(ctx, opPoll, cq.notified, cq.closed)
+		}
+		if n > 0 || err != nil {
+			return n, err
+		}
+	}
+}
+
+// armAndTake leaves the queue armed unless it has what the caller waits for.
+func (cq *CQ) armAndTake(into []Completion, arm uint32) (int, error) {
+	cq.ring.mu.Lock()
+	defer cq.ring.mu.Unlock()
+	if err := cq.ring.check(cq.device, opPoll); err != nil {
+		return 0, err
+	}
+	end := &cq.ring.end
+	end.Signal().Store(arm)
+	for i := range end.Filled() {
+		if e := direct.View[direct.CompletionEntry](end.Slot(i)); arm == direct.ArmAny || e.Solicited || e.Status != work.Success {
+			end.Signal().Store(0)
+			return cq.take(into), nil
+		}
+	}
+	return 0, nil
+}
+
+func (cq *CQ) onNotice(direct.Notice) { nudge(cq.notified) }
+
+// Depth returns how many completions fit.
+func (cq *CQ) Depth() int { return cq.ring.depth() }
+
+// Resize changes the depth, and keeps the completions.
+func (cq *CQ) Resize(depth int) error {
+	const op = "resize a completion queue"
+	cq.ring.mu.Lock()
+	defer cq.ring.mu.Unlock()
+	c := direct.ResizeCQ{Handle: cq.handle, Depth: depth}
+	if err := cq.device.call(op, &c); err != nil {
+		return err
+	}
+	return cq.ring.replace(cq.device, op, c.Ring)
+}
+
+// Close frees a queue that no queue pair reports to, and wakes those who wait on it.
+func (cq *CQ) Close() error { return cq.destroy("close a completion queue", cq.rings()...) }
+
+func (cq *CQ) rings() []*ring { return []*ring{&cq.ring} }
+
+func (cq *CQ) onClose() { close(cq.closed) }

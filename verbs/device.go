@@ -1,0 +1,279 @@
+package verbs
+
+import (
+	"math"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/fabric"
+)
+
+// Device is an open channel adapter. It owns the objects that are made through it.
+type Device struct {
+	fabric *Fabric
+	link   direct.Link
+	info   DeviceInfo
+	events *mailbox[direct.Notice]
+
+	closing sync.Once
+	ended   atomic.Pointer[error] // why the device is of no more use
+	done    chan struct{}         // closed once ended is set
+
+	mu sync.Mutex // never held during a call, since notices come within calls
+	// objects are those that get notices, hold rings, or keep memory alive for the fabric.
+	objects map[direct.Handle]any
+}
+
+// DeviceInfo describes a device.
+type DeviceInfo struct {
+	Node, Name string
+	GUID       uint64
+	Ports      int // numbered from 1
+
+	MaxQueueDepth, MaxCQDepth, MaxSRQDepth int
+	MaxSGEs, MaxInline                     int
+	MaxReads                               int // and atomics in flight on a queue pair
+	MaxPages                               int // in a list for fast registration or an FMR
+	MaxFMRMaps                             int
+}
+
+func newDevice(f *Fabric) *Device {
+	return &Device{fabric: f, events: newMailbox[direct.Notice](), done: make(chan struct{}), objects: map[direct.Handle]any{}}
+}
+
+func (d *Device) open(op, node, device string) error {
+	program, _ := os.Executable() // it is only for listings
+	c := direct.Open{Program: filepath.Base(program), Node: node, Device: device}
+	err := d.call(op, &c)
+	l := c.Limits
+	d.info = DeviceInfo{
+		Node: c.Node, Name: c.Device, GUID: uint64(c.GUID), Ports: c.Ports,
+		MaxQueueDepth: l.QueueDepth, MaxCQDepth: l.CQDepth, MaxSRQDepth: l.SRQDepth, MaxSGEs: l.SGEs, MaxInline: l.Inline,
+		MaxReads: l.Reads, MaxPages: l.PageListLen, MaxFMRMaps: l.FMRMaps,
+	}
+	return err
+}
+
+// Info describes the device.
+func (d *Device) Info() DeviceInfo { return d.info }
+
+// Close sends what has been posted, as far as it can without waiting, and then closes all of the device's objects.
+func (d *Device) Close() error {
+	err := closedError("close a device")
+	d.closing.Do(func() {
+		err = nil
+		d.end(direct.ErrClosed)
+		d.link.Close()
+		d.mu.Lock()
+		objects := d.objects
+		d.objects = nil
+		d.mu.Unlock()
+		for _, o := range objects {
+			d.release(o)
+		}
+		d.fabric.forget(d)
+	})
+	return err
+}
+
+func (d *Device) end(cause error) {
+	if d.ended.CompareAndSwap(nil, &cause) {
+		close(d.done)
+	}
+}
+
+// check returns an error once the device is closed, or its fabric has ended.
+func (d *Device) check(op string) error {
+	if cause := d.ended.Load(); cause != nil {
+		return refused(op, *cause)
+	}
+	return nil
+}
+
+func (d *Device) call(op string, c direct.Command) error {
+	if d.ended.Load() == nil {
+		err := d.link.Call(c)
+		if err == nil || d.ended.Load() == nil {
+			return refused(op, err)
+		}
+	}
+	return d.check(op)
+}
+
+// keep adds an object, or releases it if the device has been closed meanwhile.
+func (d *Device) keep(h direct.Handle, o any) {
+	d.mu.Lock()
+	open := d.objects != nil
+	if open {
+		d.objects[h] = o
+	}
+	d.mu.Unlock()
+	if !open {
+		d.release(o)
+	}
+}
+
+func (d *Device) find(h direct.Handle) any {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.objects[h]
+}
+
+// release frees what an object holds in this process, once the fabric has let go of it.
+func (d *Device) release(o any) {
+	if owner, ok := o.(ringOwner); ok {
+		for _, r := range owner.rings() {
+			r.mu.Lock()
+			r.drop(d)
+			r.mu.Unlock()
+		}
+	}
+	if waited, ok := o.(interface{ onClose() }); ok {
+		waited.onClose()
+	}
+}
+
+// onNotice may run within the fabric's loop, so it neither blocks nor calls the fabric.
+func (d *Device) onNotice(n direct.Notice) {
+	switch {
+	case n.Ended != nil:
+		d.end(n.Ended)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		for _, o := range d.objects {
+			if id, ok := o.(*cmID); ok {
+				id.onEnd()
+			}
+		}
+	case n.Event != nil:
+		d.events.put(n)
+	default:
+		if o, ok := d.find(n.Handle).(interface{ onNotice(direct.Notice) }); ok {
+			o.onNotice(n)
+		}
+	}
+}
+
+// object is what all of a device's objects have.
+type object struct {
+	device *Device
+	handle direct.Handle
+}
+
+// destroy holds the locks of the object's rings until they are dropped, since the fabric reuses their memory at once.
+func (o object) destroy(op string, rings ...*ring) error {
+	d := o.device
+	for _, r := range rings {
+		r.mu.Lock()
+	}
+	err := d.call(op, &direct.Destroy{Handle: o.handle})
+	for _, r := range rings {
+		if err == nil {
+			r.drop(d)
+		}
+		r.mu.Unlock()
+	}
+	if err != nil {
+		return err
+	}
+	d.mu.Lock()
+	kept := d.objects[o.handle]
+	delete(d.objects, o.handle)
+	d.mu.Unlock()
+	d.release(kept)
+	return nil
+}
+
+// PortState is a port's logical state.
+type PortState uint8
+
+// The port states.
+const (
+	PortDown PortState = iota + 1
+	PortInit
+	PortArmed
+	PortActive
+)
+
+func (s PortState) String() string { return nameOf(s, "", "DOWN", "INIT", "ARMED", "ACTIVE") }
+
+// PortInfo describes a port.
+type PortInfo struct {
+	Port       int
+	State      PortState
+	LinkLayer  LinkLayer
+	LID, SMLID LID // 0 on RoCE
+	LMC        uint8
+	MTU        int // in bytes
+	Megabits   int // a second, nominally
+	IP         netip.Addr
+	GIDs       []GID  // by index
+	PKeys      []PKey // by index
+
+	// How many packets the port has refused for their keys.
+	PKeyViolations, QKeyViolations uint64
+}
+
+// Port describes a port as it is now. Port 0 stands for the first that is active.
+func (d *Device) Port(port int) (PortInfo, error) {
+	n := narrower{op: "query a port"}
+	c := direct.QueryPort{Port: n.port(port)}
+	if err := n.call(d, &c); err != nil {
+		return PortInfo{}, err
+	}
+	info := PortInfo{
+		Port: int(c.Port), State: PortState(c.State), LID: LID(c.LID), SMLID: LID(c.SMLID), LMC: c.LMC, MTU: c.MTU.Bytes(),
+		Megabits: c.Megabits, IP: c.IP, PKeyViolations: c.PKeyViolations, QKeyViolations: c.QKeyViolations,
+	}
+	if c.RoCE {
+		info.LinkLayer = RoCE
+	}
+	for _, gid := range c.GIDs {
+		info.GIDs = append(info.GIDs, GID(gid))
+	}
+	for _, key := range c.PKeys {
+		info.PKeys = append(info.PKeys, PKey(key))
+	}
+	return info, nil
+}
+
+// narrower fits the API's ints into the fabric's fields, and remembers one that does not fit.
+type narrower struct {
+	op  string
+	err error
+}
+
+func (n *narrower) uint8(field string, value int) uint8 {
+	if value < 0 || value > math.MaxUint8 {
+		n.err = invalid(n.op, "%s is %d, which is out of range", field, value)
+	}
+	return uint8(value)
+}
+
+func (n *narrower) port(value int) fabric.PortNum { return fabric.PortNum(n.uint8("the port", value)) }
+
+func (n *narrower) call(d *Device, c direct.Command) error {
+	if n.err != nil {
+		return n.err
+	}
+	return d.call(n.op, c)
+}
+
+// PD is a protection domain: queue pairs use only the regions, windows and address handles of their own.
+type PD struct{ object }
+
+// AllocPD returns a new protection domain.
+func (d *Device) AllocPD() (*PD, error) {
+	var c direct.AllocPD
+	if err := d.call("allocate a protection domain", &c); err != nil {
+		return nil, err
+	}
+	return &PD{object{d, c.Handle}}, nil
+}
+
+// Close frees a domain that is empty.
+func (pd *PD) Close() error { return pd.destroy("close a protection domain") }

@@ -1,0 +1,87 @@
+package verbs
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/work"
+)
+
+// ErrClosed matches, with errors.Is, the error of an object that has been closed.
+var ErrClosed = errors.New("verbs: closed")
+
+// ErrQueueFull says that a queue has no room for the requests until some have
+// completed. An unsignaled send keeps its place until a later one completes.
+var ErrQueueFull = errors.New("verbs: the queue is full: poll for completions first, and signal a send now and then")
+
+// Error is a call that was refused. It matches its Errno with errors.Is.
+type Error struct {
+	Op    string
+	Errno syscall.Errno // as libibverbs or librdmacm would give
+	Cause string        // for people: the object, the rule and the values
+	// PrivateData is what a peer sent with its rejection of a connection.
+	PrivateData []byte
+}
+
+func (e *Error) Error() string { return "verbs: " + e.Op + ": " + e.Cause }
+
+// Unwrap returns the Errno.
+func (e *Error) Unwrap() error { return e.Errno }
+
+// Is lets the error match ErrClosed.
+func (e *Error) Is(target error) bool { return target == ErrClosed && e.Errno == syscall.EBADF }
+
+func refused(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &Error{Op: op, Errno: why.Errno(err), Cause: err.Error()}
+}
+
+func closedError(op string) error { return refused(op, direct.ErrClosed) }
+
+func invalid(op, format string, args ...any) error {
+	return &Error{Op: op, Errno: syscall.EINVAL, Cause: fmt.Sprintf(format, args...)}
+}
+
+// Status is how a work request failed, numbered as in libibverbs.
+type Status uint32
+
+// The statuses.
+const (
+	LocalLengthError     Status = 1
+	LocalOperationError  Status = 2
+	LocalProtectionError Status = 4
+	Flushed              Status = 5
+	BindError            Status = 6
+	BadResponse          Status = 7
+	LocalAccessError     Status = 8
+	RemoteInvalidRequest Status = 9
+	RemoteAccessError    Status = 10
+	RemoteOperationError Status = 11
+	RetryExceeded        Status = 12
+	RNRRetryExceeded     Status = 13
+)
+
+func (s Status) Error() string { return work.Status(s).String() }
+
+// CompletionError is a work request that failed. It matches its Status with errors.Is.
+type CompletionError struct {
+	Status Status
+	Cause  string
+}
+
+func (e *CompletionError) Error() string { return "verbs: " + e.Status.Error() + ": " + e.Cause }
+
+// Unwrap returns the Status.
+func (e *CompletionError) Unwrap() error { return e.Status }
+
+func nameOf[T ~uint8](value T, names ...string) string {
+	if int(value) < len(names) && names[value] != "" {
+		return names[value]
+	}
+	return fmt.Sprintf("%T(%d)", value, uint8(value))
+}

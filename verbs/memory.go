@@ -1,0 +1,116 @@
+package verbs
+
+import (
+	"math"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/work"
+)
+
+// Access is a set of rights over memory. Reading it locally is always allowed.
+type Access uint32
+
+// The access flags. RemoteWrite and RemoteAtomic need LocalWrite too.
+const (
+	LocalWrite Access = 1 << iota
+	RemoteWrite
+	RemoteRead
+	RemoteAtomic
+	WindowBind
+	ZeroBased // addresses count from the start of the region or window
+	OnDemand  // on-demand paging: the memory is not looked at until it is used
+
+	RemoteFlush Access = 1 << 8
+)
+
+func (a Access) String() string { return work.Access(a).String() }
+
+// Key is an L_Key or an R_Key. Its last byte is a tag, and the rest selects the region or window.
+type Key uint32
+
+// Next returns the key with the next tag, for a new Binding.
+func (k Key) Next() Key { return k&^0xff | (k+1)&0xff }
+
+// SGE is one entry of a scatter or gather list.
+type SGE struct {
+	Addr   uint64
+	Length uint32
+	Key    Key
+}
+
+// Remote is a place in a peer's memory.
+type Remote struct {
+	Addr uint64
+	Key  Key
+}
+
+// MR is a memory region.
+type MR struct {
+	object
+	key  Key
+	addr uint64
+}
+
+// Register lets the device use buf until the region is closed. As with any memory that
+// others write, read it only after a completion. Memory from mmap must stay mapped.
+func (pd *PD) Register(buf []byte, access Access) (*MR, error) {
+	c := direct.RegisterMR{Memory: direct.MemoryOf(buf)}
+	mr, err := pd.newMR("register memory", &c, &c.Region, access)
+	if err == nil {
+		pd.device.keep(mr.handle, buf)
+	}
+	return mr, err
+}
+
+func (pd *PD) newMR(op string, c direct.Command, r *direct.Region, access Access) (*MR, error) {
+	r.PD, r.Access = pd.handle, work.Access(access)
+	if err := pd.device.call(op, c); err != nil {
+		return nil, err
+	}
+	return &MR{object{pd.device, r.Handle}, Key(r.Key), r.IOVA}, nil
+}
+
+// Key returns the L_Key that the region was made with, which is its R_Key too.
+func (mr *MR) Key() Key { return mr.key }
+
+// SGE names a part of the region. The device checks its bounds.
+func (mr *MR) SGE(offset, length int) SGE {
+	return SGE{Addr: mr.addr + uint64(offset), Length: uint32(min(uint64(length), math.MaxUint32)), Key: mr.key}
+}
+
+// Remote returns what a peer needs to reach the region from an offset on.
+func (mr *MR) Remote(offset int) Remote { return Remote{Addr: mr.addr + uint64(offset), Key: mr.key} }
+
+// Close frees a region that no window is bound to. When it returns, the device has let go of the memory.
+func (mr *MR) Close() error { return mr.destroy("close a memory region") }
+
+// WindowType says how a memory window is bound and unbound.
+type WindowType uint8
+
+// The window types.
+const (
+	WindowType1 WindowType = 1 // bound again at will, and open to the whole protection domain
+	WindowType2 WindowType = 2 // invalidated between binds, and open to the binding queue pair alone
+)
+
+// MW is a memory window. An OpBindWindow request opens it onto a part of a region.
+type MW struct {
+	object
+	key Key
+}
+
+// AllocMW returns a window that is not bound.
+func (pd *PD) AllocMW(kind WindowType) (*MW, error) {
+	c := direct.AllocMW{PD: pd.handle, Type: adapter.WindowType(kind)}
+	if err := pd.device.call("allocate a memory window", &c); err != nil {
+		return nil, err
+	}
+	return &MW{object{pd.device, c.Handle}, Key(c.Key)}, nil
+}
+
+// Key returns the key that the window was made with. Each Binding gives it another.
+func (w *MW) Key() Key { return w.key }
+
+// Close frees the window, bound or not.
+func (w *MW) Close() error { return w.destroy("close a memory window") }

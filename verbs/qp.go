@@ -1,0 +1,119 @@
+package verbs
+
+import (
+	"cmp"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/wire"
+)
+
+// QPType is a queue pair's transport.
+type QPType uint8
+
+// The transports.
+const (
+	RC QPType = iota // reliable, connected
+	UC               // unreliable, connected
+	UD               // unreliable datagrams
+)
+
+func (t QPType) String() string { return nameOf(t, "RC", "UC", "UD") }
+
+var services = [...]wire.Service{RC: wire.RC, UC: wire.UC, UD: wire.UD}
+
+const defaultDepth = 64
+
+// QPConfig is what a queue pair is made with. Only SendCQ must be set.
+type QPConfig struct {
+	Type      QPType
+	SendCQ    *CQ
+	ReceiveCQ *CQ  // SendCQ unless set
+	SRQ       *SRQ // in place of a receive queue of its own
+	SignalAll bool // as if every request were Signaled
+
+	SendDepth, ReceiveDepth int // 64 unless set
+	SendSGEs, ReceiveSGEs   int // 1 unless set
+	Inline                  int // the longest inline payload; each send SGE gives room for 16 bytes
+	Pages                   int // the longest page list of an OpFastRegister
+}
+
+// QP is a queue pair. It starts in RESET. [QP.Bind] and then [QP.Connect] or [QP.Dial]
+// make it ready with common values, and [QP.Modify] with any.
+type QP struct {
+	object
+	num      QPN
+	kind     QPType
+	capacity adapter.Capacity
+	pages    int
+	shared   bool
+	sends    ring
+	receives receiveRing
+}
+
+// CreateQP returns a queue pair.
+func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
+	const op = "create a queue pair"
+	d, send, receive, srq := pd.device, config.SendCQ, cmp.Or(config.ReceiveCQ, config.SendCQ), config.SRQ
+	switch {
+	case int(config.Type) >= len(services):
+		return nil, invalid(op, "there is no transport %v", config.Type)
+	case send == nil:
+		return nil, invalid(op, "it needs a SendCQ")
+	case send.device != d || receive.device != d || srq != nil && srq.device != d:
+		return nil, invalid(op, "a completion queue or the shared receive queue belongs to another Device")
+	}
+	c := direct.CreateQP{
+		PD: pd.handle, SendCQ: send.handle, ReceiveCQ: receive.handle,
+		Service: services[config.Type], SignalAll: config.SignalAll, Pages: config.Pages,
+		Capacity: adapter.Capacity{
+			SendDepth: cmp.Or(config.SendDepth, defaultDepth), ReceiveDepth: cmp.Or(config.ReceiveDepth, defaultDepth),
+			SendSGEs: cmp.Or(config.SendSGEs, 1), ReceiveSGEs: cmp.Or(config.ReceiveSGEs, 1), Inline: config.Inline,
+		},
+	}
+	if srq != nil {
+		c.SRQ = srq.handle
+	}
+	if err := d.call(op, &c); err != nil {
+		return nil, err
+	}
+	qp := &QP{object: object{d, c.Handle}, num: QPN(c.Num), kind: config.Type, capacity: c.Capacity, pages: c.Pages, shared: srq != nil}
+	qp.receives.sges = c.Capacity.ReceiveSGEs
+	err := qp.sends.replace(d, op, c.Sends)
+	if err == nil && !qp.shared {
+		err = qp.receives.replace(d, op, c.Receives)
+	}
+	if err := qp.adopt(qp, err); err != nil {
+		return nil, err
+	}
+	return qp, nil
+}
+
+// Number returns the number by which peers and completions know the queue pair.
+func (qp *QP) Number() QPN { return qp.num }
+
+func (qp *QP) state(op string) (adapter.State, error) {
+	qp.sends.mu.Lock()
+	defer qp.sends.mu.Unlock()
+	if err := qp.sends.check(qp.device, op); err != nil {
+		return 0, err
+	}
+	return qp.sends.end.State(), nil
+}
+
+// Attach gives a UD queue pair one copy of each datagram to a group's address.
+// On InfiniBand its port must also be a member: see [Device.Join].
+func (qp *QP) Attach(group Address) error {
+	return qp.device.call("attach to a group",
+		&direct.SetAttached{Handle: qp.handle, GID: wire.GID(group.GID), LID: wire.LID(group.LID), Attached: true})
+}
+
+// Detach undoes Attach.
+func (qp *QP) Detach(group Address) error {
+	return qp.device.call("detach from a group", &direct.SetAttached{Handle: qp.handle, GID: wire.GID(group.GID)})
+}
+
+// Close frees a queue pair that is attached to no group. Its unfinished requests never complete.
+func (qp *QP) Close() error { return qp.destroy("close a queue pair", qp.rings()...) }
+
+func (qp *QP) rings() []*ring { return []*ring{&qp.sends, &qp.receives.ring} }

@@ -1,0 +1,227 @@
+package verbs
+
+import (
+	"encoding/binary"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// Opcode is what a work request does.
+type Opcode uint8
+
+// The opcodes, with the fields of a SendRequest that each reads. An atomic operation works on
+// 8 aligned bytes in this machine's byte order, and puts their old value in its SGE.
+const (
+	OpSend              Opcode = iota // SGEs or Inline; on UD, To
+	OpSendImmediate                   // and Immediate
+	OpSendInvalidate                  // and Invalidate, a key of the peer's
+	OpWrite                           // SGEs or Inline, Remote
+	OpWriteImmediate                  // and Immediate; takes a receive
+	OpRead                            // SGEs, Remote
+	OpCompareSwap                     // SGEs, Remote, Atomic
+	OpFetchAdd                        // the same
+	OpMaskedCompareSwap               // the same
+	OpMaskedFetchAdd                  // the same
+	OpAtomicWrite                     // Remote, and 8 bytes of Inline
+	OpFlush                           // Remote, FlushLength
+	OpBindWindow                      // Bind
+	OpFastRegister                    // Bind
+	OpLocalInvalidate                 // Invalidate
+	OpNop
+
+	// Only in completions.
+	OpReceive
+	OpReceiveWrite // the receive that an OpWriteImmediate took
+)
+
+var sendOpcodes = [...]work.Opcode{
+	OpSend: work.Send, OpSendImmediate: work.SendImmediate, OpSendInvalidate: work.SendInvalidate,
+	OpWrite: work.Write, OpWriteImmediate: work.WriteImmediate, OpRead: work.Read,
+	OpCompareSwap: work.CompareSwap, OpFetchAdd: work.FetchAdd,
+	OpMaskedCompareSwap: work.MaskedCompareSwap, OpMaskedFetchAdd: work.MaskedFetchAdd,
+	OpAtomicWrite: work.AtomicWrite, OpFlush: work.Flush, OpBindWindow: work.BindWindow,
+	OpFastRegister: work.FastRegister, OpLocalInvalidate: work.LocalInvalidate, OpNop: work.Nop,
+}
+
+var completedOps = [256]Opcode{
+	work.DoneSend: OpSend, work.DoneWrite: OpWrite, work.DoneRead: OpRead,
+	work.DoneCompareSwap: OpCompareSwap, work.DoneFetchAdd: OpFetchAdd,
+	work.DoneMaskedCompareSwap: OpMaskedCompareSwap, work.DoneMaskedFetchAdd: OpMaskedFetchAdd,
+	work.DoneAtomicWrite: OpAtomicWrite, work.DoneFlush: OpFlush, work.DoneBindWindow: OpBindWindow,
+	work.DoneFastRegister: OpFastRegister, work.DoneLocalInvalidate: OpLocalInvalidate, work.DoneNop: OpNop,
+	work.DoneReceive: OpReceive, work.DoneReceiveWriteImmediate: OpReceiveWrite,
+}
+
+func (o Opcode) String() string {
+	switch {
+	case int(o) < len(sendOpcodes):
+		return sendOpcodes[o].String()
+	case o == OpReceive:
+		return "receive"
+	case o == OpReceiveWrite:
+		return "receive of a WRITE with immediate"
+	}
+	return nameOf(o)
+}
+
+// SendFlags change how a send request is done.
+type SendFlags uint8
+
+// The send flags.
+const (
+	Fence     SendFlags = 1 << iota // wait for earlier READs and atomics
+	Signaled                        // complete it even if it succeeds
+	Solicited                       // end the peer's WaitSolicited
+)
+
+// SendRequest is a work request of a send queue. Opcode says which fields count.
+type SendRequest struct {
+	ID    uint64 // comes back in the completion
+	Op    Opcode
+	Flags SendFlags
+
+	SGEs []SGE
+	// Inline is a payload that is copied while posting, and so needs no region.
+	Inline []byte
+
+	Remote Remote
+	// Immediate is sent in network byte order: a C peer reads it with ntohl.
+	Immediate   uint32
+	Invalidate  Key
+	Atomic      Atomic
+	FlushLength uint32
+	To          Destination
+	Bind        *Binding
+}
+
+// Atomic holds the operands of an atomic operation.
+type Atomic struct {
+	Compare, Swap uint64
+	// OpMaskedCompareSwap compares only the bits of CompareMask, and swaps only those of SwapMask.
+	CompareMask, SwapMask uint64
+
+	Add uint64
+	// For OpMaskedFetchAdd, Boundaries has the top bit of each field: no carry leaves those bits.
+	Boundaries uint64
+}
+
+// Destination is where a datagram goes.
+type Destination struct {
+	AH   *AH
+	QPN  QPN
+	QKey QKey
+}
+
+// Binding is what OpBindWindow or OpFastRegister makes a key stand for.
+type Binding struct {
+	// Key selects the window or region, and is its key from then on: give it a new tag, with Next.
+	Key          Key
+	Addr, Length uint64
+	Access       Access
+
+	// Region is the key of the region beneath a window.
+	Region Key
+	// Pages are the DMA addresses for a fast registration. Its first byte lies
+	// in the first page at the offset Addr % PageSize.
+	Pages    []uint64
+	PageSize uint64
+}
+
+const opPostSend = "post a send"
+
+// PostSend posts all of the requests, or none. It does not keep their slices.
+// Posting many at once is faster than posting each.
+func (qp *QP) PostSend(requests ...SendRequest) error {
+	qp.sends.mu.Lock()
+	defer qp.sends.mu.Unlock()
+	end := &qp.sends.end
+	if err := qp.sends.check(qp.device, opPostSend); err != nil {
+		return err
+	}
+	if state := end.State(); state < adapter.RTS {
+		return invalid(opPostSend, "qp %#x is in %v, and has not reached RTS", qp.num, state)
+	}
+	if len(requests) > end.Room() {
+		if len(requests) > end.Depth {
+			return invalid(opPostSend, "there are %d requests, and SendDepth is %d", len(requests), end.Depth)
+		}
+		return ErrQueueFull
+	}
+	for i := range requests {
+		if err := qp.encode(&requests[i], end.Slot(i)); err != nil {
+			return err
+		}
+	}
+	end.Produce(len(requests))
+	qp.device.link.Doorbell(qp.handle, end)
+	return nil
+}
+
+// encode lets no pointer of the request escape, so that callers can keep its slices on their stacks.
+func (qp *QP) encode(wr *SendRequest, slot []byte) error {
+	if int(wr.Op) >= len(sendOpcodes) {
+		return invalid(opPostSend, "request %d has the opcode %v, which cannot be posted", wr.ID, wr.Op)
+	}
+	e, data := direct.View[direct.SendEntry](slot), slot[direct.SendEntrySize:]
+	*e = direct.SendEntry{}
+	e.ID, e.Opcode, e.Flags = wr.ID, sendOpcodes[wr.Op], work.SendFlags(wr.Flags&(Fence|Signaled|Solicited))
+	e.RemoteAddr, e.RKey = wr.Remote.Addr, wire.Key(wr.Remote.Key)
+	switch a := &wr.Atomic; wr.Op {
+	case OpSendImmediate, OpWriteImmediate:
+		e.Immediate = networkOrder(wr.Immediate)
+	case OpSendInvalidate, OpLocalInvalidate:
+		e.Immediate = uint32(wr.Invalidate)
+	case OpCompareSwap, OpMaskedCompareSwap:
+		e.Operands = wire.Operands{Compare: a.Compare, SwapOrAdd: a.Swap, CompareMask: a.CompareMask, SwapMask: a.SwapMask}
+	case OpFetchAdd, OpMaskedFetchAdd:
+		e.Operands = wire.Operands{SwapOrAdd: a.Add, SwapMask: a.Boundaries}
+	case OpFlush:
+		e.Length = uint64(wr.FlushLength)
+	case OpBindWindow, OpFastRegister:
+		return qp.encodeBinding(wr, e, data)
+	}
+	if qp.kind == UD && wr.Op <= OpSendImmediate {
+		ah := wr.To.AH
+		if ah == nil || ah.device != qp.device {
+			return invalid(opPostSend, "request %d is a datagram, and has no address handle of this device", wr.ID)
+		}
+		e.To = work.Datagram{AH: ah.number, QP: wire.QPN(wr.To.QPN), QKey: wire.QKey(wr.To.QKey)}
+	}
+	switch sges, inline := len(wr.SGEs), len(wr.Inline); {
+	case inline == 0 && sges <= qp.capacity.SendSGEs:
+		e.Count = putSGEs(data, wr.SGEs)
+	case inline == 0:
+		return invalid(opPostSend, "request %d has %d SGEs, and SendSGEs is %d", wr.ID, sges, qp.capacity.SendSGEs)
+	case sges > 0:
+		return invalid(opPostSend, "request %d has both SGEs and Inline", wr.ID)
+	case inline > qp.capacity.Inline:
+		return invalid(opPostSend, "request %d has %d bytes inline, and the queue pair takes %d", wr.ID, inline, qp.capacity.Inline)
+	default:
+		e.Count, e.Flags = uint32(copy(data, wr.Inline)), e.Flags|work.Inline
+	}
+	return nil
+}
+
+func (qp *QP) encodeBinding(wr *SendRequest, e *direct.SendEntry, data []byte) error {
+	b := wr.Bind
+	switch {
+	case b == nil:
+		return invalid(opPostSend, "request %d has no Bind", wr.ID)
+	case len(b.Pages) > qp.pages:
+		return invalid(opPostSend, "request %d has %d pages, and the queue pair was made with Pages %d", wr.ID, len(b.Pages), qp.pages)
+	}
+	e.RKey, e.RemoteAddr, e.Length, e.Access = wire.Key(b.Key), b.Addr, b.Length, work.Access(b.Access)
+	e.Region, e.PageSize = wire.Key(b.Region), b.PageSize
+	e.Count = uint32(copy(direct.ViewAll[uint64](data, len(b.Pages)), b.Pages))
+	return nil
+}
+
+// networkOrder turns a number into the word that holds it in network byte order, and back.
+func networkOrder(n uint32) uint32 {
+	var bytes [4]byte
+	binary.BigEndian.PutUint32(bytes[:], n)
+	return binary.NativeEndian.Uint32(bytes[:])
+}
