@@ -160,7 +160,7 @@ func (d *Description) Watch() { d.base.doorbell.watch() }
 // Poll is that of a loop.Source.
 func (d *Description) Poll() bool { return d.base.doorbell.poll() }
 
-// CPU returns where the program last posted a send, if it ever has.
+// CPU returns where the program last posted from, if it has said.
 func (d *Description) CPU() (cpu int, ok bool) {
 	cpu = int(d.page.cpu.Load()) - 1
 	return cpu, cpu >= 0

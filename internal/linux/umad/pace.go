@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	longestHold  = 150 * time.Microsecond
-	largestBatch = 16
-	missesToDrop = 3
+	longestHold   = 150 * time.Microsecond
+	smallestBatch = 3 // a smaller window is better served at once
+	largestBatch  = 16
+	missesToDrop  = 3
 
 	// How many batches pass before a larger one is tried: at first, and after many failures.
 	firstProbe = 16
@@ -28,7 +29,7 @@ type pacer struct {
 	timer  loop.Timer
 
 	window     int // a batch size that the program has reached
-	asked      int // the batch size being waited for: window, or one more
+	asked      int // the batch size being waited for: window, or the next to try
 	received   int // since the last responses
 	misses     int // in a row
 	untilProbe int
@@ -53,12 +54,14 @@ func (p *pacer) answered() {
 		p.untilProbe = p.probeEvery
 	default:
 		if p.misses++; p.misses >= missesToDrop {
-			p.window, p.misses = max(1, p.window-1), 0
+			if p.window, p.misses = p.window-1, 0; p.window < smallestBatch {
+				p.window = 1
+			}
 		}
 	}
 	p.asked, p.received = p.window, 0
 	if p.untilProbe--; p.untilProbe <= 0 && p.window < largestBatch {
-		p.asked++
+		p.asked = max(smallestBatch, p.window+1)
 	}
 	p.wakeAt(p.asked)
 	if p.asked > 1 {

@@ -27,10 +27,10 @@ func TestPacerFollowsTheProgramsWindow(t *testing.T) {
 	if held := run(1, firstProbe); held != 0 {
 		t.Errorf("a short program was held %d times", held)
 	}
-	for _, window := range []int{4, 1, 2} {
-		run(window, 2*lastProbe)
-		if held := run(window, 10*lastProbe); p.window != window || held > 11 {
-			t.Errorf("window %d was taken for %d, and held %d times in %d", window, p.window, held, 10*lastProbe)
+	for _, c := range []struct{ window, batch int }{{4, 4}, {1, 1}, {8, 8}, {2, 1}} {
+		run(c.window, 2*lastProbe)
+		if held := run(c.window, 10*lastProbe); p.window != c.batch || held > 11 {
+			t.Errorf("window %d gave batches of %d and was held %d times, want %d and at most 11", c.window, p.window, held, c.batch)
 		}
 	}
 }
