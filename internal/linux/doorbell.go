@@ -53,6 +53,9 @@ func (d *Doorbell) poll() bool {
 	}
 	for summary := d.page.summary.Swap(0); summary != 0; summary &= summary - 1 {
 		for word := bits.TrailingZeros64(summary); word < d.words; word += 64 {
+			if d.page.rung[word].Load() == 0 { // cheaper than the swap, and a context may have many words
+				continue
+			}
 			for rung := d.page.rung[word].Swap(0); rung != 0; rung &= rung - 1 {
 				d.ring(uint32(word*64 + bits.TrailingZeros64(rung)))
 			}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	maxBells  = 65536
+	maxBells  = 262144
 	maxArms   = 16384
 	ringSlots = 64
 	slotBytes = 504

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#define SOFTIB_BELLS 65536
+#define SOFTIB_BELLS 262144
 #define SOFTIB_ARMS 16384
 #define SOFTIB_SLOTS 64
 #define SOFTIB_SLOT_BYTES 504
