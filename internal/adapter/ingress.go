@@ -87,6 +87,9 @@ func (qp *QP) receiveRequests(in *fabric.Port, t *wire.Train) {
 		if from.SrcQP = t.SrcQP; t.Global {
 			from.Flags = work.HasGRH
 		}
+		if in.IsRoCE() {
+			from.SL = rocePacketType(t.GRH.DGID)
+		}
 	}
 	qp.responder.Receive(t, from)
 }
@@ -197,4 +200,14 @@ func (a *Adapter) whyNoQP(num wire.QPN) string {
 		how = "ended or closed the device"
 	}
 	return fmt.Sprintf("%v qp %v is gone: %s (pid %d) %s", a.Node, num, g.program, g.pid, how)
+}
+
+// rocePacketType is what a ConnectX reports in place of a datagram's service level,
+// which RoCE lacks. UCX reads it to find the destination address in the header.
+func rocePacketType(destination wire.GID) wire.SL {
+	const ipv6, ipv4, udp = 1, 2, 8
+	if destination.IsIPv4() {
+		return udp | ipv4
+	}
+	return udp | ipv6
 }
