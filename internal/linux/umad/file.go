@@ -61,7 +61,7 @@ func newFile(l *agent.Layer, port *fabric.Port, program *why.Program, number lin
 }
 
 func (f *file) Close() {
-	f.pacer.stop()
+	f.pacer.release()
 	for _, a := range f.agents {
 		if a != nil {
 			a.Close()

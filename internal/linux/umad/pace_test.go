@@ -6,13 +6,16 @@ import (
 	"github.com/softib/softib/internal/loop"
 )
 
-func TestPacerFollowsTheProgramsWindow(t *testing.T) {
+func TestPacerBatchesOnlyForProgramsThatFillBatches(t *testing.T) {
 	l, wakeAt := loop.NewVirtual(), 1
 	var p pacer
 	p.init(l, func(n int) { wakeAt = n })
-	// run plays a program that sends window requests for every batch of responses.
-	run := func(window, batches int) (held int) {
-		for range batches {
+	// run plays a program that sends window requests whenever it is answered.
+	run := func(window, rounds int) (batched, held int) {
+		for range rounds {
+			if wakeAt > 1 {
+				batched++
+			}
 			if window < wakeAt {
 				held++
 				if l.Advance(longestHold); wakeAt != 1 {
@@ -22,15 +25,17 @@ func TestPacerFollowsTheProgramsWindow(t *testing.T) {
 			p.received += window
 			l.Do(p.answered)
 		}
-		return held
+		return batched, held
 	}
-	if held := run(1, firstProbe); held != 0 {
+	if _, held := run(1, shortestPause); held != 0 {
 		t.Errorf("a short program was held %d times", held)
 	}
-	for _, c := range []struct{ window, batch int }{{4, 4}, {1, 1}, {8, 8}, {2, 1}} {
-		run(c.window, 2*lastProbe)
-		if held := run(c.window, 10*lastProbe); p.window != c.batch || held > 11 {
-			t.Errorf("window %d gave batches of %d and was held %d times, want %d and at most 11", c.window, p.window, held, c.batch)
+	const rounds = 10 * longestPause
+	for _, window := range []int{4, 1, 8, 2} {
+		run(window, 2*longestPause)
+		batched, held := run(window, rounds)
+		if window >= batchSize && batched != rounds || held > rounds/longestPause {
+			t.Errorf("with a window of %d, %d of %d rounds were batched and %d held", window, batched, rounds, held)
 		}
 	}
 }
