@@ -17,7 +17,7 @@ import (
 // What Linux assumes of a RoCE network, which has no administrator to ask.
 const (
 	roceLifetime wire.Timeout = 16
-	roceHopLimit              = 64
+	roceHopLimit uint8        = 64
 )
 
 const flowLabelMask = 1<<20 - 1

@@ -17,6 +17,8 @@ import (
 	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/mgmt/agent"
+	"github.com/softib/softib/internal/wire"
 )
 
 func TestAConnectionByTheOlderCommands(t *testing.T) {
@@ -137,6 +139,41 @@ func TestLeavingWithdrawsTheJoinEvent(t *testing.T) {
 		}
 		ch.wantNoEvent()
 		ch.want(unix.ENOENT, leave)
+	}
+}
+
+func TestResolvingAService(t *testing.T) {
+	ch := newChannel(t)
+	c := ch.Host().Cluster
+	provider := c.Hosts[1].Ports[0]
+	service := mad.ServiceRecord{ID: 0x13f0007, PKey: wire.DefaultPKey, Lease: 1<<32 - 1, Name: [64]byte{'d', 'b'}}
+	service.GID, _ = provider.GID(0)
+	ch.loop.Do(func() {
+		m := make(mad.MAD, mad.Size).Init(mad.ClassSA, mad.SAVersion, mad.Set, mad.AttrServiceRecord, 0)
+		mad.SAComponentMask.Set(m, uint64(mad.ServiceID|mad.ServiceGID|mad.ServicePKey|mad.ServiceLease|mad.ServiceName))
+		service.Encode(m.Data())
+		if err := c.MADs.Send(provider, agent.GSI(provider.SMLID), m); err != nil {
+			t.Error(err)
+		}
+	})
+
+	id := ch.create(rdmacm.IB, 1)
+	ch.want(nil, message(abi.UCMACmdBindIP, abi.UCMABindIP{ID: id, Addr: sockaddr(serverAddr)}))
+	resolve := func(s abi.UCMAIBService) {
+		ch.want(nil, message(abi.UCMACmdResolveIBService, abi.UCMAResolveIBService{ID: id, IBS: s}))
+	}
+	resolve(abi.UCMAIBService{Flags: abi.UCMAServiceByID, ServiceID: 5})
+	if e := ch.event(rdmacm.ServiceError); e.Status != -int32(unix.ENOENT) {
+		t.Errorf("the status is %d", e.Status)
+	}
+	resolve(abi.UCMAIBService{Flags: abi.UCMAServiceByName, ServiceName: service.Name})
+	ch.event(rdmacm.ServiceResolved)
+	found := ask[struct {
+		abi.UCMAQueryPathResp
+		First [mad.ServiceRecordLen]byte
+	}](ch, message(abi.UCMACmdQuery, abi.UCMAQuery{ID: id, Option: abi.UCMAQueryIBService, Response: ch.response}))
+	if got := mad.DecodeServiceRecord(found.First[:]); found.NumPaths != 1 || got != service {
+		t.Errorf("found %d services, the first %+v", found.NumPaths, got)
 	}
 }
 

@@ -321,6 +321,15 @@ static void own_events(void)
 	CHECK(!rdma_query_addrinfo(id, &found));
 	calling(found->ai_dst_addr);
 	complete(listen_id);
+
+	struct rdma_addrinfo ask_administrator = {.ai_flags = RAI_SA};
+	struct ibv_port_attr port;
+	CHECK(!rdma_bind_addr(id, address(own, "0")) && !ibv_query_port(id->verbs, id->port_num, &port));
+	int result = rdma_resolve_addrinfo(id, NULL, "unregistered", &ask_administrator);
+	if (port.link_layer == IBV_LINK_LAYER_INFINIBAND)
+		CHECK(!result && expect(clients, RDMA_CM_EVENT_ADDRINFO_ERROR).status == -ENOENT);
+	else
+		CHECK(result);
 }
 #endif
 
