@@ -54,7 +54,6 @@ const RMPPHeaderEnd = 36
 var (
 	RMPPVersion       = Bits[uint8](192, 8)
 	RMPPType          = Bits[SegmentType](200, 8)
-	RMPPResponseTime  = Bits[uint8](208, 5)
 	RMPPLast          = Bit(213)
 	RMPPFirst         = Bit(214)
 	RMPPActive        = Bit(215)

@@ -35,7 +35,6 @@ const (
 	ClassCM          Class = 0x07
 	ClassDeviceAdmin Class = 0x10
 	ClassBootInfo    Class = 0x12
-	ClassCongestion  Class = 0x21
 	ClassDirected    Class = 0x81 // subnet management along a directed route
 )
 
@@ -75,7 +74,6 @@ const (
 	Report      Method = 0x06
 	TrapRepress Method = 0x07
 	GetResp     Method = 0x81
-	ReportResp  Method = 0x86
 
 	ResponseBit Method = 0x80
 )
@@ -117,7 +115,6 @@ type Attribute uint16
 const (
 	AttrClassPortInfo Attribute = 0x01
 	AttrNotice        Attribute = 0x02
-	AttrInformInfo    Attribute = 0x03
 )
 
 // MAD is a management datagram, or a whole RMPP message, at least HeaderLen bytes long.

@@ -2,9 +2,6 @@ package mad
 
 import "github.com/softib/softib/internal/wire"
 
-// NoticeLen is the size of a Notice. An SMP has no room for its last field, the issuer's GID.
-const NoticeLen = 80
-
 // TrapNumber says what a generic notice reports.
 type TrapNumber uint16
 
@@ -36,7 +33,6 @@ var (
 	NoticeProducer  = Bits[uint32](8, 24) // a node type, or 4 for a class manager
 	NoticeTrap      = Bits[TrapNumber](32, 16)
 	NoticeIssuerLID = Bits[wire.LID](48, 16)
-	NoticeIssuerGID = GIDAt(512)
 )
 
 // The details of a notice, which depend on its trap number.

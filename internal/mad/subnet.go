@@ -19,18 +19,13 @@ const (
 	AttrMellanoxPortInfo Attribute = 0xff90
 )
 
-// Sizes in bytes. The other attributes fill SMPDataLen.
+// Sizes in bytes.
 const (
-	NodeInfoLen   = 40
-	SwitchInfoLen = 20
-	SMInfoLen     = 21
-	SLToVLLen     = 8
+	NodeInfoLen = 40
 )
 
 // How many entries one block of each table holds.
 const (
-	GUIDsPerBlock = 8
-	PKeysPerBlock = 32
 	LIDsPerBlock  = 64
 	MLIDsPerBlock = 32
 )
@@ -46,7 +41,6 @@ var (
 	NodePortGUID     = Bits[wire.GUID](160, 64)
 	NodePartitionCap = Bits[int](224, 16)
 	NodeDeviceID     = Bits[uint16](240, 16)
-	NodeRevision     = Bits[uint32](256, 32)
 	NodeLocalPort    = Bits[int](288, 8)
 	NodeVendorID     = Bits[uint32](296, 24)
 )
@@ -162,8 +156,6 @@ const (
 // SMInfo.
 var (
 	SMInfoGUID     = Bits[wire.GUID](0, 64)
-	SMInfoKey      = Bits[uint64](64, 64)
 	SMInfoActivity = Bits[uint32](128, 32)
-	SMInfoPriority = Bits[uint8](160, 4)
 	SMInfoState    = Bits[SMState](164, 4)
 )
