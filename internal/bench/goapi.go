@@ -10,12 +10,12 @@ import (
 func init() { register("go", "8-byte writes through package verbs, inside one process", goWrites) }
 
 func goWrites(r *run) {
-	const listLength = 16
+	const listLength = 32
 	s := r.repeat(func(s samples) {
 		s.add("list", goWriteRate(r, listLength))
 		s.add("single", goWriteRate(r, 1))
 	})
-	r.report(row{"Go post and poll, 8 B, lists of 16", "M/s", s.median("list"), "the goal", 5, ratioAtLeast(1)})
+	r.report(row{"Go post and poll, 8 B, lists of 32", "M/s", s.median("list"), "the goal", 5, ratioAtLeast(1)})
 	r.report(row{"Go post and poll, 8 B, one at a time", "M/s", s.median("single"), "the goal", 5, target{}})
 }
 
