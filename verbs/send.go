@@ -191,6 +191,8 @@ func (qp *QP) encode(wr *SendRequest, slot []byte) error {
 		e.To = work.Datagram{AH: ah.number, QP: wire.QPN(wr.To.QPN), QKey: wire.QKey(wr.To.QKey)}
 	}
 	switch sges, inline := len(wr.SGEs), len(wr.Inline); {
+	case inline == 0 && sges == 1:
+		e.Count, *direct.View[SGE](data) = 1, wr.SGEs[0]
 	case inline == 0 && sges <= qp.capacity.SendSGEs:
 		e.Count = putSGEs(data, wr.SGEs)
 	case inline == 0:

@@ -10,18 +10,28 @@ import (
 func init() { register("go", "8-byte writes through package verbs, inside one process", goWrites) }
 
 func goWrites(r *run) {
-	const listLength = 32
+	cases := []struct {
+		name                 string
+		listLength, signaled int
+		target               target
+	}{
+		{"lists of 64, the last signaled", 64, 1, ratioAtLeast(1)}, // perftest too signals one small write in many
+		{"lists of 64, all signaled", 64, 64, ratioAtLeast(1)},
+		{"one at a time", 1, 1, target{}},
+	}
 	s := r.repeat(func(s samples) {
-		s.add("list", goWriteRate(r, listLength))
-		s.add("single", goWriteRate(r, 1))
+		for _, c := range cases {
+			s.add(c.name, goWriteRate(r, c.listLength, c.signaled))
+		}
 	})
-	r.report(row{"Go post and poll, 8 B, lists of 32", "M/s", s.median("list"), "the goal", 5, ratioAtLeast(1)})
-	r.report(row{"Go post and poll, 8 B, one at a time", "M/s", s.median("single"), "the goal", 5, target{}})
+	for _, c := range cases {
+		r.report(row{"Go post and poll, 8 B, " + c.name, "M/s", s.median(c.name), "the goal", 5, c.target})
+	}
 }
 
-// goWriteRate returns how many millions of writes a second are posted, done and each polled for.
-func goWriteRate(r *run, listLength int) float64 {
-	const writes, size = 2 << 20, 8
+// goWriteRate returns how many millions of writes a second are done. A list completes before the next is posted.
+func goWriteRate(r *run, listLength, signaled int) float64 {
+	const writes, size = 1 << 20, 8
 	f, err := verbs.NewFabric(verbs.FabricConfig{})
 	succeed(r, err)
 	defer f.Close()
@@ -31,16 +41,21 @@ func goWriteRate(r *run, listLength int) float64 {
 	list, done := make([]verbs.SendRequest, listLength), make([]verbs.Completion, listLength)
 	for i := range list {
 		list[i] = verbs.SendRequest{Op: verbs.OpWrite, SGEs: []verbs.SGE{from.mr.SGE(i*size, size)}, Remote: to.mr.Remote(i * size)}
+		if i >= listLength-signaled {
+			list[i].Flags = verbs.Signaled
+		}
 	}
 	start := time.Now()
 	for round := range writes / listLength {
 		from.memory[0] = byte(round)
 		succeed(r, from.qp.PostSend(list...))
-		for left := listLength; left > 0; {
+		for left := signaled; left > 0; {
 			n, err := from.cq.Poll(done)
 			succeed(r, err)
 			for i := range n {
-				succeed(r, done[i].Err)
+				if done[i].Err != nil {
+					r.Fatalf("%v", done[i].Err)
+				}
 			}
 			left -= n
 		}
@@ -69,7 +84,7 @@ func newGoEnd(r *run, f *verbs.Fabric, node string, size int) (e goEnd) {
 	succeed(r, err)
 	e.cq, err = device.CreateCQ(64)
 	succeed(r, err)
-	e.qp, err = pd.CreateQP(verbs.QPConfig{SendCQ: e.cq, SignalAll: true})
+	e.qp, err = pd.CreateQP(verbs.QPConfig{SendCQ: e.cq})
 	succeed(r, err)
 	e.own, err = e.qp.Bind(0)
 	succeed(r, err)

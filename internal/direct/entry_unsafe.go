@@ -31,7 +31,7 @@ type ReceiveEntry struct {
 	_     uint32
 }
 
-// CompletionEntry is a slot of a completion ring.
+// CompletionEntry is a slot of a completion ring. Fields that mean nothing for its kind are stale.
 type CompletionEntry struct {
 	ID        uint64
 	Status    work.Status
@@ -60,7 +60,11 @@ const (
 )
 
 // View returns the T, which holds no pointer, at the start of bytes that are aligned for it.
-func View[T any](bytes []byte) *T { return &ViewAll[T](bytes, 1)[0] }
+func View[T any](bytes []byte) *T {
+	var t T
+	_ = bytes[unsafe.Sizeof(t)-1]
+	return (*T)(unsafe.Pointer(unsafe.SliceData(bytes)))
+}
 
 // ViewAll is View for n of them. It panics if they do not fit.
 func ViewAll[T any](bytes []byte, n int) []T {

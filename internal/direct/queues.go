@@ -112,8 +112,13 @@ func (q *sendQueue) Fetch(wr *work.SendRequest) {
 	q.fetched++
 	e, data := View[SendEntry](slot), slot[SendEntrySize:]
 	wr.ID, wr.Opcode, wr.Flags, wr.Immediate = e.ID, e.Opcode, e.Flags, e.Immediate
-	wr.RemoteAddr, wr.RKey, wr.To, wr.Operands = e.RemoteAddr, e.RKey, e.To, e.Operands
+	wr.RemoteAddr, wr.RKey = e.RemoteAddr, e.RKey
+	if wr.Opcode != work.Write {
+		wr.To, wr.Operands = e.To, e.Operands
+	}
 	switch n := e.Count; {
+	case wr.Opcode <= work.FetchAdd && wr.Flags&work.Inline == 0 && n == 1 && q.sges > 0: // the usual request
+		wr.SGEs = append(wr.SGEs, *View[work.SGE](data))
 	case wr.Opcode == work.Flush:
 		wr.FlushLength, wr.Placement.Visible = uint32(e.Length), true
 	case wr.Opcode == work.BindWindow, wr.Opcode == work.FastRegister && n <= q.pages:
@@ -160,7 +165,7 @@ const (
 )
 
 // CauseID names the explanation of a failed completion, for Explain. Completions
-// in a row with one cause have one ID. It is 0 for a success.
+// in a row with one cause have one ID.
 type CauseID uint32
 
 // completionQueue's place is after the completions that have been published.
@@ -179,8 +184,10 @@ func (q *completionQueue) Push(c *work.Completion) bool {
 		}
 	}
 	e := View[CompletionEntry](q.Slot(q.pushed))
-	e.ID, e.Status, e.Cause, e.Done, e.Flags, e.Bytes, e.Immediate = c.ID, c.Status, 0, c.Done, c.Flags, c.Bytes, c.Immediate
-	e.QP, e.SrcQP, e.SLID, e.PKeyIndex, e.SL, e.Port, e.Solicited = c.QP, c.SrcQP, c.SLID, c.PKeyIndex, c.SL, c.Port, c.Solicited
+	e.ID, e.Status, e.Done, e.Bytes, e.QP, e.Solicited = c.ID, c.Status, c.Done, c.Bytes, c.QP, c.Solicited
+	if c.Done >= work.DoneReceive {
+		e.Flags, e.Immediate, e.SrcQP, e.SLID, e.PKeyIndex, e.SL, e.Port = c.Flags, c.Immediate, c.SrcQP, c.SLID, c.PKeyIndex, c.SL, c.Port
+	}
 	if c.Status != work.Success {
 		e.Cause = q.remember(c.Cause)
 	}
