@@ -26,13 +26,13 @@ type item struct {
 	ordered bool // what came before must be visible first
 }
 
-// Empty reports whether nothing has been added.
-func (b *Batch) Empty() bool { return len(b.items) == 0 }
-
 // Add pairs spans with data, which is as long as they are together.
 func (b *Batch) Add(spans []Span, data []byte, tag int) {
-	for _, s := range spans {
-		b.items = append(b.items, item{Span: s, data: data[:s.length], tag: tag})
+	for i := range spans {
+		// Field by field: a wide copy of what was just stored in parts stalls the processor.
+		b.items = append(b.items, item{})
+		s, it := &spans[i], &b.items[len(b.items)-1]
+		it.region, it.offset, it.length, it.data, it.tag = s.region, s.offset, s.length, data[:s.length], tag
 		data = data[s.length:]
 	}
 }
@@ -45,7 +45,7 @@ func (b *Batch) OrderEnd() {
 	if last.region.direct != nil {
 		unit = wordSize
 	}
-	tailLen := int((last.addr()+uint64(last.length)-1)%unit) + 1
+	tailLen := int((last.addr()+uint64(last.length)-1)&(unit-1)) + 1
 	if tailLen >= last.length {
 		return
 	}
