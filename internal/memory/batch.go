@@ -58,7 +58,7 @@ func (b *Batch) OrderEnd() {
 // View returns the bytes of spans without copying them, or nil if it cannot.
 // They may be used once Read has succeeded.
 func (b *Batch) View(spans []Span, tag int) []byte {
-	if len(spans) != 1 || spans[0].region.direct == nil {
+	if len(spans) != 1 || spans[0].region.direct == nil || spans[0].region.holes != nil {
 		return nil
 	}
 	s := spans[0]
@@ -80,6 +80,21 @@ func (b *Batch) Write() (tag int, err error) { return b.run(true) }
 func (b *Batch) run(write bool) (tag int, err error) {
 	items := b.items
 	b.items = b.items[:0]
+	for i := range items {
+		if items[i].region.holes == nil {
+			continue
+		}
+		if stale := items[i].checkFresh(); stale != nil {
+			if tag, err = b.copyAll(items[:i], write); err != nil {
+				return tag, err
+			}
+			return items[i].tag, stale
+		}
+	}
+	return b.copyAll(items, write)
+}
+
+func (b *Batch) copyAll(items []item, write bool) (tag int, err error) {
 	for len(items) > 0 {
 		done := 1
 		switch first := &items[0]; {

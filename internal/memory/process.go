@@ -21,6 +21,10 @@ type Process struct {
 	areas     areaReader
 	mappings  map[fileRange]*mapping
 	unopened  fileID // the last shared file that could not be opened
+	pins      pins
+
+	surveys      []survey
+	surveySerial uint64
 }
 
 // OpenProcess takes over the descriptors that a process opened on itself, either
@@ -36,6 +40,7 @@ func (p *Process) Close() {
 		return
 	}
 	p.closed = true
+	p.pins.stopWatch()
 	for _, fd := range [...]int{p.mem, p.maps} {
 		if fd >= 0 {
 			unix.Close(fd)
@@ -116,35 +121,46 @@ func (p *Process) Register(addr, length uint64, writable bool) (*Region, error) 
 	if p.closed {
 		return nil, ErrGone
 	}
+	inspect := p.inspect
 	if p.maps < 0 {
-		return p.registerBlind(addr, length)
+		inspect = p.inspectBlind
 	}
 	region := ByAddress(p, addr)
+	pin := &pin{owner: p, region: region, length: length}
+	if err := inspect(pin, writable); err != nil {
+		return nil, err
+	}
+	region.pin = pin
+	p.pins.add(pin)
+	return region, nil
+}
+
+func (p *Process) inspect(pin *pin, writable bool) error {
+	region, addr, length := pin.region, pin.region.addr, pin.length
+	pin.shared = true
 	p.areas.forget()
 	for at, end := addr, addr+length; at < end; {
 		a, found := p.areas.find(p.maps, at)
 		switch {
 		case !found:
-			return nil, why.Errorf(unix.EFAULT, "nothing is mapped at %#x, %d bytes into the range", at, at-addr)
+			return why.Errorf(unix.EFAULT, "nothing is mapped at %#x, %d bytes into the range", at, at-addr)
 		case !a.readable && !a.writable:
-			return nil, why.Errorf(unix.EFAULT, "the memory at %#x is mapped with no access", at)
+			return why.Errorf(unix.EFAULT, "the memory at %#x is mapped with no access", at)
 		case writable && !a.writable:
-			return nil, why.Errorf(unix.EFAULT, "the memory at %#x is read-only, and the access flags ask to write to it", at)
+			return why.Errorf(unix.EFAULT, "the memory at %#x is read-only, and the access flags ask to write to it", at)
 		case a.shared && at == addr && end <= a.end:
 			if m := p.mapShared(a); m != nil {
 				region.shared, region.direct = m, m.bytes[addr-a.start:][:length]
 			}
 		}
-		at = a.end
+		at, pin.shared = a.end, pin.shared && a.shared
 	}
-	return region, nil
+	return nil
 }
 
-// registerBlind does without the list of mappings: it tries the range's two ends.
-func (p *Process) registerBlind(addr, length uint64) (*Region, error) {
+// inspectBlind does without the list of mappings: it tries the range's two ends.
+func (p *Process) inspectBlind(pin *pin, _ bool) error {
 	var ends [2]byte
-	if _, err := p.Read([]Piece{{addr, ends[:1]}, {addr + length - 1, ends[1:]}}); err != nil {
-		return nil, err
-	}
-	return ByAddress(p, addr), nil
+	_, err := p.Read([]Piece{{pin.region.addr, ends[:1]}, {pin.region.addr + pin.length - 1, ends[1:]}})
+	return err
 }

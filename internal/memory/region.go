@@ -6,6 +6,8 @@ type Region struct {
 	addr   uint64
 	direct []byte   // the same bytes in our own address space, if they are there
 	shared *mapping // what direct lies in, unless it is Go's memory
+	pin    *pin     // if an adapter would have pinned its pages
+	holes  []hole   // the pages that have gone since
 }
 
 // Local returns a region over memory of this process, which it keeps alive.
@@ -19,7 +21,10 @@ func (r *Region) Release() {
 	if r.shared != nil {
 		r.shared.release()
 	}
-	r.direct, r.shared = nil, nil
+	if r.pin != nil {
+		r.pin.release()
+	}
+	r.direct, r.shared, r.pin = nil, nil, nil
 }
 
 // Span returns a part of the region. The caller has checked the bounds.

@@ -72,6 +72,9 @@ func (c *call) dispatch(m *message, f *file) (int, error) {
 	case opStderr:
 		p.stderr.replace(m.claimFD())
 		return 0, nil
+	case opUnmapping, opUnmapped, opDiscarded, opDetached, opTrimming, opTrimmed:
+		p.notePages(r, string(m.payload))
+		return 0, nil
 	case opAdopt:
 		return 0, c.adopt(m.claimFD())
 	case opClosed:

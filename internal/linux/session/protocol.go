@@ -28,6 +28,12 @@ const (
 	opClosed
 	opExit
 	opAdopt
+	opUnmapping
+	opUnmapped
+	opDiscarded
+	opDetached
+	opTrimming
+	opTrimmed
 )
 
 type outcome uint32

@@ -39,9 +39,16 @@ func (s *Server) startSession(m *message) bool {
 		s.turnAway(socket, err)
 		return true
 	}
+	watch, err := p.memory.StartWatch()
+	if err != nil {
+		p.memory.Close()
+		s.turnAway(socket, err)
+		return true
+	}
+	defer unix.Close(watch)
 	s.sessions = append(s.sessions, p)
 	s.changed()
-	greet(socket, nil)
+	greet(socket, nil, watch)
 	p.own.add(socket, p.manage)
 	return true
 }

@@ -182,6 +182,20 @@ void softib_notify(enum softib_op op, uint64_t file)
 	errno = saved;
 }
 
+void softib_notify_range(enum softib_op op, uintptr_t start, size_t length, uint64_t value, const char *name)
+{
+	struct softib_call call = {
+		.request = { .op = op, .address = start, .length = length, .value = value },
+		.payload = name,
+		.payload_length = strlen(name),
+	};
+	int saved = errno;
+
+	if (softib_in_session())
+		ask(&call, -1);
+	errno = saved;
+}
+
 /* The file's last message, read once after the daemon has dropped it. */
 static ssize_t read_farewell(struct softib_file *file, void *buffer, size_t size)
 {

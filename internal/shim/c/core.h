@@ -116,6 +116,7 @@ void softib_complain(const char *format, ...) __attribute__((format(printf, 1, 2
 
 /* Tells the daemon of an event, if we have a session, and waits until it has acted. */
 void softib_notify(enum softib_op op, uint64_t file);
+void softib_notify_range(enum softib_op op, uintptr_t start, size_t length, uint64_t value, const char *name);
 
 /* Recognises one of our descriptors that this process did not open. */
 struct softib_file *softib_adopt(int fd);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "core.h"
+#include "watch.h"
 
 #define CHANNELS 64
 
@@ -135,12 +136,15 @@ static int open_session(void)
 	int result = branch(&session, &door, &call, fds, 1 + offered);
 
 	softib_close_all(fds + 1, offered);
-	if (result < 0 || await_greeting(&session, fds) < 0) {
+	if (result < 0 || (result = await_greeting(&session, fds)) < 0) {
 		softib_drop(&session);
 		if (errno == EPIPE || errno == ECONNRESET || errno == EBADF)
 			softib_drop(&door);
 		return -1;
 	}
+	if (result > 0)
+		softib_start_watch(fds[0]);
+	softib_close_all(fds, result);
 	call = (struct softib_call){ .request.op = SOFTIB_OP_STDERR };
 	softib_send(&session, &call, &(int){ STDERR_FILENO }, 1);
 	return 0;
@@ -148,6 +152,7 @@ static int open_session(void)
 
 static void end_session(void)
 {
+	STORE(softib_watch, NULL);
 	softib_drop(&session);
 	STORE(sessions, sessions + 1);
 }

@@ -5,13 +5,7 @@
  */
 #include <sys/mman.h>
 
-#include "core.h"
-
-#ifdef __x86_64__
-#define LIBC_VERSION "GLIBC_2.2.5"
-#else
-#define LIBC_VERSION "GLIBC_2.17"
-#endif
+#include "watch.h"
 
 static bool is_ours(int flags, int fd)
 {
@@ -33,7 +27,15 @@ EXPORT void *softib_mmap_by_version(void *address, size_t length, int protection
 
 	if (is_ours(flags, fd))
 		return softib_mmap(address, length, protection, flags, fd, offset);
-	return by_name(address, length, protection, flags, fd, offset);
+	if (!(flags & MAP_FIXED) || flags & MAP_FIXED_NOREPLACE)
+		return by_name(address, length, protection, flags, fd, offset);
+
+	uint64_t serial = softib_before_loss((uintptr_t)address, length);
+	void *result = by_name(address, length, protection, flags, fd, offset);
+
+	if (result != MAP_FAILED)
+		softib_lose(serial, (uintptr_t)address, length, "mmap with MAP_FIXED");
+	return result;
 }
 __asm__(".symver softib_mmap_by_version, mmap@" LIBC_VERSION);
 EXPORT_ALIAS(mmap64, softib_mmap_by_version);

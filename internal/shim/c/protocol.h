@@ -26,6 +26,22 @@ enum softib_op {
 	SOFTIB_OP_CLOSED,      /* this process has closed its last descriptor for the file */
 	SOFTIB_OP_EXIT,
 	SOFTIB_OP_ADOPT,       /* a descriptor that came by exec or over a socket */
+	SOFTIB_OP_UNMAPPING,   /* registered pages may be about to go */
+	SOFTIB_OP_UNMAPPED,    /* address, length; value: the watch's serial beforehand; the name of the function */
+	SOFTIB_OP_DISCARDED,   /* the same, but shared pages stay */
+	SOFTIB_OP_DETACHED,    /* the same, of the System V segment at address */
+	SOFTIB_OP_TRIMMING,    /* private pages anywhere may be about to be discarded */
+	SOFTIB_OP_TRIMMED,
+};
+
+#define SOFTIB_GRANULE_SHIFT 20
+#define SOFTIB_GRANULES 16384
+
+/* Where a process has registered memory. It comes with a session's greeting, and only the daemon writes it. */
+struct softib_watch {
+	uint64_t serial; /* of the latest registration */
+	uint64_t regions;
+	uint32_t granules[SOFTIB_GRANULES]; /* how many regions touch each, by its number modulo SOFTIB_GRANULES */
 };
 
 enum softib_outcome {

@@ -1,0 +1,142 @@
+/*
+ * The calls that take pages out of a program. An adapter would go on using the old pages and softib
+ * would use the new, so the daemon has to know. Wrappers work where userfaultfd is forbidden, split
+ * no mapping, leave userfaultfd to libfabric, and come early enough for posted work to be done first.
+ */
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include "watch.h"
+
+#ifndef MADV_DONTNEED_LOCKED
+#define MADV_DONTNEED_LOCKED 24
+#endif
+
+const struct softib_watch *softib_watch;
+
+void softib_start_watch(int fd)
+{
+	/* Past any memory hook, since the lock is held. Never unmapped: other threads may be looking. */
+	void *watch = (void *)syscall(SYS_mmap, NULL, sizeof(*softib_watch), PROT_READ, MAP_SHARED, fd, 0L);
+
+	STORE(softib_watch, watch == MAP_FAILED ? NULL : watch);
+}
+
+bool softib_may_be_registered(uintptr_t start, size_t length)
+{
+	const struct softib_watch *watch = LOAD(softib_watch);
+
+	if (!watch || !LOAD(watch->regions) || !length || start + length < start)
+		return false;
+
+	uintptr_t first = start >> SOFTIB_GRANULE_SHIFT, last = (start + length - 1) >> SOFTIB_GRANULE_SHIFT;
+
+	for (uintptr_t granule = first; granule <= last && granule - first < SOFTIB_GRANULES; granule++)
+		if (LOAD(watch->granules[granule % SOFTIB_GRANULES]))
+			return true;
+	return false;
+}
+
+uint64_t softib_before_loss(uintptr_t start, size_t length)
+{
+	if (!softib_may_be_registered(start, length))
+		return 0;
+	softib_notify(SOFTIB_OP_UNMAPPING, 0);
+	return softib_serial();
+}
+
+static void report(enum softib_op op, uint64_t serial, uintptr_t start, size_t length, const char *by)
+{
+	if (serial && softib_may_be_registered(start, length))
+		softib_notify_range(op, start, softib_page_up(length), serial, by);
+}
+
+void softib_lose(uint64_t serial, uintptr_t start, size_t length, const char *by)
+{
+	report(SOFTIB_OP_UNMAPPED, serial, start, length, by);
+}
+
+/* This one tells first, since another thread may be given the addresses at once. */
+EXPORT int softib_munmap(void *address, size_t length)
+{
+	uint64_t serial = softib_serial();
+	uintptr_t start = (uintptr_t)address;
+
+	if (serial && start == softib_page_up(start))
+		softib_lose(serial, start, length, "munmap");
+	return REAL(munmap)(address, length);
+}
+EXPORT_TO_LINKER(munmap);
+
+EXPORT void *softib_mremap(void *address, size_t old_length, size_t new_length, int flags, ...)
+{
+	uintptr_t start = (uintptr_t)address;
+	void *target = NULL;
+	va_list list;
+
+	va_start(list, flags);
+	if (flags & ~MREMAP_MAYMOVE)
+		target = va_arg(list, void *);
+	va_end(list);
+
+	uint64_t serial = softib_before_loss(start, old_length);
+	uint64_t target_serial = flags & MREMAP_FIXED ? softib_before_loss((uintptr_t)target, new_length) : 0;
+	void *result = REAL(mremap)(address, old_length, new_length, flags, target);
+
+	if (result == MAP_FAILED || !(serial || target_serial))
+		return result;
+
+	size_t kept = result == address ? softib_page_up(new_length) : 0;
+
+	if (kept < old_length)
+		softib_lose(serial, start + kept, old_length - kept, "mremap");
+	softib_lose(target_serial, (uintptr_t)target, new_length, "mremap");
+	return result;
+}
+EXPORT_TO_LINKER(mremap);
+
+EXPORT int softib_madvise(void *address, size_t length, int advice)
+{
+	bool discards = advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED;
+	uintptr_t start = (uintptr_t)address;
+	uint64_t serial = discards || advice == MADV_REMOVE ? softib_before_loss(start, length) : 0;
+	int result = REAL(madvise)(address, length, advice);
+
+	if (result < 0 && errno != ENOMEM) /* with ENOMEM it has done the parts that are mapped */
+		return result;
+	if (discards)
+		report(SOFTIB_OP_DISCARDED, serial, start, length, "MADV_DONTNEED");
+	else
+		softib_lose(serial, start, length, "MADV_REMOVE");
+	return result;
+}
+EXPORT_TO_LINKER(madvise);
+
+EXPORT void *softib_shmat(int id, const void *address, int flags)
+{
+	struct shmid_ds segment;
+
+	if (!(flags & SHM_REMAP) || !softib_serial() || shmctl(id, IPC_STAT, &segment) < 0)
+		return REAL(shmat)(id, address, flags);
+
+	uint64_t serial = softib_before_loss((uintptr_t)address, segment.shm_segsz);
+	void *result = REAL(shmat)(id, address, flags);
+
+	if (result != (void *)-1)
+		softib_lose(serial, (uintptr_t)result, segment.shm_segsz, "shmat with SHM_REMAP");
+	return result;
+}
+EXPORT_TO_LINKER(shmat);
+
+/* Only the list of mappings has the segment's size, and the daemon reads that. */
+EXPORT int softib_shmdt(const void *address)
+{
+	uint64_t serial = softib_serial();
+
+	if (serial)
+		softib_notify_range(SOFTIB_OP_DETACHED, (uintptr_t)address, 0, serial, "shmdt");
+	return REAL(shmdt)(address);
+}
+EXPORT_TO_LINKER(shmdt);

@@ -1,0 +1,223 @@
+/*
+ * The pages that glibc's allocator gives back. Its calls to munmap, madvise and brk stay within libc,
+ * so they are inferred from a block's header and from the size of its heap. Other allocators call
+ * the wrappers in watch.c.
+ */
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "watch.h"
+
+/* What precedes a block. For one that is a mapping of its own, before is the padding ahead of this. */
+struct chunk {
+	size_t before, size;
+};
+
+enum { OWN_MAPPING = 2, THREAD_ARENA = 4, CHUNK_FLAGS = 7 };
+
+/* What starts each heap of a thread's arena. */
+struct thread_heap {
+	void *arena, *previous;
+	size_t size;
+};
+
+#define THREAD_HEAP_BYTES ((uintptr_t)64 << 20)
+
+extern void *__curbrk;
+
+static bool heap_is_glibcs;
+
+__attribute__((constructor)) static void identify_allocator(void)
+{
+	const char *preloaded = getenv("LD_PRELOAD") ?: "", *tunables = getenv("GLIBC_TUNABLES") ?: "";
+	Dl_info allocator, libc;
+
+	/* valgrind swaps the allocator under its symbols, and with huge pages a thread's heap has another size. */
+	heap_is_glibcs = !strstr(preloaded, "vgpreload") && !strstr(tunables, "malloc.hugetlb") &&
+			 dladdr(REAL(free), &allocator) && dladdr(gnu_get_libc_version(), &libc) &&
+			 allocator.dli_fbase == libc.dli_fbase;
+}
+
+/* The memory that may shrink when a block is freed. */
+struct extent {
+	const struct thread_heap *heap; /* or NULL for the one that ends at the break */
+	bool may_vanish;
+	uintptr_t end;
+};
+
+static struct extent main_heap(void)
+{
+	return (struct extent){ .end = (uintptr_t)LOAD(__curbrk) };
+}
+
+static struct extent heap_of(const struct chunk *chunk)
+{
+	if (!(chunk->size & THREAD_ARENA))
+		return main_heap();
+
+	const struct thread_heap *heap = (void *)((uintptr_t)chunk & -THREAD_HEAP_BYTES);
+
+	return (struct extent){ heap, heap->previous != NULL, (uintptr_t)heap + LOAD(heap->size) };
+}
+
+static uintptr_t present_end(const struct extent *extent)
+{
+	uintptr_t start = (uintptr_t)extent->heap;
+	size_t size;
+
+	if (!extent->heap)
+		return main_heap().end;
+	if (!extent->may_vanish)
+		return start + LOAD(extent->heap->size);
+	if (!softib_may_be_registered(start, THREAD_HEAP_BYTES))
+		return extent->end;
+
+	/* Another thread may unmap it at any moment, so the kernel does the reading. */
+	struct iovec to = { &size, sizeof(size) }, from = { (void *)&extent->heap->size, sizeof(size) };
+	int saved = errno;
+
+	if (syscall(SYS_process_vm_readv, getpid(), &to, 1L, &from, 1L, 0L) < 0)
+		size = errno == EFAULT ? 0 : extent->end - start;
+	errno = saved;
+	return start + size;
+}
+
+static void report_shrinking(uint64_t serial, const struct extent *before, const char *by)
+{
+	uintptr_t end = present_end(before);
+
+	if (end < before->end && (end = softib_page_up(end)) < before->end)
+		softib_lose(serial, end, before->end - end, by);
+}
+
+static uintptr_t mapping_start(const struct chunk *chunk)
+{
+	return (uintptr_t)chunk - chunk->before;
+}
+
+static size_t mapping_length(const struct chunk *chunk)
+{
+	return chunk->before + (chunk->size & ~(size_t)CHUNK_FLAGS);
+}
+
+static __attribute__((noinline)) void free_watched(void *block, uint64_t serial)
+{
+	const struct chunk *chunk = (struct chunk *)block - 1;
+
+	if (chunk->size & OWN_MAPPING) {
+		softib_lose(serial, mapping_start(chunk), mapping_length(chunk), "free");
+		REAL(free)(block);
+		return;
+	}
+
+	struct extent heap = heap_of(chunk);
+
+	REAL(free)(block);
+	report_shrinking(serial, &heap, "free, which trimmed the heap");
+}
+
+/* dlsym may itself free an old error's text, before we know whom to pass that to. */
+static __attribute__((noinline)) void free_first(void *block, void (**next)(void *))
+{
+	static __thread volatile bool resolving __attribute__((tls_model("initial-exec")));
+
+	if (resolving)
+		return;
+	resolving = true;
+	STORE(*next, REAL(free));
+	resolving = false;
+	(*next)(block);
+}
+
+EXPORT void softib_free(void *block)
+{
+	static void (*next)(void *);
+	uint64_t serial = softib_serial();
+
+	if (!LOAD(next))
+		free_first(block, &next);
+	else if (serial && block && heap_is_glibcs)
+		free_watched(block, serial);
+	else
+		next(block);
+}
+EXPORT_TO_LINKER(free);
+
+static void *reallocate_mapping(void *block, size_t size)
+{
+	const struct chunk *chunk = (struct chunk *)block - 1;
+	uintptr_t start = mapping_start(chunk);
+	size_t length = mapping_length(chunk);
+	uint64_t serial = softib_before_loss(start, length);
+	void *result = REAL(realloc)(block, size);
+	size_t kept = result == block ? mapping_length(chunk) : 0;
+
+	if ((result || !size) && kept < length)
+		softib_lose(serial, start + kept, length - kept, "realloc");
+	return result;
+}
+
+EXPORT void *softib_realloc(void *block, size_t size)
+{
+	uint64_t serial = softib_serial();
+
+	if (!serial || !block || !heap_is_glibcs)
+		return REAL(realloc)(block, size);
+
+	const struct chunk *chunk = (struct chunk *)block - 1;
+
+	if (chunk->size & OWN_MAPPING)
+		return reallocate_mapping(block, size);
+
+	struct extent heap = heap_of(chunk);
+	void *result = REAL(realloc)(block, size);
+
+	report_shrinking(serial, &heap, "realloc, which trimmed the heap");
+	return result;
+}
+EXPORT_TO_LINKER(realloc);
+
+/* This discards free pages anywhere in any heap. The daemon finds them by which are no longer present. */
+EXPORT int softib_malloc_trim(size_t pad)
+{
+	uint64_t serial = softib_serial();
+
+	if (!serial)
+		return REAL(malloc_trim)(pad);
+	softib_notify(SOFTIB_OP_TRIMMING, 0);
+
+	struct extent heap = main_heap();
+	int result = REAL(malloc_trim)(pad);
+
+	report_shrinking(serial, &heap, "malloc_trim");
+	softib_notify(SOFTIB_OP_TRIMMED, 0);
+	return result;
+}
+EXPORT_TO_LINKER(malloc_trim);
+
+EXPORT int softib_brk(void *end)
+{
+	struct extent heap = main_heap();
+	uint64_t serial = (uintptr_t)end < heap.end ? softib_before_loss((uintptr_t)end, heap.end - (uintptr_t)end) : 0;
+	int result = REAL(brk)(end);
+
+	report_shrinking(serial, &heap, "brk");
+	return result;
+}
+EXPORT_TO_LINKER(brk);
+
+EXPORT void *softib_sbrk(intptr_t increment)
+{
+	struct extent heap = main_heap();
+	uint64_t serial = increment < 0 ? softib_before_loss(heap.end + increment, -(uintptr_t)increment) : 0;
+	void *result = REAL(sbrk)(increment);
+
+	report_shrinking(serial, &heap, "sbrk");
+	return result;
+}
+EXPORT_TO_LINKER(sbrk);
