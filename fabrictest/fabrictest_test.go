@@ -102,6 +102,23 @@ func TestDialingANodeThatIsCutOff(t *testing.T) {
 	})
 }
 
+func TestADialedConnectionOutlivesItsCable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := fabrictest.New(t, fabrictest.Topology("version: 1\nhosts: {a: {ports: 2}, b: {ports: 2}}\nswitches: [s]\ncables: [a s, a s, b s, b s]"))
+		client, server := f.Open("a"), f.Open("b")
+		a, b, listener := newEnd(client), newEnd(server), directtest.Must(server.Listen(":1"))
+		go func() { directtest.Must(directtest.Must(listener.Next(t.Context())).Accept(t.Context(), b.qp, nil)) }()
+		conn := directtest.Must(a.qp.Dial(t.Context(), "b:1", nil))
+		loaded := conn.LoadAlternate(t.Context(), directtest.Must(client.Port(2)).IP, directtest.Must(server.Port(2)).IP)
+		_, before := a.do(verbs.OpWrite)
+		f.LinkDown("b:1")
+		_, after := a.do(verbs.OpWrite)
+		if err := errors.Join(loaded, before, after, conn.Close()); err != nil || directtest.Must(b.qp.Query()).Port != 2 {
+			t.Errorf("got %v, want the connection to have moved to port 2", err)
+		}
+	})
+}
+
 func TestPKeys(t *testing.T) {
 	inBubbles(t, func(t *testing.T, f *fabrictest.Fabric) {
 		a, _ := connected(t, f, "node1", "node2")

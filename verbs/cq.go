@@ -132,6 +132,7 @@ func (cq *CQ) Wait(ctx context.Context, into []Completion) (int, error) {
 
 // WaitSolicited is like Wait, but sleeps until the queue holds a failure, or a message
 // that was sent with the Solicited flag. It returns those before that one too.
+// Goroutines sleep on a queue in turn, so a Wait that begins meanwhile may sleep as long.
 func (cq *CQ) WaitSolicited(ctx context.Context, into []Completion) (int, error) {
 	return cq.wait(ctx, into, direct.ArmSolicited)
 }
