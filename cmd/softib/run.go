@@ -75,8 +75,8 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 	go func() { watched <- reportEnd(c, finished) }()
 	status, err := child.Run(argv, withVariables(os.Environ(), variables))
 	close(finished)
-	if reported := <-watched; !reported && err == nil && status != 0 {
-		explainFailure(c)
+	if reported := <-watched; !reported && err == nil {
+		explainOutcome(c, status)
 	}
 	return status, err
 }
@@ -126,11 +126,15 @@ func reportEnd(c *control.Client, finished <-chan struct{}) bool {
 	}
 }
 
-func explainFailure(c *control.Client) {
+// explainOutcome asks even after a success: a command can notice the fabric's end, and exit, before we do.
+func explainOutcome(c *control.Client, status syscall.WaitStatus) {
 	const shown = 10
 	var refusals []why.Entry
 	if err := c.Call(control.Request{Op: control.OpRefusals}, &refusals); err != nil {
 		say("%v", err)
+		return
+	}
+	if status == 0 {
 		return
 	}
 	if extra := len(refusals) - shown; extra > 0 {
