@@ -7,11 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/softib/softib/internal/daemon"
 	"github.com/softib/softib/internal/daemon/control"
@@ -87,30 +84,4 @@ func open(place control.Place, shape control.Shape) (*control.Client, error) {
 		}
 	}
 	return c, nil
-}
-
-// progress draws a bar on a terminal while a fabric comes up.
-type progress struct {
-	stage string
-	bar   *progressbar.ProgressBar
-}
-
-func (p *progress) show(report control.Progress) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
-		return
-	}
-	if p.bar == nil || p.stage != report.Stage {
-		p.clear()
-		p.stage = report.Stage
-		p.bar = progressbar.NewOptions(max(1, report.Total), progressbar.OptionSetWriter(os.Stderr),
-			progressbar.OptionSetDescription("softib: "+report.Stage), progressbar.OptionSetPredictTime(false),
-			progressbar.OptionSetRenderBlankState(true), progressbar.OptionThrottle(50*time.Millisecond))
-	}
-	_ = p.bar.Set(report.Done) // a bar that cannot be drawn is no reason to stop
-}
-
-func (p *progress) clear() {
-	if p.bar != nil {
-		_ = p.bar.Clear()
-	}
 }
