@@ -15,10 +15,9 @@ const (
 	// window is what all RC queue pairs together may have on the way to other machines,
 	// as a transport.Cost. A socket gets 416 KiB where Linux's limit is the long-standing
 	// default, and gives back up to a quarter of that late.
-	window = 300 << 10
-	// A queue pair sends at most half of the window at a time, so that the peer works
-	// on one half while the other is filled, and does not start for less than an eighth.
-	largestShare, smallestShare = window / 2, window / 8
+	window = 2*portion + 2*transport.MaxPacketCost
+	// portion is what a queue pair waits for, and sends at a time. The peer works on one while the next is filled.
+	portion = transport.ReadPartCost
 	// drainTime is how long a peer is taken to need for a window of UC or UD, which it never acknowledges.
 	drainTime = time.Millisecond
 	// stallTime is how long the window stays shut before a packet asks whether it need be.
@@ -71,7 +70,7 @@ func (qp *QP) stepMetered() (again bool) {
 		return d.flow.stepReliable(qp) || qp.responder.Owes()
 	}
 	room := window - d.flow.drain(d.fabric.Loop.Now())
-	if room < smallestShare {
+	if room < portion {
 		room = 0
 	}
 	again = qp.requester.StepWithin(qp.allowance(), room)
@@ -96,9 +95,8 @@ func (f *flow) noteUnreliable(p *path, t *wire.Train) {
 func (f *flow) stepReliable(qp *QP) (again bool) {
 	s := &qp.share
 	f.account(qp)
-	own := window - s.charged - s.forgiven
-	room := min(window-f.inFlight, own, largestShare)
-	if room < smallestShare || len(f.waiting) > 0 && f.waiting[0] != qp {
+	room := portion
+	if max(f.inFlight, s.charged+s.forgiven) > window-portion || len(f.waiting) > 0 && f.waiting[0] != qp {
 		room = 0
 	}
 	if s.probe == probeDue {
@@ -109,7 +107,7 @@ func (f *flow) stepReliable(qp *QP) (again bool) {
 	again = qp.requester.StepWithin(qp.allowance(), room)
 	f.account(qp)
 	// One that has a whole window of its own on the way waits for its peer, not for the others.
-	wants := qp.requester.Starved() && window-s.charged-s.forgiven >= smallestShare
+	wants := qp.requester.Starved() && window-s.charged-s.forgiven >= portion
 	if room > 0 || !wants {
 		f.leaveQueue(qp)
 	}
@@ -146,7 +144,7 @@ func (f *flow) callNext(l *loop.Loop) {
 	switch {
 	case len(f.waiting) == 0:
 		l.Stop(&f.stall)
-	case window-f.inFlight >= smallestShare:
+	case window-f.inFlight >= portion:
 		l.Stop(&f.stall)
 		f.waiting[0].Doorbell()
 	case !f.stall.Running():

@@ -19,7 +19,7 @@ func captured(r *run) {
 		pair, file := f.Pair("node1", "node2"), filepath.Join(f.Shell.Dir(), "all.pcapng")
 		s := r.repeat(func(s samples) {
 			s.add("plain", perftest(r, pair, command).GiBPerSecond())
-			capture := f.Shell.Start("softib", "capture", "--fabric", f.Name, file)
+			capture := f.Shell.Start(harness.Softib(r), "capture", "--fabric", f.Name, file)
 			capture.AwaitOutput("capturing")
 			s.add("captured", perftest(r, pair, command).GiBPerSecond())
 			capture.Signal(syscall.SIGINT)

@@ -9,10 +9,15 @@ import "github.com/softib/softib/internal/wire"
 
 // Cost is the most that Linux charges a socket's buffer for a packet: it rounds
 // the packet up to a power of two, and adds its own records.
-func Cost(payload int) int { return 2*payload + 1024 }
+func Cost(payload int) int { return 2*payload + recordCost }
 
-// readPartCost is what the response to one part of a READ may cost: 64 KiB at the largest MTU.
-var readPartCost = 16 * Cost(wire.MTU4096.Bytes())
+const (
+	recordCost = 1024
+	// MaxPacketCost is the Cost of a packet of the largest MTU.
+	MaxPacketCost = 2*4096 + recordCost
+	// ReadPartCost is what the response to one part of a READ may cost: 64 KiB at the largest MTU.
+	ReadPartCost = 16 * MaxPacketCost
+)
 
 // meter is the state of a requester whose Config is Metered.
 type meter struct {
@@ -21,7 +26,8 @@ type meter struct {
 	assigned int // the cost of every request fetched so far
 }
 
-// StepWithin is Step for a metered requester. The last packet, or part of a READ, may overdraw the room.
+// StepWithin is Step for a metered requester. It may overdraw the room by one
+// packet, or by the first part of a READ.
 func (r *Requester) StepWithin(receives, room int) bool {
 	r.meter.room, r.meter.starved = room, false
 	return r.Step(receives)
@@ -54,8 +60,16 @@ func (r *Requester) price(w *request) {
 	w.costBefore = r.meter.assigned
 	r.meter.assigned += int(w.end-w.first) * r.packetCost(w)
 	if w.op == wire.Read {
-		w.part = seq(readPartCost / Cost(r.Config.MTU.Bytes()))
+		w.part = seq(ReadPartCost / Cost(r.Config.MTU.Bytes()))
 	}
+}
+
+// mayAfford reports whether there is room for a request's next packet, or for the next part of a READ.
+func (r *Requester) mayAfford(w *request, first bool) bool {
+	if w.part != 0 && !first {
+		return r.meter.room >= int(w.partEnd(r.next)-r.next)*r.packetCost(w)
+	}
+	return r.meter.room > 0
 }
 
 // afford returns how many of n bytes there is room for, which is at least a packet's.

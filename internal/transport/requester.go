@@ -151,7 +151,7 @@ func (r *Requester) build(out *outgoing, receives int) (to work.Datagram) {
 			r.perform(w)
 			continue
 		}
-		if r.Config.Metered && r.meter.room <= 0 {
+		if r.Config.Metered && !r.mayAfford(w, len(out.bursts) == 0) {
 			r.meter.starved = true
 			break
 		}

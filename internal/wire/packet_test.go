@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"flag"
 	"math/rand/v2"
 	"net/netip"
 	"os"
@@ -299,4 +300,9 @@ func BenchmarkPacket(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "4791") // the command line still overrides it
+	os.Exit(m.Run())
 }

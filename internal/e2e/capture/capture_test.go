@@ -68,7 +68,7 @@ func TestWiresharkDecodesEveryKindOfTraffic(t *testing.T) {
 
 func TestDroppedPacketsSayWhy(t *testing.T) {
 	f := harness.Start(t)
-	capture := f.Shell.Start("softib", "capture", "--fabric", f.Name, "--filter", "dropped=yes", "--snaplen", "100", "dropped.pcapng")
+	capture := f.Shell.Start(harness.Softib(t), "capture", "--fabric", f.Name, "--filter", "dropped=yes", "--snaplen", "100", "dropped.pcapng")
 	capture.AwaitOutput("capturing")
 	f.Node("node1").Run("smpquery", "nodeinfo", "2")
 	f.Softib("link", "down", "node2:1")
@@ -86,6 +86,7 @@ func TestDroppedPacketsSayWhy(t *testing.T) {
 
 func TestRunCapturesIntoAPipe(t *testing.T) {
 	harness.Require(t, "tshark", "smpquery")
+	harness.Softib(t) // puts it on the PATH
 	harness.Machine(t).Run("bash", "-o", "pipefail", "-c",
 		`softib run --capture - --capture-filter class=sm -- sh -c '(smpquery nodeinfo 2 && perfquery) >/dev/null' | tshark -r -`).
 		Want(`SubnGetResp\(NodeInfo\)`).Reject("PERF")
@@ -102,7 +103,7 @@ func TestStalledReaderStallsNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer reader.Close()
-	capture := f.Shell.Start("softib", "capture", "--fabric", f.Name, fifo)
+	capture := f.Shell.Start(harness.Softib(t), "capture", "--fabric", f.Name, fifo)
 	capture.AwaitOutput("capturing")
 	f.WantBytes(100<<20, func() { f.Pair("node1", "node2").Run(harness.Argv("ib_write_bw -F -s 1048576 -n 100")...) })
 	reader.Close()
@@ -118,7 +119,7 @@ func TestBadCapturesAreRefused(t *testing.T) {
 		"--capture no/such/file":                     "no/such/file: no such file or directory",
 		"--private --capture-filter qp=1":            "need --capture FILE",
 	} {
-		if r := sh.Try(harness.Argv("softib run %s -- true", flags)...).Want(want); r.Status != 125 {
+		if r := sh.Try(harness.Argv("%s run %s -- true", harness.Softib(t), flags)...).Want(want); r.Status != 125 {
 			t.Errorf("%s: status %d, want 125", flags, r.Status)
 		}
 	}
