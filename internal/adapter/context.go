@@ -19,7 +19,8 @@ type Client struct {
 	// OnEvent gets the asynchronous events. It must not call back into the adapter.
 	OnEvent func(Event)
 	// OnBacklog, if set, hears how long the queued sends will take, while programs outnumber the spare cores.
-	OnBacklog func(time.Duration)
+	// A lasting backlog waits for another machine, and holds until the next call even if the loop goes idle.
+	OnBacklog func(backlog time.Duration, lasting bool)
 	// Privileged allows controlled Q_Keys, as CAP_NET_RAW does on Linux.
 	Privileged bool
 }

@@ -3,6 +3,7 @@ package adapter
 import (
 	"crypto/rand"
 	"encoding/binary"
+	"runtime"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 	drainTime = time.Millisecond
 	// stallTime is how long the window stays shut before a packet asks whether it need be.
 	stallTime = 10 * time.Millisecond
+	// fastestTrain is less than a full train takes through any socket.
+	fastestTrain = 80 * time.Microsecond
 )
 
 // flow keeps what goes to other machines within what their sockets hold.
@@ -41,6 +44,7 @@ type share struct {
 	era               int
 	waiting           bool
 	probe             probe
+	reported          bool // its program has been told of a backlog
 	polls             bool // it waits for time to pass, and nothing will ring
 }
 
@@ -67,7 +71,9 @@ func (qp *QP) stepMetered() (again bool) {
 		qp.responder.Step()
 	}
 	if qp.Service == wire.RC {
-		return d.flow.stepReliable(qp) || qp.responder.Owes()
+		again = d.flow.stepReliable(qp)
+		qp.reportWait(qp.requester.TrainsWaiting())
+		return again || qp.responder.Owes()
 	}
 	room := window - d.flow.drain(d.fabric.Loop.Now())
 	if room < portion {
@@ -76,6 +82,19 @@ func (qp *QP) stepMetered() (again bool) {
 	again = qp.requester.StepWithin(qp.allowance(), room)
 	qp.share.polls = qp.requester.Starved()
 	return again
+}
+
+// reportWait is reportBacklog for trains that wait for the window. The kernel's
+// network stack takes a core too, and so may a peer in another container.
+func (qp *QP) reportWait(trains int) {
+	c, wait := qp.Context, time.Duration(trains)*fastestTrain
+	if wait < minBacklog || c.Adapter.driver.contexts+1 < runtime.NumCPU() {
+		wait = 0
+	}
+	if c.OnBacklog != nil && (wait > 0 || qp.share.reported) {
+		qp.share.reported = wait > 0
+		c.OnBacklog(wait, wait > 0)
+	}
 }
 
 func (f *flow) drain(now loop.Time) (left int) {
@@ -179,6 +198,7 @@ func (f *flow) withdraw(qp *QP) {
 		f.inFlight -= qp.share.charged
 	}
 	f.leaveQueue(qp)
+	qp.reportWait(0)
 	qp.share = share{}
 	f.callNext(qp.Context.Adapter.loop)
 }

@@ -88,5 +88,5 @@ func (qp *QP) reportBacklog() {
 	if backlog < minBacklog || a.driver.contexts < runtime.NumCPU() {
 		backlog = 0
 	}
-	c.OnBacklog(backlog)
+	c.OnBacklog(backlog, false)
 }

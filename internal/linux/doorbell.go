@@ -13,10 +13,11 @@ type Doorbell struct {
 	// Settle, if set, finishes the work that was rung for, so that a call comes after it.
 	Settle func()
 
-	page    *page
-	backlog uint32
-	ring    func(bell uint32)
-	words   int // of the bitmap, that have ever had a bell allowed
+	page           *page
+	backlog        uint32
+	lastingBacklog bool
+	ring           func(bell uint32)
+	words          int // of the bitmap, that have ever had a bell allowed
 }
 
 // NewDoorbell gives a file a doorbell. A program can ring any bell, allowed or not.
@@ -40,7 +41,9 @@ func (d *Doorbell) Allow(bell uint32, allowed bool) {
 }
 
 // SetBacklog tells the program how much of its work is waiting, so that it can leave its core to the daemon.
-func (d *Doorbell) SetBacklog(backlog time.Duration) {
+// Unless it is lasting, a backlog is forgotten when the loop sleeps.
+func (d *Doorbell) SetBacklog(backlog time.Duration, lasting bool) {
+	d.lastingBacklog = lasting
 	if micros := uint32(backlog.Microseconds()); micros != d.backlog {
 		d.backlog = micros
 		d.page.backlog.Store(micros)
@@ -67,7 +70,9 @@ func (d *Doorbell) poll() bool {
 func (d *Doorbell) watch() { d.page.watched.Store(1) }
 
 func (d *Doorbell) rest() bool {
-	d.SetBacklog(0)
+	if !d.lastingBacklog {
+		d.SetBacklog(0, false)
+	}
 	d.page.watched.Store(0)
 	if d.page.summary.Load() == 0 {
 		return true

@@ -73,6 +73,8 @@ func (r *Requester) expire() bool {
 		if timeout := r.Config.Timeout; r.acked < r.high && timeout != 0 {
 			if r.patient {
 				timeout = max(timeout, patientTimeout)
+			} else if r.Config.Metered { // another machine may just be busy, so each retry waits twice as long
+				timeout = max(timeout, min(timeout+wire.Timeout(r.Config.RetryCount-r.retries), patientTimeout))
 			}
 			r.deadline, r.timing = r.Host.Now().Add(timeout.Duration()), true
 		}

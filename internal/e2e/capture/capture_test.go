@@ -27,8 +27,7 @@ func wantCount(t *testing.T, r harness.Result, pattern string, want int) {
 
 func rping(f *harness.Fabric) {
 	addr := f.Addr("node1")
-	server := f.Node("node1").Start("rping", "-s", "-a", addr, "-C", "1", "-V")
-	server.Await("rping listens", func() bool { return strings.Contains(f.Softib("status", "--json").Stdout, ":7174") })
+	server := f.Serve("node1", 7174, "rping", "-s", "-a", addr, "-C", "1", "-V")
 	f.Node("node2").Run("rping", "-c", "-a", addr, "-C", "1", "-V")
 	server.Succeed()
 }

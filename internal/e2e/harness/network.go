@@ -2,7 +2,6 @@ package harness
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 )
 
@@ -36,14 +35,14 @@ func hold(outer, inside Shell) *Namespace {
 	holder := inside.Start("sh", "-ec", "ip link set lo up; echo ready; exec cat")
 	holder.AwaitOutput("ready")
 	n := &Namespace{outer: outer, holder: holder.PID()}
-	n.Admin = outer.WithWrapper(n.Enter()...)
+	n.Admin = outer.WithWrapper(append(n.Enter(), "--user", "--preserve-credentials")...)
 	n.User = n.Admin.WithWrapper("setpriv", "--bounding-set=-all", "--inh-caps=-all")
 	return n
 }
 
-// Enter returns the wrapper that runs a command as the namespace's Admin.
+// Enter returns the wrapper by which the Admin of a sibling runs a command here.
 func (n *Namespace) Enter() []string {
-	return []string{"nsenter", "--target", strconv.Itoa(n.holder), "--user", "--net", "--uts", "--preserve-credentials"}
+	return []string{"nsenter", "--target", strconv.Itoa(n.holder), "--net", "--uts"}
 }
 
 // Script runs shell commands as Admin, which must all succeed.
@@ -107,13 +106,7 @@ func (n *Namespace) Up(env ...string) *NetworkHost {
 	t.Helper()
 	f := n.User.WithEnv(env...).Up("--netdev", "eth0")
 	Eventually(t, "the port is active", func() bool {
-		var status struct {
-			Nodes []struct {
-				Adapters []struct{ Ports []struct{ State string } }
-			}
-		}
-		f.Status(&status)
-		return slices.ContainsFunc(status.Nodes[0].Adapters[0].Ports, func(p struct{ State string }) bool { return p.State == "ACTIVE" })
+		return f.NodeStatus("node1").Adapters[0].Ports[0].State == "ACTIVE"
 	})
 	return &NetworkHost{Namespace: n, Fabric: f, Shell: f.Node("node1")}
 }

@@ -98,7 +98,7 @@ func (p Pair) Run(argv ...string) (server, client Result) {
 			ends[1].Kill() // or it would poll for ever
 		}
 		server, client = s.Wait(), c.Wait()
-		if tries < 5 && perftestMissedItsClock(server.Stderr+client.Stderr) {
+		if tries < 5 && PerftestMissedItsClock(server.Stderr+client.Stderr) {
 			continue
 		}
 		ends[0].Succeed()

@@ -35,8 +35,8 @@ func (r PerftestRow) MillionsPerSecond() float64   { return r[4] }
 func (r PerftestRow) TypicalMicroseconds() float64 { return r[4] }
 func (r PerftestRow) P99Microseconds() float64     { return r[7] }
 
-// perftestMissedItsClock reports whether perftest gave up on measuring the CPU's frequency. It does that
+// PerftestMissedItsClock reports whether perftest gave up on measuring the CPU's frequency. It does that
 // anew for each row, with no RDMA involved, and fails if it is preempted between two readings of the clock.
-func perftestMissedItsClock(stderr string) bool {
+func PerftestMissedItsClock(stderr string) bool {
 	return strings.Contains(stderr, "Correlation coefficient r^2")
 }

@@ -27,7 +27,6 @@ pair() {
 // base names, and the function pair.
 func InVM(t T, script string, programs ...string) Result {
 	t.Helper()
-	Require(t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz")
 	s := Machine(t)
 	// The guest's /tmp hides all but the working directory.
 	for _, program := range append(programs, Softib(t)) {
@@ -36,6 +35,13 @@ func InVM(t T, script string, programs ...string) Result {
 	// Compile the shim out here, where the CPU is not emulated.
 	s.WithEnv("XDG_CACHE_HOME="+filepath.Join(s.dir, ".cache")).Run(Softib(t), "run", "--private", "--", "true")
 	s.WriteFile("script", guestPrelude+script)
-	return s.WithEnv("XDG_CACHE_HOME="+toolCache(t)).WithTimeout(10*time.Minute).
-		Run(filepath.Join(Root(t), "tools", "rxe-vm"), "--", "bash", "script")
+	return s.StartVM("--", "bash", "script").Succeed()
+}
+
+// StartVM starts tools/rxe-vm with these arguments. The guest shares the working directory.
+func (s Shell) StartVM(args ...string) *Process {
+	s.t.Helper()
+	Require(s.t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz")
+	return s.WithEnv("XDG_CACHE_HOME=" + toolCache(s.t)).WithTimeout(10 * time.Minute).
+		Start(append([]string{filepath.Join(Root(s.t), "tools", "rxe-vm")}, args...)...)
 }

@@ -17,15 +17,10 @@ func twoHosts(t *testing.T, mtu int, env ...string) (a, b *host) {
 	return n.Hosts[0], n.Hosts[1]
 }
 
-func awaitListener(h *host, server *harness.Process, port int) {
-	server.Await("it listens", func() bool {
-		return strings.Contains(h.Fabric.Softib("status", "--json").Stdout, fmt.Sprintf(`:%d"`, port))
-	})
-}
+const rpingPort = 7174
 
 func rping(server, client *host, addr string, count int) {
-	listener := server.Shell.Start(harness.Argv("rping -s -a %s -C %d -S 9000 -V", addr, count)...)
-	awaitListener(server, listener, 7174)
+	listener := server.Fabric.Serve("node1", rpingPort, harness.Argv("rping -s -a %s -C %d -S 9000 -V", addr, count)...)
 	client.Shell.Run(harness.Argv("rping -c -a %s -C %d -S 9000 -V", addr, count)...).Reject("mismatch")
 	listener.Succeed()
 }
@@ -96,19 +91,24 @@ func TestSameAdapterStaysOffTheNetwork(t *testing.T) {
 }
 
 func TestMulticast(t *testing.T) {
+	t.Parallel() // mckey sleeps for seconds
+	mckey(t, harness.NewNetwork(t, 3, 1500).Hosts)
+}
+
+func mckey(t *testing.T, hosts []*host) {
 	const group = "239.1.2.3"
-	hosts := harness.NewNetwork(t, 3, 1500).Hosts
+	var before []uint64
 	var receivers []*harness.Process
 	for _, h := range hosts { // the first is on the sender's own adapter
 		p := h.Shell.Start(harness.Argv("stdbuf -oL mckey -m %s -b %s -C 10 -S 500", group, h.IPv4)...)
 		p.AwaitOutput("receiving data transfers")
-		receivers = append(receivers, p)
+		receivers, before = append(receivers, p), append(before, h.Fabric.Bytes())
 	}
 	hosts[1].Script("ip maddress show eth0").Want(group)
 	hosts[0].Shell.Run(harness.Argv("mckey -m %s -b %s -C 10 -S 500 -s -o", group, hosts[0].IPv4)...)
 	for i, p := range receivers {
 		p.Succeed().Want("data transfers complete")
-		if got := hosts[i].Fabric.Bytes(); got != 10*500 {
+		if got := hosts[i].Fabric.Bytes() - before[i]; got != 10*500 {
 			t.Errorf("host %d was given %d bytes, want each message once", i+1, got)
 		}
 	}

@@ -48,7 +48,7 @@ void softib_post(struct softib_file *file, struct softib_page *page, uint32_t be
 	__atomic_store_n(&page->cpu, sched_getcpu() + 1, __ATOMIC_RELAXED);
 	softib_ring(page, bell);
 	/* The daemon may have been woken on this core, where we are about to spin. */
-	if (softib_wake(file))
+	if (softib_wake(file) && !backlog)
 		sched_yield();
 	else if (backlog)
 		nap_through(backlog * 1000LL);
