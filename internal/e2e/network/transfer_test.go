@@ -2,7 +2,6 @@
 package network
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"testing"
