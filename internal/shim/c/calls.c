@@ -94,6 +94,7 @@ static int64_t call_and_wait(struct softib_call *call, int fd, int msg_flags)
 	int saved = errno;
 	int64_t result;
 
+	softib_note_waiting(fd); /* even if it need not wait this time */
 	while ((result = call_file(call, fd)) < 0)
 		if (call->reply.outcome != SOFTIB_WAIT || await_readable(fd, msg_flags) < 0)
 			return -1;
