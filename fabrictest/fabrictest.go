@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/fault"
 	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/verbs"
 )
@@ -24,36 +25,44 @@ type Fabric struct {
 	t      testing.TB
 	fabric *verbs.Fabric
 	local  *direct.Local
+	faults *fault.Injector
+	rules  []*Rule
+}
+
+type config struct {
+	verbs.FabricConfig
+	seed fault.Seed
 }
 
 // Option changes the fabric that New builds.
-type Option struct{ apply func(*verbs.FabricConfig) }
+type Option struct{ apply func(*config) }
 
 // Topology chooses the nodes and cables, as [verbs.FabricConfig] does. The default is one switch with node1 to node8.
 func Topology(topology string) Option {
-	return Option{func(c *verbs.FabricConfig) { c.Topology = topology }}
+	return Option{func(c *config) { c.Topology = topology }}
 }
 
 // LinkLayer chooses the link layer. The default is InfiniBand.
 func LinkLayer(layer verbs.LinkLayer) Option {
-	return Option{func(c *verbs.FabricConfig) { c.LinkLayer = layer }}
+	return Option{func(c *config) { c.LinkLayer = layer }}
 }
 
 // New returns a fabric with every cabled port active. If the test fails, it logs what Why returns.
 func New(t testing.TB, options ...Option) *Fabric {
 	t.Helper()
-	var config verbs.FabricConfig
+	c := config{seed: fault.NewSeed()}
 	for _, o := range options {
 		if o.apply != nil {
-			o.apply(&config)
+			o.apply(&c)
 		}
 	}
-	built, err := verbs.NewFabric(config)
+	built, err := verbs.NewFabric(c.FabricConfig)
 	if err != nil {
 		t.Fatal(err)
 	}
 	f := &Fabric{t: t, fabric: built, local: direct.LocalOf(built)}
 	t.Cleanup(func() {
+		f.judgeFaults()
 		if t.Failed() {
 			for _, line := range f.Why() {
 				t.Log("softib: " + line)
@@ -61,6 +70,7 @@ func New(t testing.TB, options ...Option) *Fabric {
 		}
 		_ = built.Close() // nobody else can have closed it
 	})
+	f.must(f.startFaults(c.seed))
 	return f
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 func upCommand() *cobra.Command {
 	var shape control.Shape
+	var faults faultRules
 	capture := captureOptions{Capture: control.Capture{Keep: true}}
 	cmd := &cobra.Command{
 		Use:   "up",
@@ -20,7 +22,7 @@ func upCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			place, err := control.Find(fabricName(cmd))
-			if err != nil {
+			if err = cmp.Or(err, faults.check()); err != nil {
 				return err
 			}
 			c, err := openShared(place, shape)
@@ -31,10 +33,14 @@ func upCommand() *cobra.Command {
 			if err = capture.start(c); err != nil {
 				return err
 			}
+			if err = faults.add(c, false); err != nil {
+				return err
+			}
 			return c.Call(control.Request{Op: control.OpKeep}, nil)
 		},
 	}
 	addShapeFlags(cmd, &shape)
+	faults.addFlag(cmd)
 	capture.addShapeFlags(cmd)
 	return cmd
 }

@@ -18,6 +18,7 @@ type runOptions struct {
 	private      bool
 	shape        control.Shape
 	capture      captureOptions
+	faults       faultRules
 }
 
 func runCommand() *cobra.Command {
@@ -29,8 +30,8 @@ func runCommand() *cobra.Command {
 softib's own failure is status 125.
 
 A fabric that is not running is started, and ends soon after its last program.
-Without --fabric, any of --private, --topology, --link-layer, --sm, --netdev
-and --capture makes a fabric for this command alone.`,
+Without --fabric, any of --private, --topology, --link-layer, --sm, --netdev,
+--fault, --seed and --capture makes a fabric for this command alone.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			if len(argv) == 0 {
@@ -48,11 +49,15 @@ and --capture makes a fabric for this command alone.`,
 	addNodeFlag(cmd, &o.node)
 	cmd.Flags().BoolVar(&o.private, "private", false, "make a fabric for this command alone")
 	addShapeFlags(cmd, &o.shape)
+	o.faults.addFlag(cmd)
 	o.capture.addShapeFlags(cmd)
 	return cmd
 }
 
 func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
+	if err := o.faults.check(); err != nil {
+		return 0, err
+	}
 	c, own, err := o.connect()
 	if err != nil {
 		return 0, err
@@ -71,12 +76,18 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 		return 0, err
 	}
 	defer o.capture.finishQuietly(c)
+	if err = o.faults.add(c, true); err != nil {
+		return 0, err
+	}
 	finished, watched := make(chan struct{}), make(chan bool)
 	go func() { watched <- reportEnd(c, finished) }()
 	status, err := child.Run(argv, withVariables(os.Environ(), variables))
 	close(finished)
 	if reported := <-watched; !reported && err == nil {
 		explainOutcome(c, status)
+	}
+	if err == nil {
+		err = judgeFaults(c, status != 0)
 	}
 	return status, err
 }
@@ -87,7 +98,7 @@ func (o runOptions) connect() (c *control.Client, own bool, err error) {
 		return nil, false, errors.New("--private makes a fabric of its own, so it cannot go with --fabric")
 	}
 	var place control.Place
-	if own = o.fabric == "" && (o.private || o.capture.path != "" || o.shape != control.Shape{}); own {
+	if own = o.fabric == "" && (o.private || o.faults != nil || o.capture.path != "" || o.shape != control.Shape{}); own {
 		place, err = control.NewPrivate()
 	} else {
 		place, err = control.Find(o.fabric)

@@ -57,6 +57,7 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 		"InfiniBand or RoCEv2 (default "+usual.LinkLayer+")")
 	flags.Var(choice{&shape.SM, []string{daemon.BuiltinSM, daemon.NoSM}}, "sm",
 		"the subnet manager; with none, ports wait in Init for OpenSM (default "+usual.SM+")")
+	flags.Var(seedFlag{&shape.Seed}, "seed", "the seed of the fault rules' random choices (default random)")
 	flags.StringVar(&shape.Netdev, "netdev", "", "one RoCEv2 adapter on the network interface `IFACE`, to reach other machines")
 }
 
@@ -75,6 +76,7 @@ func open(place control.Place, shape control.Shape) (*control.Client, error) {
 		{"topology", shape.Topology, c.Hello.Shape.Topology},
 		{"link-layer", shape.LinkLayer, c.Hello.Shape.LinkLayer},
 		{"sm", shape.SM, c.Hello.Shape.SM},
+		{"seed", shape.Seed, c.Hello.Shape.Seed},
 		{"netdev", shape.Netdev, cmp.Or(c.Hello.Shape.Netdev, "unset")},
 	} {
 		if flag.asked != "" && flag.asked != flag.has {

@@ -19,6 +19,7 @@ import (
 
 // Driver makes a fabric's adapters, and holds what they share.
 type Driver struct {
+	saboteur Saboteur // nil unless there are fault rules
 	fabric   *fabric.Fabric
 	contexts int
 	scratch  transport.Scratch
@@ -42,6 +43,8 @@ type Adapter struct {
 	Name  string
 	Node  *fabric.Node
 	Model Model
+	// OnPresence, if set, is called after Remove and Return.
+	OnPresence func()
 
 	driver   *Driver
 	loop     *loop.Loop
@@ -57,6 +60,8 @@ type Adapter struct {
 	lastAH   work.AHNumber
 	groups   groupTable
 	counters []portCounters // by port number
+	frozen   bool
+	gone     error // once removed
 }
 
 // ID tells an adapter's objects apart in listings.

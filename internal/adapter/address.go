@@ -108,6 +108,9 @@ type AH struct {
 
 // CreateAH returns a handle by which datagrams reach an address.
 func (pd *PD) CreateAH(addr Address) (*AH, error) {
+	if err := pd.Context.refuse("create_ah", nil); err != nil {
+		return nil, err
+	}
 	c, a := pd.Context, pd.Context.Adapter
 	if err := a.room("address handles", a.live.AHs, a.Model.AHs); err != nil {
 		return nil, err
@@ -128,6 +131,9 @@ func (pd *PD) CreateAH(addr Address) (*AH, error) {
 
 // Destroy frees the handle.
 func (ah *AH) Destroy() error {
+	if err := ah.Context.refuse("destroy_ah", nil); err != nil {
+		return err
+	}
 	c := ah.Context
 	delete(c.Adapter.ahs, ah.Number)
 	delete(c.ahs, ah)

@@ -21,6 +21,8 @@ type Client struct {
 	// OnBacklog, if set, hears how long the queued sends will take, while programs outnumber the spare cores.
 	// A lasting backlog waits for another machine, and holds until the next call even if the loop goes idle.
 	OnBacklog func(backlog time.Duration, lasting bool)
+	// OnRemoval, if set, is called when the context has lost its adapter, and with that all its objects.
+	OnRemoval func()
 	// Privileged allows controlled Q_Keys, as CAP_NET_RAW does on Linux.
 	Privileged bool
 }
@@ -40,9 +42,10 @@ type Context struct {
 	qps  set[*QP]
 	srqs set[*SRQ]
 
-	scheduled int // queue pairs that wait for their turn
-	paced     set[*QP]
-	closed    bool
+	scheduled   int // queue pairs that wait for their turn
+	paced       set[*QP]
+	closed      bool
+	fatal, gone error // after a fatal error; after the adapter's removal
 }
 
 // Open returns a new context.
@@ -129,6 +132,9 @@ type PD struct {
 
 // AllocPD returns a new protection domain.
 func (c *Context) AllocPD() (*PD, error) {
+	if err := c.refuse("alloc_pd", nil); err != nil {
+		return nil, err
+	}
 	a := c.Adapter
 	if err := a.room("protection domains", a.live.PDs, a.Model.PDs); err != nil {
 		return nil, err
@@ -144,6 +150,9 @@ func (pd *PD) Users() int { return pd.users }
 
 // Dealloc frees a domain that is empty.
 func (pd *PD) Dealloc() error {
+	if err := pd.Context.refuse("dealloc_pd", nil); err != nil {
+		return err
+	}
 	if pd.users > 0 {
 		return busy("the protection domain still holds %d regions, windows, queues or address handles", pd.users)
 	}

@@ -23,6 +23,9 @@ type CQ struct {
 
 // CreateCQ returns a queue with room for at least depth completions.
 func (c *Context) CreateCQ(depth, vector int) (*CQ, error) {
+	if err := c.refuse("create_cq", nil); err != nil {
+		return nil, err
+	}
 	a := c.Adapter
 	if err := cmp.Or(a.checkCQDepth(depth), a.within("comp_vector", vector, a.Model.Vectors-1),
 		a.room("completion queues", a.live.CQs, a.Model.CQs)); err != nil {
@@ -53,6 +56,9 @@ func (cq *CQ) Users() int { return cq.users }
 
 // Resize changes the depth, and keeps the completions.
 func (cq *CQ) Resize(depth int) error {
+	if err := cq.Context.refuse("resize_cq", nil); err != nil {
+		return err
+	}
 	if err := cq.Context.Adapter.checkCQDepth(depth); err != nil {
 		return err
 	}
@@ -64,6 +70,9 @@ func (cq *CQ) Resize(depth int) error {
 
 // Destroy frees a queue that nothing reports to.
 func (cq *CQ) Destroy() error {
+	if err := cq.Context.refuse("destroy_cq", nil); err != nil {
+		return err
+	}
 	if cq.users > 0 {
 		return busy("%d send or receive queues still report to the completion queue", cq.users)
 	}

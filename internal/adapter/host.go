@@ -77,7 +77,7 @@ func (h *host) Request(bursts []wire.Burst, to work.Datagram) {
 		return
 	}
 	t := h.train(bursts, h)
-	t.DestQP, t.SrcQP, t.QKey = to.QP&wire.MulticastQPN, h.Num, to.QKey
+	t.DestQP, t.QKey = to.QP&wire.MulticastQPN, to.QKey
 	if to.QKey&wire.ControlledQKey != 0 { // a program cannot name such a key, only have it
 		t.QKey = h.qkey
 	}
@@ -94,7 +94,7 @@ func (h *host) Respond(bursts []wire.Burst, refusal string) {
 func (h *host) train(bursts []wire.Burst, origin wire.Origin) *wire.Train {
 	t := &h.Context.Adapter.driver.train
 	t.Service, t.MTU, t.PKey, t.DestQP = h.Service, h.config.MTU, h.port.PKey(int(h.pkeyIndex)), h.destQP
-	t.Migrated, t.SrcQP, t.QKey = h.migration == Migrated, 0, 0
+	t.Migrated, t.SrcQP, t.QKey = h.migration == Migrated, h.Num, 0
 	t.Bursts, t.Origin, t.Refusal = bursts, origin, ""
 	return t
 }

@@ -53,6 +53,9 @@ func (c *change) has(m AttrMask) bool { return c.mask&m != 0 }
 
 // Modify changes the state and the attributes in mask, or nothing.
 func (qp *QP) Modify(attr *QPAttr, mask AttrMask) error {
+	if err := qp.Context.refuse("modify_qp", qp); err != nil {
+		return err
+	}
 	next := qp.state
 	if mask&AttrState != 0 {
 		next = attr.State

@@ -52,6 +52,9 @@ func (a *Adapter) checkAccess(access work.Access) error {
 // RegisterMR registers length bytes at addr, which work requests then know as iova.
 // With OnDemand, address 0 and the largest length stand for the whole address space.
 func (pd *PD) RegisterMR(space memory.Space, addr, length, iova uint64, access work.Access) (*MR, error) {
+	if err := pd.Context.refuse("reg_mr", nil); err != nil {
+		return nil, err
+	}
 	a := pd.Context.Adapter
 	if access&work.ZeroBased != 0 {
 		iova = 0
@@ -104,6 +107,9 @@ func (pd *PD) Advise(sges []work.SGE, write bool) error {
 
 // Deregister frees a region that no window is bound to.
 func (mr *MR) Deregister() error {
+	if err := mr.Context.refuse("dereg_mr", nil); err != nil {
+		return err
+	}
 	if mr.windows > 0 {
 		return busy("%d windows are still bound to the region of key %v", mr.windows, mr.key)
 	}

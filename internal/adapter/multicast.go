@@ -100,6 +100,9 @@ func (t *groupTable) detach(gid wire.GID, qp *QP) {
 
 // Attach gives a UD queue pair one copy of each datagram to a group. Attaching twice is attaching once.
 func (qp *QP) Attach(gid wire.GID, lid wire.LID) error {
+	if err := qp.Context.refuse("attach_mcast", qp); err != nil {
+		return err
+	}
 	a := qp.Context.Adapter
 	switch {
 	case qp.Service != wire.UD:
@@ -126,6 +129,13 @@ func (qp *QP) Attach(gid wire.GID, lid wire.LID) error {
 
 // Detach undoes Attach.
 func (qp *QP) Detach(gid wire.GID) error {
+	if err := qp.Context.refuse("detach_mcast", qp); err != nil {
+		return err
+	}
+	return qp.detach(gid)
+}
+
+func (qp *QP) detach(gid wire.GID) error {
 	i := slices.Index(qp.groups, gid)
 	if i < 0 {
 		return invalid("qp %v is not attached to the multicast group %v", qp.Num, gid)

@@ -33,6 +33,9 @@ func (w *MW) Key() wire.Key { return w.key }
 
 // AllocMW returns a window that is not bound.
 func (pd *PD) AllocMW(kind WindowType) (*MW, error) {
+	if err := pd.Context.refuse("alloc_mw", nil); err != nil {
+		return nil, err
+	}
 	c, a := pd.Context, pd.Context.Adapter
 	err := cmp.Or(a.need(CapWindows, "memory windows"), a.room("memory windows", a.live.MWs, a.Model.MWs))
 	switch {
@@ -56,6 +59,9 @@ func (pd *PD) AllocMW(kind WindowType) (*MW, error) {
 
 // Dealloc frees the window, bound or not.
 func (w *MW) Dealloc() error {
+	if err := w.Context.refuse("dealloc_mw", nil); err != nil {
+		return err
+	}
 	c := w.Context
 	w.unbind()
 	c.Adapter.keys.remove(&w.grant)

@@ -68,12 +68,16 @@ type QP struct {
 	task        loop.Task
 	timer       loop.Timer
 	destroyed   bool
+	tampering   *tampering // nil unless a saboteur has met it
 }
 
 const sgeSize = 16
 
 // CreateQP returns a queue pair in RESET.
 func (pd *PD) CreateQP(init QPInit) (*QP, error) {
+	if err := pd.Context.refuse("create_qp", nil); err != nil {
+		return nil, err
+	}
 	c, a := pd.Context, pd.Context.Adapter
 	if init.SRQ != nil {
 		init.ReceiveDepth, init.ReceiveSGEs = 0, 0
@@ -157,6 +161,9 @@ func (a *Adapter) freeQPN() wire.QPN {
 
 // Destroy frees a queue pair that is in no multicast group.
 func (qp *QP) Destroy() error {
+	if err := qp.Context.refuse("destroy_qp", qp); err != nil {
+		return err
+	}
 	if len(qp.groups) > 0 {
 		return busy("qp %v is still attached to the multicast group %v", qp.Num, qp.groups[0])
 	}
@@ -167,7 +174,7 @@ func (qp *QP) Destroy() error {
 func (qp *QP) destroy() {
 	c, a := qp.Context, qp.Context.Adapter
 	for len(qp.groups) > 0 {
-		_ = qp.Detach(qp.groups[0]) // it is attached
+		_ = qp.detach(qp.groups[0]) // it is attached
 	}
 	qp.OnStateChange = nil
 	qp.setState(Reset)
@@ -223,7 +230,7 @@ func (qp *QP) Doorbell() {
 // run is the queue pair's turn: one train of responses and one of requests.
 func (qp *QP) run() {
 	qp.Context.scheduled--
-	if qp.destroyed {
+	if qp.destroyed || qp.Context.Adapter.frozen {
 		return
 	}
 	again := qp.step()
@@ -289,6 +296,9 @@ func (qp *QP) setState(next State) {
 	if qp.state == next {
 		return
 	}
+	if next == Reset || next == Error {
+		qp.leave(next)
+	}
 	if qp.state == Error {
 		qp.Context.Adapter.errored--
 	} else if next == Error {
@@ -322,6 +332,10 @@ func (qp *QP) complete(cq *CQ, c *work.Completion) {
 	if qp.port != nil {
 		c.Port = uint8(qp.port.Num)
 	}
+	saboteur := qp.Context.Adapter.driver.saboteur
+	if saboteur != nil {
+		qp.spoilReceive(saboteur, c)
+	}
 	switch {
 	case c.Status == work.Success:
 	case c.Status != work.Flushed:
@@ -329,6 +343,9 @@ func (qp *QP) complete(cq *CQ, c *work.Completion) {
 	case !qp.flushNoted:
 		qp.flushNoted = true
 		qp.Context.record(why.Flush, qp.Num, "its requests are flushed with status 5, since "+c.Cause)
+	}
+	if saboteur != nil && qp.hold(cq, c) {
+		return
 	}
 	cq.push(qp, c)
 }

@@ -60,6 +60,9 @@ const (
 
 // CreateSRQ returns a shared receive queue. As on Linux, its limit is armed only by Modify.
 func (pd *PD) CreateSRQ(depth, sges int) (*SRQ, error) {
+	if err := pd.Context.refuse("create_srq", nil); err != nil {
+		return nil, err
+	}
 	c, a := pd.Context, pd.Context.Adapter
 	if err := cmp.Or(a.checkSRQDepth(depth), a.within("max_sge", sges, a.Model.SRQSGEs),
 		a.room("shared receive queues", a.live.SRQs, a.Model.SRQs)); err != nil {
@@ -94,6 +97,9 @@ func (s *SRQ) Query() SRQAttr {
 
 // Modify resizes the queue, arms its limit, or both.
 func (s *SRQ) Modify(attr SRQAttr, mask SRQAttrMask) error {
+	if err := s.Context.refuse("modify_srq", nil); err != nil {
+		return err
+	}
 	a, depth := s.Context.Adapter, s.Query().Depth
 	if mask&^(SRQDepth|SRQLimit) != 0 {
 		return invalid("the attribute mask %#x has unknown bits", uint32(mask))
@@ -125,6 +131,9 @@ func (s *SRQ) Modify(attr SRQAttr, mask SRQAttrMask) error {
 
 // Destroy frees a queue that no queue pair uses.
 func (s *SRQ) Destroy() error {
+	if err := s.Context.refuse("destroy_srq", nil); err != nil {
+		return err
+	}
 	if s.users > 0 {
 		return busy("%d queue pairs still use the shared receive queue", s.users)
 	}

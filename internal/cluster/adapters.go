@@ -6,13 +6,17 @@ import "github.com/softib/softib/internal/adapter"
 // first use, since most hosts of a large fabric never run a program.
 func (h *Host) Adapters() []*adapter.Adapter {
 	if h.adapters == nil {
-		c := h.Cluster
-		if c.driver == nil {
-			c.driver = adapter.NewDriver(c.Fabric)
-		}
 		for i, node := range h.Nodes {
-			h.adapters = append(h.adapters, c.driver.Attach(node, DeviceName(i), adapter.Soft))
+			h.adapters = append(h.adapters, h.Cluster.Driver().Attach(node, DeviceName(i), adapter.Soft))
 		}
 	}
 	return h.adapters
+}
+
+// Driver returns what all the adapters share.
+func (c *Cluster) Driver() *adapter.Driver {
+	if c.driver == nil {
+		c.driver = adapter.NewDriver(c.Fabric)
+	}
+	return c.driver
 }

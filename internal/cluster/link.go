@@ -16,7 +16,7 @@ func (c *Cluster) Port(name string) (*fabric.Port, error) {
 	if colon <= 0 || err != nil {
 		return nil, fmt.Errorf("%q is not NODE:PORT, such as node1:1", name)
 	}
-	ports, err := c.portsOf(name[:colon])
+	ports, err := c.Ports(name[:colon])
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +26,8 @@ func (c *Cluster) Port(name string) (*fabric.Port, error) {
 	return ports[num-1], nil
 }
 
-func (c *Cluster) portsOf(name string) ([]*fabric.Port, error) {
+// Ports returns the ports of a host or a switch, named as for Port.
+func (c *Cluster) Ports(name string) ([]*fabric.Port, error) {
 	if h := c.byName[name]; h != nil {
 		return h.Ports, nil
 	}
@@ -57,16 +58,23 @@ func (c *Cluster) portsOf(name string) ([]*fabric.Port, error) {
 // SetLink pulls or restores the cable in a port. The built-in manager has
 // rerouted when it returns.
 func (c *Cluster) SetLink(p *fabric.Port, up bool) error {
-	switch {
-	case p.Peer == nil:
+	if p.Peer == nil {
 		return fmt.Errorf("%v has no cable", p)
-	case up:
-		p.Plug()
-	default:
-		p.Pull()
+	}
+	c.SetLinks([]*fabric.Port{p}, up)
+	return nil
+}
+
+// SetLinks is SetLink for several ports at once. It passes over those that have no cable.
+func (c *Cluster) SetLinks(ports []*fabric.Port, up bool) {
+	for _, p := range ports {
+		if up {
+			p.Plug()
+		} else {
+			p.Pull()
+		}
 	}
 	if c.manager != nil {
 		c.manager.Sweep()
 	}
-	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/softib/softib/internal/capture"
 	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fault"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -31,7 +32,8 @@ type client struct {
 
 	// The loop owns the rest.
 	holds   bool
-	capture *capture.Capture // ends with the connection
+	rules   []func() fault.Status // end with the connection
+	capture *capture.Capture      // ends with the connection
 	// descendants holds the ids of the programs that ran below the client.
 	descendants map[int]struct{}
 }
@@ -80,6 +82,7 @@ func (c *client) leave() {
 	c.attach(nil)
 	c.poller.Do(func() {
 		delete(c.clients, c)
+		c.endFaults()
 		c.endCapture()
 		switch {
 		case c.isStarter && c.buildErr != nil:
@@ -187,6 +190,14 @@ func (c *client) perform(request control.Request) (any, error) {
 	case control.OpEndCapture:
 		c.endCapture()
 		return nil, nil
+	case control.OpAddFault:
+		return c.addFault(request)
+	case control.OpFaults:
+		return c.listFaults(), nil
+	case control.OpClearFaults:
+		return nil, c.clearFaults(request.Fault)
+	case control.OpNodeFault:
+		return nil, c.fabric.faults.Node(request.Action, request.Node)
 	case control.OpTopology:
 		return c.fabric.topologyText(), nil
 	}

@@ -211,6 +211,7 @@ func (d *daemon) finish(reason string) {
 	farewells.Wait()
 	d.poller.Do(func() {
 		if d.fabric != nil {
+			d.fabric.thaw()
 			d.fabric.server.Close()
 			d.fabric.goServer.Close()
 		}

@@ -3,6 +3,7 @@ package daemon
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"os"
 	"sync/atomic"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/direct/attach"
 	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/fault"
 	"github.com/softib/softib/internal/linux/session"
 	"github.com/softib/softib/internal/linux/system"
 	"github.com/softib/softib/internal/shim"
@@ -38,6 +40,7 @@ func withDefaults(s control.Shape) control.Shape {
 		Topology:  cmp.Or(s.Topology, DefaultShape.Topology),
 		LinkLayer: cmp.Or(s.LinkLayer, DefaultShape.LinkLayer),
 		SM:        cmp.Or(s.SM, DefaultShape.SM),
+		Seed:      cmp.Or(s.Seed, fmt.Sprint(fault.NewSeed())),
 	}
 }
 
@@ -62,6 +65,10 @@ type fabricState struct {
 	recorder *capture.Recorder
 	goServer *attach.Server
 	warnings []string
+
+	faults    *fault.Injector
+	fileRules []func() fault.Status // of the topology
+	stopped   map[int]*cluster.Host // the programs of frozen hosts, by id
 }
 
 // buildFabric runs within the loop.
@@ -87,7 +94,7 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f, nil
+	return f, d.startFaults(f, t)
 }
 
 func (f *fabricState) log() *why.Log { return f.cluster.Fabric.Why }

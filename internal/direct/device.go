@@ -41,8 +41,11 @@ func (c *Open) run(s *Session) error {
 		return why.Errorf(syscall.ENODEV, "%s has no device %q, only %s", host.Name, c.Device, strings.Join(names, ", "))
 	}
 	a := host.Adapters()[max(i, 0)]
+	if err := a.CheckOpen(); err != nil {
+		return err
+	}
 	s.Host, s.Program = host, why.Program{Node: host.Name, Name: c.Program[:min(len(c.Program), maxName)], PID: s.peer.PID}
-	s.context = a.Open(adapter.Client{Program: &s.Program, Queues: &s.queues, OnEvent: s.onEvent, Privileged: s.peer.Privileged})
+	s.context = a.Open(adapter.Client{Program: &s.Program, Queues: &s.queues, OnEvent: s.onEvent, OnRemoval: s.onRemoval, Privileged: s.peer.Privileged})
 	c.Node, c.Device, c.GUID, c.Ports, c.Limits = host.Name, a.Name, a.Node.GUID, a.Node.NumPorts(), a.Model.Limits
 	return nil
 }

@@ -17,8 +17,9 @@ import (
 
 // Local is a fabric inside this process. Its methods are for code outside the loop.
 type Local struct {
-	Loop    *loop.Loop
-	Cluster *cluster.Cluster
+	Loop     *loop.Loop
+	Cluster  *cluster.Cluster
+	Topology *topology.Topology // nil for the default
 }
 
 // LocalOf returns the Local behind a *verbs.Fabric. Package verbs sets it, so that
@@ -37,7 +38,7 @@ func NewLocal(l *loop.Loop, spec string, layer fabric.LinkLayer) (*Local, error)
 	if err != nil {
 		return nil, err
 	}
-	f := &Local{Loop: l}
+	f := &Local{Loop: l, Topology: shape.Topology}
 	l.Do(func() { f.Cluster, err = cluster.New(l, shape) })
 	return f, err
 }

@@ -148,3 +148,9 @@ func (s *Session) onEvent(e adapter.Event) {
 	}
 	s.peer.Notify(n)
 }
+
+// onRemoval ends the session, whose objects have gone with the adapter.
+func (s *Session) onRemoval() {
+	s.Close()
+	s.peer.Notify(Notice{Ended: Refusal(s.context.Gone())})
+}

@@ -39,6 +39,10 @@ func (p *Port) send(t *wire.Train) {
 		return
 	}
 	if p.Node.Kind != Switch && (p.HasLID(t.DLID) || t.DLID.IsMulticast()) && p.ready(j) {
+		if p.LoopTap != nil && !t.DLID.IsMulticast() {
+			p.LoopTap(t)
+			return
+		}
 		p.deliver(j)
 		if !t.DLID.IsMulticast() {
 			return
@@ -49,6 +53,9 @@ func (p *Port) send(t *wire.Train) {
 
 // Arrive takes a train from the port's cable. It is for taps.
 func (p *Port) Arrive(t *wire.Train) { p.arrive(journey{Train: t, size: t.Size()}) }
+
+// LoopBack hands a train to the port's own node. It is for taps.
+func (p *Port) LoopBack(t *wire.Train) { p.deliver(journey{Train: t}) }
 
 func (p *Port) ready(j journey) bool {
 	return p.State == Active || p.State != Down && j.IsSubnetManagement()
@@ -97,6 +104,8 @@ func (p *Port) WhyNotActive() string {
 	switch {
 	case p.Peer == nil:
 		return fmt.Sprintf("%v has no cable", p)
+	case p.State == Down && p.PulledBy != "":
+		return fmt.Sprintf("the link between %v and %v is down (%s)", p, p.Peer, p.PulledBy)
 	case p.State == Down:
 		return fmt.Sprintf("the link between %v and %v is down", p, p.Peer)
 	}

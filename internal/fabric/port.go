@@ -105,6 +105,10 @@ type Port struct {
 	// Tap, if set, gets the trains that leave by this port in place of the cable.
 	// It passes on what it likes, when it likes, with the peer's Arrive.
 	Tap func(*wire.Train)
+	// LoopTap is the same for the trains that the port sends to itself, and passes them on with LoopBack.
+	LoopTap func(*wire.Train)
+	// PulledBy, if set, says why the cable is pulled.
+	PulledBy string
 }
 
 var defaultPKeys = []wire.PKey{wire.DefaultPKey}

@@ -60,6 +60,17 @@ func (in *Inbox) Take(size int) (message []byte, taken bool) {
 	return message, true
 }
 
+// endOfInbox is too long for the ring, so a read that comes to it comes to the daemon.
+var endOfInbox = make([]byte, slotBytes+1)
+
+// End leaves the file readable for good, once the messages before have been read.
+func (in *Inbox) End() { in.Push(endOfInbox) }
+
+// Ended reports whether reading has come to the End.
+func (in *Inbox) Ended() bool {
+	return in.Len() > 0 && len(in.queue[0]) == len(endOfInbox) && &in.queue[0][0] == &endOfInbox[0]
+}
+
 // Withdraw removes the unread messages that match, and returns how many they were.
 func (in *Inbox) Withdraw(matches func(message []byte) bool) int {
 	in.retract()

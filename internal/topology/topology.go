@@ -30,9 +30,13 @@ type Topology struct {
 	Nodes      []Node
 	Cables     []Cable
 	Partitions []Partition
+	Faults     []Fault
 	// Warnings says what a file asked for that was left out or changed.
 	Warnings []string
 }
+
+// A Fault is a rule for package fault, and its place in a file.
+type Fault struct{ Rule, Place string }
 
 // Kind is a node's type, numbered as in NodeInfo.
 type Kind uint8

@@ -45,7 +45,7 @@ func parseYAML(name, text string) (*Topology, error) {
 	} else if strings.TrimSuffix(version.text, ".0") != yamlVersion {
 		return nil, version.at.errorf("this softib reads version %s, not %.40q", yamlVersion, version.text)
 	}
-	top, err := document.object("a topology", "version", "rate", "switches", "hosts", "cables", "partitions")
+	top, err := document.object("a topology", "version", "rate", "switches", "hosts", "cables", "partitions", "faults")
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,17 @@ func parseYAML(name, text string) (*Topology, error) {
 			return nil, err
 		}
 	}
-	return r.complete()
+	t, err := r.complete()
+	if err != nil {
+		return nil, err
+	}
+	for _, rule := range top["faults"].list() {
+		if rule.text == "" {
+			return nil, rule.at.errorf("a fault is a rule on one line, such as drop,rate=0.05")
+		}
+		t.Faults = append(t.Faults, Fault{rule.text, fmt.Sprintf("%s:%d", name, rule.at.line)})
+	}
+	return t, nil
 }
 
 func parseFullRate(s string) (wire.Rate, error) {

@@ -27,6 +27,7 @@ type recovery struct {
 	probeEnd  seq    // one past a packet that went with no credit
 
 	deadline    loop.Time
+	linkBusy    loop.Time
 	timing      bool // the deadline holds
 	rnrWait     bool // it ends an RNR delay, not a wait for an ACK
 	asked       bool // a lost response has been asked for again
@@ -86,6 +87,9 @@ func (r *Requester) expire() bool {
 	if r.rnrWait {
 		r.timing, r.rnrWait = false, false
 		return true
+	}
+	if r.outlastLink() {
+		return false
 	}
 	r.Counters.Timeouts++
 	r.asked = false

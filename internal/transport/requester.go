@@ -192,6 +192,9 @@ func (r *Requester) fetch() bool {
 	w := r.ring.push()
 	r.queue.Fetch(&w.SendRequest)
 	w.inspect(r.Env)
+	if spoil := r.Scratch.Spoil; spoil != nil && w.status == work.Success && r.state != flushing {
+		w.fail(spoil(r.Host, w.done))
+	}
 	w.first = r.assigned
 	r.assigned += seq(w.packets(r.Config.MTU))
 	w.end, w.part = r.assigned, 0

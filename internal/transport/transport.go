@@ -100,6 +100,9 @@ type Counters struct {
 // Scratch is working space that all queue pairs of one loop share. A train is
 // received while it is being sent, so each direction has its own.
 type Scratch struct {
+	// Spoil, if set, may fail a send request before it starts, and says why.
+	Spoil func(Host, work.Done) (work.Status, string)
+
 	out outgoing
 
 	writes    memory.Batch

@@ -139,7 +139,7 @@ type Train struct {
 	PKey     PKey
 	Migrated bool // BTH MigReq
 	DestQP   QPN
-	SrcQP    QPN  // DETH
+	SrcQP    QPN  // DETH; for RC and UC it crosses no real wire
 	QKey     QKey // DETH
 	Bursts   []Burst
 

@@ -6,6 +6,8 @@ import (
 	"net"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/fault"
 )
 
 // Version changes whenever an older daemon would misread a request. Stop works across versions.
@@ -43,6 +45,12 @@ type Request struct {
 	Up   bool   `json:"up,omitempty"`
 
 	Capture *Capture `json:"capture,omitempty"`
+
+	Rule string `json:"rule,omitempty"`
+	// Own makes the rule end with this connection.
+	Own    bool             `json:"own,omitempty"`
+	Fault  fault.ID         `json:"fault,omitempty"`
+	Action fault.NodeAction `json:"action,omitempty"`
 }
 
 // Reply is one line of JSON from the daemon. At most one field is set.
@@ -68,6 +76,7 @@ type Shape struct {
 	Topology  string `json:"topology"`
 	LinkLayer string `json:"link_layer"`
 	SM        string `json:"sm"`
+	Seed      string `json:"seed,omitempty"`
 	Netdev    string `json:"netdev,omitempty"`
 }
 

@@ -29,8 +29,10 @@ var connectionManagerNumber = linux.DeviceNumber{Major: 10, Minor: 58}
 
 // Machine is a host as its programs see it.
 type Machine struct {
-	Devices           []*Device
+	Devices           []*Device // those that are present
 	ConnectionManager *CharacterDevice
+	// Changes counts the times that a device was removed or came back.
+	Changes int
 
 	host    *cluster.Host
 	drivers *Drivers
@@ -40,7 +42,7 @@ type Machine struct {
 // Device is an adapter.
 type Device struct {
 	*adapter.Adapter
-	Index int     // in Machine.Devices
+	Index int     // among the host's adapters
 	Ports []*Port // port 1 first
 	Verbs *CharacterDevice
 
@@ -70,18 +72,38 @@ func NewDrivers(c *cluster.Cluster) *Drivers {
 // New returns the machine of a host.
 func New(h *cluster.Host, drivers *Drivers) *Machine {
 	cm := &CharacterDevice{Name: "rdma_cm", Number: connectionManagerNumber, ABIVersion: ucma.ABIVersion, Open: drivers.connections.Open}
-	m := &Machine{ConnectionManager: cm, host: h, drivers: drivers, files: map[string]*CharacterDevice{cm.Name: cm}}
+	m := &Machine{ConnectionManager: cm, host: h, drivers: drivers}
 	for _, a := range h.Adapters() {
-		m.addDevice(a)
+		a.OnPresence = func() { m.onPresence(a) }
 	}
+	m.findDevices()
 	return m
+}
+
+func (m *Machine) findDevices() {
+	m.Devices, m.files = nil, map[string]*CharacterDevice{m.ConnectionManager.Name: m.ConnectionManager}
+	for index, a := range m.host.Adapters() {
+		if a.IsPresent() {
+			m.addDevice(a, index)
+		}
+	}
+}
+
+func (m *Machine) onPresence(a *adapter.Adapter) {
+	for _, port := range m.host.Ports {
+		if port.Node == a.Node && !a.IsPresent() {
+			m.drivers.mads.Remove(port)
+		}
+	}
+	m.Changes++
+	m.findDevices()
 }
 
 // File returns a file of /dev/infiniband by its name there, or nil.
 func (m *Machine) File(name string) *CharacterDevice { return m.files[name] }
 
-func (m *Machine) addDevice(a *adapter.Adapter) {
-	d := &Device{Adapter: a, Index: len(m.Devices), host: m.host}
+func (m *Machine) addDevice(a *adapter.Adapter, index int) {
+	d := &Device{Adapter: a, Index: index, host: m.host}
 	m.Devices = append(m.Devices, d)
 	d.Verbs = m.addFile("uverbs", d.Index, firstVerbsMinor, uverbs.DriverABIVersion)
 	d.Verbs.DriverID = uverbs.DriverID

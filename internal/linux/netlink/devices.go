@@ -37,10 +37,12 @@ func refuseChange(*request) error { return errReadOnly }
 // device returns the device that the request names.
 func (r *request) device() (*machine.Device, error) {
 	index, present := r.uint32(attrDevIndex)
-	if !present || int(index) >= len(r.machine.Devices) {
-		return nil, unix.EINVAL
+	for _, d := range r.machine.Devices {
+		if present && d.Index == int(index) {
+			return d, nil
+		}
 	}
-	return r.machine.Devices[index], nil
+	return nil, unix.EINVAL
 }
 
 // port returns the port that the request names.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 
@@ -31,11 +32,14 @@ type System struct {
 type node struct {
 	machine *machine.Machine
 	tree    *sysfs.Tree
+	changes int // the machine's, when the tree was made
 }
 
 // New returns a system that keeps the nodes' sysfs trees below dir.
 func New(c *cluster.Cluster, dir string) *System {
-	return &System{dir: dir, drivers: machine.NewDrivers(c), nodes: map[*cluster.Host]node{}}
+	s := &System{dir: dir, drivers: machine.NewDrivers(c), nodes: map[*cluster.Host]node{}}
+	c.Fabric.Listen(s.noteLink)
+	return s
 }
 
 // Environment returns NAME=VALUE for what the shim needs to know of a host before it connects.
@@ -52,7 +56,10 @@ func (s *System) node(h *cluster.Host) node {
 	n, known := s.nodes[h]
 	if !known {
 		n.machine = machine.New(h, s.drivers)
-		n.tree = sysfs.New(s.root(h), n.machine)
+	}
+	if !known || n.changes != n.machine.Changes {
+		_ = os.RemoveAll(s.root(h)) // at worst a removed device is still listed
+		n.tree, n.changes = sysfs.New(s.root(h), n.machine), n.machine.Changes
 		s.nodes[h] = n
 	}
 	return n

@@ -16,27 +16,52 @@ const ABIVersion = 5
 type Devices struct {
 	layer    *agent.Layer
 	sma      *sma.Agents
-	managers map[*fabric.Port]bool // the ports whose issm is open
+	managers map[*fabric.Port]*smFile // the open issm files
+	files    map[*file]struct{}
 }
 
 // NewDevices returns the devices of the layer's fabric.
 func NewDevices(l *agent.Layer, s *sma.Agents) *Devices {
-	return &Devices{layer: l, sma: s, managers: map[*fabric.Port]bool{}}
+	return &Devices{layer: l, sma: s, managers: map[*fabric.Port]*smFile{}, files: map[*file]struct{}{}}
 }
 
 // Open opens a port's umad device.
 func (d *Devices) Open(c linux.Caller, port *fabric.Port, number linux.DeviceNumber) (linux.File, error) {
-	return newFile(d.layer, port, c.Program(), number), nil
+	f := newFile(d.layer, port, c.Program(), number)
+	f.devices, d.files[f] = d, struct{}{}
+	return f, nil
+}
+
+// Remove ends the open files of a port whose adapter has been removed.
+func (d *Devices) Remove(port *fabric.Port) {
+	for f := range d.files {
+		if f.port == port {
+			f.lose()
+		}
+	}
+	if f := d.managers[port]; f != nil {
+		f.Close()
+	}
+}
+
+// lose makes reads and writes fail with EIO and registrations with EPIPE, as on Linux.
+func (f *file) lose() {
+	f.Close()
+	f.agents, f.arrived, f.removed = [maxAgents]*fileAgent{}, nil, true
+	f.outbox.Allow(0)
+	f.inbox.Withdraw(func([]byte) bool { return true })
+	f.inbox.End()
 }
 
 // OpenSM opens a port's issm device, which one program at a time may hold.
 func (d *Devices) OpenSM(_ linux.Caller, port *fabric.Port, number linux.DeviceNumber) (linux.File, error) {
-	if d.managers[port] {
+	if d.managers[port] != nil {
 		return nil, linux.ErrWouldBlock
 	}
-	d.managers[port] = true
+	f := &smFile{Base: linux.Base{Device: number}, devices: d, port: port}
+	d.managers[port] = f
 	d.sma.SetIsSM(port, true)
-	return &smFile{Base: linux.Base{Device: number}, devices: d, port: port}, nil
+	return f, nil
 }
 
 type smFile struct {
@@ -46,6 +71,9 @@ type smFile struct {
 }
 
 func (f *smFile) Close() {
+	if f.devices.managers[f.port] != f { // its adapter was removed
+		return
+	}
 	delete(f.devices.managers, f.port)
 	f.devices.sma.SetIsSM(f.port, false)
 }

@@ -27,6 +27,7 @@ const (
 
 type file struct {
 	linux.Base
+	devices *Devices
 	layer   *agent.Layer
 	port    *fabric.Port
 	program *why.Program
@@ -38,6 +39,7 @@ type file struct {
 
 	agents    [maxAgents]*fileAgent
 	headerLen int
+	removed   bool
 	used      bool // an agent has been registered, which fixes headerLen
 }
 
@@ -61,6 +63,7 @@ func newFile(l *agent.Layer, port *fabric.Port, program *why.Program, number lin
 }
 
 func (f *file) Close() {
+	delete(f.devices.files, f)
 	f.pacer.release()
 	for _, a := range f.agents {
 		if a != nil {
@@ -154,6 +157,9 @@ func (f *file) publish() {
 }
 
 func (f *file) Read(_ linux.Caller, size int) ([]byte, error) {
+	if f.removed {
+		return nil, why.Errorf(unix.EIO, "read MAD: the adapter of %v was removed", f.port)
+	}
 	if size < f.headerLen {
 		return nil, why.Errorf(unix.EINVAL, "read MAD: a buffer of %d bytes is less than the header's %d", size, f.headerLen)
 	}

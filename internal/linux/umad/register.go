@@ -14,6 +14,9 @@ import (
 )
 
 func (f *file) Ioctl(c linux.Caller, request uint32, arg linux.Address) (int, error) {
+	if f.removed && (request == abi.UMADRegisterAgent || request == abi.UMADRegisterAgent2) {
+		return 0, why.Errorf(unix.EPIPE, "register a MAD agent: the adapter of %v was removed", f.port)
+	}
 	switch request {
 	case abi.UMADRegisterAgent:
 		return 0, f.registerAgent(c, arg)

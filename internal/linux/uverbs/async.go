@@ -16,7 +16,7 @@ type asyncSource struct {
 
 func (f *file) installAsyncFile(c linux.Caller, at linux.Address, size int) error {
 	e := newEventFile(true)
-	f.asyncFiles = append(slices.DeleteFunc(f.asyncFiles, func(e *eventFile) bool { return e.closed }), e)
+	f.asyncFiles = append(stillOpen(f.asyncFiles), e)
 	return c.Install(e, at, size)
 }
 
@@ -56,4 +56,21 @@ func (f *file) onEvent(e adapter.Event) {
 	}
 	source := owner.(*asyncSource)
 	source.raise(asyncEvent(source.userHandle, uint32(e.Type)))
+}
+
+func stillOpen(files []*eventFile) []*eventFile {
+	return slices.DeleteFunc(files, func(e *eventFile) bool { return e.closed })
+}
+
+// onRemoval sends every later call to the daemon, to be refused, and ends the files of events.
+func (f *file) onRemoval() {
+	for handle := range f.qps.objects {
+		f.doorbell.Allow(uint32(handle), false)
+	}
+	for handle := range f.cqs.objects {
+		f.doorbell.NewArm(uint32(handle)).Free()
+	}
+	for _, e := range stillOpen(slices.Concat(f.asyncFiles, f.channels)) {
+		e.inbox.End()
+	}
 }

@@ -24,7 +24,9 @@ func (c *cq) notify(solicited bool) {
 }
 
 func (f *file) createCompChannel(r *request, _ linux.Address) error {
-	return r.Install(newEventFile(false), r.out.address, abi.Size[uint32]())
+	e := newEventFile(false)
+	f.channels = append(stillOpen(f.channels), e)
+	return r.Install(e, r.out.address, abi.Size[uint32]())
 }
 
 // newCQ does the work of all three ways to create one.

@@ -48,6 +48,9 @@ func eventFileAt(c linux.Caller, verb string, fd int, async bool) (*eventFile, e
 }
 
 func (e *eventFile) Read(_ linux.Caller, size int) ([]byte, error) {
+	if e.inbox.Ended() {
+		return nil, unix.EIO
+	}
 	event, taken := e.inbox.Take(size)
 	if event == nil {
 		return nil, linux.ErrWouldBlock

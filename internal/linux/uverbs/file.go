@@ -38,6 +38,7 @@ type file struct {
 
 	// asyncFiles all get the ports' events. The first also gets those of objects that name none.
 	asyncFiles []*eventFile
+	channels   []*eventFile
 
 	pds  handles[adapter.PD]
 	mrs  handles[adapter.MR]
@@ -87,12 +88,15 @@ func (f *file) needContext(verb string) error {
 	if f.context == nil {
 		return why.Errorf(unix.EINVAL, "%s: the device is open, but GET_CONTEXT has not been called", verb)
 	}
-	return nil
+	return f.context.Gone()
 }
 
 func (f *file) openContext(c linux.Caller) (err error) {
 	if f.context != nil {
 		return why.Errorf(unix.EINVAL, "GET_CONTEXT: this open of the device already has a context")
+	}
+	if err := f.device.Adapter.CheckOpen(); err != nil {
+		return err
 	}
 	if f.arena, err = queue.NewArena(); err != nil {
 		return why.Errorf(unix.ENOMEM, "GET_CONTEXT: %v", err)
@@ -101,6 +105,7 @@ func (f *file) openContext(c linux.Caller) (err error) {
 		Program:    c.Program(),
 		Queues:     &queue.RXE{Arena: f.arena, Warn: f.warn},
 		OnEvent:    f.onEvent,
+		OnRemoval:  f.onRemoval,
 		OnBacklog:  f.doorbell.SetBacklog,
 		Privileged: c.Credentials().Uid == 0,
 	})

@@ -28,6 +28,8 @@ const char *softib_locate(int dirfd, const char *path, struct softib_place *plac
 
 /* Turns a real path inside the node's tree, in place, into the one that it stands for. */
 char *softib_strip_root(char *path);
+/* Whether the port that has this address has lost its link. */
+bool softib_link_is_cut(struct in_addr address);
 
 /* Stores the real path of an open directory, or of the current one for AT_FDCWD. */
 bool softib_directory_path(int dirfd, char path[SOFTIB_PATH_SIZE]);

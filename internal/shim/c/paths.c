@@ -231,3 +231,15 @@ const char *softib_path_to_open(int dirfd, const char *path, int flags, char buf
 	}
 	return strcpy(buffer, real);
 }
+
+bool softib_link_is_cut(struct in_addr address)
+{
+	char path[sizeof(root) + 32];
+	const uint8_t *octet = (const uint8_t *)&address;
+	int saved = errno, directory = softib_has_node() ? strrchr(root, '/') - root : 0;
+
+	snprintf(path, sizeof(path), "%.*s/cut/%u.%u.%u.%u", directory, root, octet[0], octet[1], octet[2], octet[3]);
+	bool cut = directory && syscall(SYS_faccessat, AT_FDCWD, path, F_OK) == 0;
+	errno = saved;
+	return cut;
+}

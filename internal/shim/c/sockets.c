@@ -99,10 +99,31 @@ static void bind_to_source(int fd, union ip_address *own, struct in_addr source)
 	errno = saved;
 }
 
+/* Returns the errno of a TCP connection to another node that a lost link keeps from being made, else zero. */
+static int why_cut_off(int fd, struct in_addr destination)
+{
+	if ((ntohl(destination.s_addr) & SOFTIB_NETMASK) != SOFTIB_NETWORK)
+		return 0;
+	const struct softib_interface *interface;
+	bool linked = !softib_interface_at(0);
+	for (size_t i = 0; (interface = softib_interface_at(i)); i++) {
+		if (interface->address.s_addr == destination.s_addr)
+			return 0;
+		linked = linked || !softib_link_is_cut(interface->address);
+	}
+	int error = !linked ? ENETUNREACH : softib_link_is_cut(destination) ? ECONNREFUSED : 0, type = 0;
+	if (error)
+		getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) });
+	return type == SOCK_STREAM ? error : 0;
+}
+
 EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 {
 	if (softib_is_rdma_netlink(fd))
 		return 0;
+	int cut_off = why_cut_off(fd, (struct in_addr){ ipv4_of(address.__sockaddr__, length) });
+	if (cut_off)
+		return softib_fail(cut_off);
 	union ip_address own;
 	const struct softib_interface *source = source_for(fd, address.__sockaddr__, length, &own);
 	if (source && own.v4.sin_port == 0)

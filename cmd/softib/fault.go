@@ -1,0 +1,186 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fault"
+	"github.com/softib/softib/internal/why"
+)
+
+// faultRules is the flag --fault.
+type faultRules []string
+
+func (r *faultRules) String() string { return strings.Join(*r, " ") }
+func (r *faultRules) Type() string   { return "RULE" }
+
+func (r *faultRules) Set(rule string) error {
+	*r = append(*r, rule)
+	return nil
+}
+
+func (r *faultRules) addFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(r, "fault", "a fault rule such as drop,rate=0.05 (repeatable); see softib fault --help")
+}
+
+// check finds a mistyped rule before any fabric is built for it.
+func (r faultRules) check() error {
+	for _, rule := range r {
+		if err := fault.Check(rule); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add adds all the rules or none. Those that are the connection's own end with it.
+func (r faultRules) add(c *control.Client, own bool) error {
+	ids := make([]fault.ID, len(r))
+	for i, rule := range r {
+		if err := c.Call(control.Request{Op: control.OpAddFault, Rule: rule, Own: own}, &ids[i]); err != nil {
+			for _, id := range ids[:i] {
+				_ = c.Call(control.Request{Op: control.OpClearFaults, Fault: id}, nil) // the first error is the one to tell
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// judgeFaults follows a run's command. It fails a run that would pass although one of its rules never fired.
+func judgeFaults(c *control.Client, failed bool) error {
+	var faults control.Faults
+	if c.Call(control.Request{Op: control.OpFaults}, &faults) != nil {
+		return nil // the fabric has ended, which is told elsewhere
+	}
+	var unfired []error
+	for _, rule := range faults.Own {
+		if rule.Fired == 0 {
+			unfired = append(unfired, errors.New(rule.Unfired()))
+		}
+	}
+	if len(faults.Rules)+len(faults.Own) > 0 && (failed || unfired != nil) {
+		say("the fault rules' seed was %d; --seed %[1]d makes the same choices", faults.Seed)
+	}
+	if failed && unfired != nil {
+		say("%v", errors.Join(unfired...))
+		return nil
+	}
+	return errors.Join(unfired...)
+}
+
+// seedFlag keeps a seed in one spelling, so that shapes can be compared.
+type seedFlag struct{ value *string }
+
+func (f seedFlag) String() string { return *f.value }
+func (f seedFlag) Type() string   { return "N" }
+
+func (f seedFlag) Set(text string) error {
+	n, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return errors.New("use a whole number that fits 64 bits")
+	}
+	*f.value = strconv.FormatUint(n, 10)
+	return nil
+}
+
+const faultHelp = `Add, list or clear a running fabric's fault rules. A rule is KIND,key=value,...
+
+On links      drop   corrupt   duplicate   reorder   delay,time=5ms[,jitter=1ms]
+              limit,bandwidth=100Mbit   link-down,node=N[,for=1s[,every=5s]]
+On adapters   fail,verb=reg_mr[,errno=ENOMEM]   complete,status=rem_access_err
+              hold[,time=1s]   event,type=qp_fatal
+On nodes      crash,node=N   freeze,node=N   isolate,node=N
+
+Where         node=NAME  port=N  direction=in|out  qp=N  opcode=write  class=cm
+When          rate=0.05  nth=3  after=100  after=2s  count=5`
+
+func faultCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "fault add|list|clear",
+		Short: "Add, list or clear fault rules",
+		Long:  faultHelp,
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("fault takes add, list or clear, as in: softib fault add drop,rate=0.05")
+		},
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use: "add RULE", Short: "Add a rule, and print its number", Long: faultHelp,
+		Args: oneArgument("softib fault add drop,rate=0.05"), RunE: addFault,
+	}, &cobra.Command{
+		Use: "list", Short: "List the rules, with how often each fired", Args: cobra.NoArgs, RunE: listFaults,
+	}, &cobra.Command{
+		Use: "clear [NUMBER]", Short: "Remove one rule, or all", Args: cobra.MaximumNArgs(1), RunE: clearFaults,
+	})
+	return cmd
+}
+
+func addFault(cmd *cobra.Command, args []string) error {
+	if err := fault.Check(args[0]); err != nil {
+		return err
+	}
+	id, err := ask[fault.ID](dial, cmd, control.Request{Op: control.OpAddFault, Rule: args[0]})
+	if err == nil {
+		fmt.Println(id)
+	}
+	return err
+}
+
+func listFaults(cmd *cobra.Command, _ []string) error {
+	faults, err := ask[control.Faults](dial, cmd, control.Request{Op: control.OpFaults})
+	if err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "NUMBER\tMATCHED\tFIRED\tRULE (seed %d)\n", faults.Seed)
+	for _, r := range faults.Rules {
+		fmt.Fprintf(table, "%d\t%d\t%d\t%s\n", r.ID, r.Matched, r.Fired, why.Printable(r.Rule))
+	}
+	return table.Flush()
+}
+
+func clearFaults(cmd *cobra.Command, args []string) error {
+	request := control.Request{Op: control.OpClearFaults}
+	if len(args) == 1 {
+		id, err := strconv.Atoi(args[0])
+		if err != nil || id < 1 {
+			return fmt.Errorf("%q is not a rule's number; softib fault list shows them", args[0])
+		}
+		request.Fault = fault.ID(id)
+	}
+	_, err := ask[any](dial, cmd, request)
+	return err
+}
+
+func nodeCommand() *cobra.Command {
+	act := func(action fault.NodeAction, short string) *cobra.Command {
+		return &cobra.Command{
+			Use:   string(action) + " NODE",
+			Short: short,
+			Args:  oneArgument("softib node " + string(action) + " node2"),
+			RunE: func(cmd *cobra.Command, args []string) error {
+				_, err := ask[any](dial, cmd, control.Request{Op: control.OpNodeFault, Node: args[0], Action: action})
+				return err
+			},
+		}
+	}
+	cmd := &cobra.Command{
+		Use:   "node crash|freeze|isolate|restore NODE",
+		Short: "Break or restore a whole node or switch",
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("node takes crash, freeze, isolate or restore, as in: softib node crash node2")
+		},
+	}
+	cmd.AddCommand(
+		act(fault.Crash, "Cut its power: its links go down, and its programs are killed"),
+		act(fault.Freeze, "Stop its programs and adapters, and leave its links up"),
+		act(fault.Isolate, "Pull its cables, and leave its programs running"),
+		act(fault.Restore, "Undo any of these, and bring back its removed adapters"))
+	return cmd
+}

@@ -1,0 +1,96 @@
+package fabrictest
+
+import (
+	"github.com/softib/softib/internal/fault"
+)
+
+// Seed sets the seed of the fault rules' random choices, as softib's --seed does.
+// The default is a random one, which a test that fails logs.
+func Seed(seed uint64) Option {
+	return Option{func(c *config) { c.seed = fault.Seed(seed) }}
+}
+
+// Rule is a fault rule at work.
+type Rule struct {
+	fabric *Fabric
+	status func() fault.Status
+}
+
+// Fault adds a rule, such as "drop,rate=0.05" or "fail,verb=reg_mr,nth=3,errno=ENOMEM".
+// The test fails at its end if the rule never fired.
+func (f *Fabric) Fault(rule string) *Rule {
+	f.t.Helper()
+	var err error
+	var r *Rule
+	f.local.Loop.Do(func() {
+		var id fault.ID
+		if id, err = f.faults.Add(rule); err == nil {
+			r = f.watch(id)
+		}
+	})
+	f.must(err)
+	return r
+}
+
+func (f *Fabric) watch(id fault.ID) *Rule {
+	r := &Rule{f, f.faults.Watch(id)}
+	f.rules = append(f.rules, r)
+	return r
+}
+
+func (r *Rule) report() (s fault.Status) {
+	r.fabric.local.Loop.Do(func() { s = r.status() })
+	return s
+}
+
+// Fired returns how often the rule has fired.
+func (r *Rule) Fired() int { return int(r.report().Fired) }
+
+// Remove ends the rule and what lasts of it: links and nodes come back, and held completions are let go.
+func (r *Rule) Remove() {
+	r.fabric.local.Loop.Do(func() { _ = r.fabric.faults.Remove(r.status().ID) }) // twice does no harm
+}
+
+// Crash takes a node's or a switch's links down, and removes a node's devices.
+func (f *Fabric) Crash(node string) { f.t.Helper(); f.act(fault.Crash, node) }
+
+// Freeze makes a node or a switch do nothing, with its links up.
+func (f *Fabric) Freeze(node string) { f.t.Helper(); f.act(fault.Freeze, node) }
+
+// Isolate pulls all of a node's or a switch's cables.
+func (f *Fabric) Isolate(node string) { f.t.Helper(); f.act(fault.Isolate, node) }
+
+// Restore undoes Crash, Freeze or Isolate. Devices that were removed must be opened again.
+func (f *Fabric) Restore(node string) { f.t.Helper(); f.act(fault.Restore, node) }
+
+func (f *Fabric) act(action fault.NodeAction, node string) {
+	f.t.Helper()
+	var err error
+	f.local.Loop.Do(func() { err = f.faults.Node(action, node) })
+	f.must(err)
+}
+
+// startFaults adds the rules of the topology.
+func (f *Fabric) startFaults(seed fault.Seed) (err error) {
+	f.local.Loop.Do(func() {
+		f.faults = fault.New(f.local.Cluster, seed)
+		var ids []fault.ID
+		ids, err = f.faults.AddFrom(f.local.Topology)
+		for _, id := range ids {
+			f.watch(id)
+		}
+	})
+	return err
+}
+
+// judgeFaults fails the test for each rule that never fired.
+func (f *Fabric) judgeFaults() {
+	for _, r := range f.rules {
+		if s := r.report(); s.Fired == 0 {
+			f.t.Error("softib: " + s.Unfired())
+		}
+	}
+	if len(f.rules) > 0 && f.t.Failed() {
+		f.t.Logf("softib: fabrictest.Seed(%d) makes the fault rules choose the same", f.faults.Seed())
+	}
+}

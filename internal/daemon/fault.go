@@ -1,0 +1,94 @@
+package daemon
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fault"
+	"github.com/softib/softib/internal/topology"
+)
+
+// startFaults gives a new fabric its injector, and the rules of its topology.
+func (d *daemon) startFaults(f *fabricState, t *topology.Topology) error {
+	seed, err := strconv.ParseUint(d.shape.Seed, 10, 64)
+	if err != nil {
+		return fmt.Errorf("read the seed: %w", err)
+	}
+	f.faults = fault.New(f.cluster, fault.Seed(seed))
+	f.faults.OnNode, f.stopped = f.signalPrograms, map[int]*cluster.Host{}
+	ids, err := f.faults.AddFrom(t)
+	for _, id := range ids {
+		f.fileRules = append(f.fileRules, f.faults.Watch(id))
+	}
+	return err
+}
+
+// signalPrograms ends, stops or resumes the programs of a host.
+func (f *fabricState) signalPrograms(h *cluster.Host, action fault.NodeAction) {
+	for _, p := range f.server.Programs() {
+		switch {
+		case p.Host != h || p.PID <= 0 || p.PID == os.Getpid(): // 0 is one that this PID namespace cannot see
+		case action == fault.Crash:
+			_ = unix.Kill(p.PID, unix.SIGKILL) // it may just have ended
+		case action == fault.Freeze:
+			if unix.Kill(p.PID, unix.SIGSTOP) == nil {
+				f.stopped[p.PID] = h
+			}
+		case f.stopped[p.PID] == h:
+			_ = unix.Kill(p.PID, unix.SIGCONT) // likewise
+		}
+	}
+	for pid, host := range f.stopped {
+		if host == h && action != fault.Freeze {
+			delete(f.stopped, pid)
+		}
+	}
+}
+
+// thaw is for a fabric that ends: nobody else would resume its frozen programs.
+func (f *fabricState) thaw() {
+	for _, h := range f.stopped {
+		f.signalPrograms(h, fault.Restore)
+	}
+}
+
+func (c *client) addFault(request control.Request) (fault.ID, error) {
+	id, err := c.fabric.faults.Add(request.Rule)
+	if err == nil && request.Own {
+		c.rules = append(c.rules, c.fabric.faults.Watch(id))
+	}
+	return id, err
+}
+
+func (c *client) listFaults() control.Faults {
+	list := control.Faults{Seed: c.fabric.faults.Seed(), Rules: c.fabric.faults.Rules()}
+	if c.isStarter && c.lifetime == control.Private {
+		for _, status := range c.fabric.fileRules {
+			list.Own = append(list.Own, status())
+		}
+	}
+	for _, status := range c.rules {
+		list.Own = append(list.Own, status())
+	}
+	return list
+}
+
+func (c *client) clearFaults(id fault.ID) error {
+	if id != 0 {
+		return c.fabric.faults.Remove(id)
+	}
+	c.fabric.faults.Clear()
+	return nil
+}
+
+// endFaults removes the rules that last as long as the connection.
+func (c *client) endFaults() {
+	for _, status := range c.rules {
+		_ = c.fabric.faults.Remove(status().ID) // fails if someone has cleared it
+	}
+}

@@ -1,0 +1,97 @@
+package fault
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// saboteur is an injector as an adapter.Saboteur.
+type saboteur Injector
+
+func (in *Injector) hookAdapters() {
+	if len(in.rules) > 0 {
+		in.cluster.Driver().SetSaboteur((*saboteur)(in))
+	} else {
+		in.cluster.Driver().SetSaboteur(nil)
+		clear(in.lostAcks)
+	}
+}
+
+// pick returns the first rule of a kind that matches and fires. The queue pair may be nil.
+func (s *saboteur) pick(k kind, a *adapter.Adapter, qp *adapter.QP, matches func(*rule) bool) (picked *rule) {
+	for _, r := range s.rules {
+		if r.kind == k && matches(r) && r.covers(a) && (qp == nil || r.coversQP(qp)) && r.picks(s.loop.Now()) {
+			picked = cmp.Or(picked, r) // the others count it too, so nth=3 and nth=4 are neighbours
+		}
+	}
+	if picked != nil {
+		picked.fired++
+	}
+	return picked
+}
+
+func (r *rule) covers(a *adapter.Adapter) bool {
+	return r.node == "" || slices.Contains(r.place.nodes, a.Node)
+}
+
+func (r *rule) coversQP(qp *adapter.QP) bool {
+	return (r.qp == 0 || r.qp == qp.Num) && r.matchesPort(qp.Port())
+}
+
+func matchesWork(done work.Done) func(*rule) bool {
+	return func(r *rule) bool { return r.opcode == anyOperation || r.opcode == operationOfWork[done] }
+}
+
+func (s *saboteur) Refuse(a *adapter.Adapter, verb adapter.Verb, qp *adapter.QP) error {
+	r := s.pick(fail, a, qp, func(r *rule) bool { return r.verb == verb })
+	if r == nil {
+		return nil
+	}
+	errno := cmp.Or(r.errno, syscall.ENOMEM)
+	return why.Errorf(errno, "%v made ibv_%s fail with %s", r, verb, unix.ErrnoName(errno))
+}
+
+func (s *saboteur) Spoil(qp *adapter.QP, done work.Done) (work.Status, string) {
+	r := s.pick(complete, qp.Context.Adapter, qp, matchesWork(done))
+	if r == nil {
+		return work.Success, ""
+	}
+	return r.status, fmt.Sprintf("%v chose it", r)
+}
+
+func (s *saboteur) Hold(qp *adapter.QP, done work.Done, release func()) bool {
+	r := s.pick(hold, qp.Context.Adapter, qp, matchesWork(done))
+	if r == nil {
+		return false
+	}
+	(*Injector)(s).last(r, r.time, release)
+	return true
+}
+
+// Leave delivers a queue pair's last acknowledgement if chance lost it. Nobody will be left to
+// send it again, and a run under random loss would otherwise fail at its very end, at that rate.
+func (s *saboteur) Leave(from, to wire.LID, peer wire.QPN) {
+	f := flow{from, to, peer}
+	ack := s.lostAcks[f]
+	if ack == nil {
+		return
+	}
+	delete(s.lostAcks, f)
+	s.loop.Soon(func() {
+		for p := range s.cluster.Fabric.EndPorts() {
+			if p.HasLID(to) && p.State == fabric.Active && !s.frozen[p.Node] {
+				p.LoopBack(ack)
+			}
+		}
+	})
+}

@@ -1,0 +1,41 @@
+package fault
+
+import (
+	"time"
+
+	"github.com/softib/softib/internal/loop"
+)
+
+// effect is something that lasts until its time is up, or until someone ends it.
+type effect struct {
+	undo  func()
+	loop  *loop.Loop
+	timer loop.Timer
+	rule  *rule
+}
+
+// last returns an effect that a rule, which may be nil, has had. With no duration only end ends it.
+func (in *Injector) last(r *rule, d time.Duration, undo func()) *effect {
+	e := &effect{undo: undo, loop: in.loop, rule: r}
+	if r != nil {
+		r.pending[e] = struct{}{}
+	}
+	if e.timer.Fire = e.end; d > 0 {
+		in.loop.Set(&e.timer, d)
+	}
+	return e
+}
+
+// end does nothing to an effect that is nil or over.
+func (e *effect) end() {
+	if e == nil || e.undo == nil {
+		return
+	}
+	undo := e.undo
+	e.undo = nil
+	e.loop.Stop(&e.timer)
+	if e.rule != nil {
+		delete(e.rule.pending, e)
+	}
+	undo()
+}

@@ -1,0 +1,249 @@
+// Package fault breaks a cluster on purpose, by rules such as "drop,rate=0.05".
+// A cluster that has no rule pays nothing. All but Check is for code within the loop.
+package fault
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/topology"
+	"github.com/softib/softib/internal/wire"
+)
+
+const maxRules = 256
+
+// ID numbers a fabric's rules from 1.
+type ID int
+
+// Seed decides every random choice of a fabric's rules.
+type Seed uint64
+
+// NewSeed returns a random seed that is short enough to type.
+func NewSeed() Seed { return Seed(rand.Uint32()) }
+
+// Status says what a rule has done.
+type Status struct {
+	ID      ID     `json:"id"`
+	Rule    string `json:"rule"`
+	Matched uint64 `json:"matched"` // the packets, calls or requests that it could have picked
+	Fired   uint64 `json:"fired"`
+}
+
+// Unfired explains a rule that never fired.
+func (s Status) Unfired() string {
+	if s.Matched == 0 {
+		return fmt.Sprintf("the fault rule %s never fired: nothing matched it", s.Rule)
+	}
+	return fmt.Sprintf("the fault rule %s never fired: it picked none of the %d that matched it", s.Rule, s.Matched)
+}
+
+// Injector holds a cluster's rules and carries them out.
+type Injector struct {
+	// OnNode, if set, hears of each change of a host's state, and does to its programs what that means.
+	OnNode func(*cluster.Host, NodeAction)
+
+	cluster *cluster.Cluster
+	loop    *loop.Loop
+	seed    Seed
+	rules   []*rule
+	lastID  ID
+
+	tapped     []*fabric.Port
+	queues     map[lane]*queue
+	overtaken  map[lane]*effect
+	heldBytes  int
+	lostAcks   map[flow]*wire.Train
+	cuts       map[*fabric.Port]*cut // by the end that comes first
+	frozen     map[*fabric.Node]bool
+	conditions map[*fabric.Node]*condition // by a place's first node
+	removals   map[*fabric.Node]*effect
+}
+
+// New returns the injector of a cluster, which must have no other.
+func New(c *cluster.Cluster, seed Seed) *Injector {
+	return &Injector{
+		cluster: c, loop: c.Fabric.Loop, seed: seed,
+		queues: map[lane]*queue{}, overtaken: map[lane]*effect{}, lostAcks: map[flow]*wire.Train{}, cuts: map[*fabric.Port]*cut{},
+		frozen: map[*fabric.Node]bool{}, conditions: map[*fabric.Node]*condition{}, removals: map[*fabric.Node]*effect{},
+	}
+}
+
+// Seed returns the seed that the injector was made with.
+func (in *Injector) Seed() Seed { return in.seed }
+
+// Add puts a rule to work.
+func (in *Injector) Add(text string) (ID, error) {
+	s, err := parse(text)
+	if err != nil {
+		return 0, err
+	}
+	if len(in.rules) == maxRules {
+		return 0, fmt.Errorf("the fabric already has %d fault rules, which is its limit", maxRules)
+	}
+	r := &rule{spec: s, text: text, starts: in.loop.Now().Add(s.afterTime), pending: map[*effect]struct{}{}}
+	if r.place, err = in.find(s.node, s.port); err != nil {
+		return 0, fmt.Errorf("fault rule %q: %w", text, err)
+	}
+	if r.place.host == nil && s.node != "" && (s.isInAdapter() || s.kind == event) {
+		return 0, fmt.Errorf("fault rule %q: %v has no adapter for %s to act on", text, r.place.nodes[0], s.kind)
+	}
+	if s.kind == linkDown && !slices.ContainsFunc(r.place.ports, func(p *fabric.Port) bool { return p.Peer != nil }) {
+		return 0, fmt.Errorf("fault rule %q: there is no cable to pull", text)
+	}
+	in.lastID++
+	r.id, r.random = in.lastID, in.randomFor(text)
+	in.rules = append(in.rules, r)
+	in.rewire()
+	if s.isIncident() && !s.awaitsPackets() {
+		in.schedule(r)
+	}
+	return r.id, nil
+}
+
+// AddFrom adds the rules of a topology, which may be nil.
+func (in *Injector) AddFrom(t *topology.Topology) (ids []ID, err error) {
+	for i := 0; t != nil && i < len(t.Faults); i++ {
+		id, err := in.Add(t.Faults[i].Rule)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", t.Faults[i].Place, err)
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
+}
+
+// randomFor gives each rule a stream of its own, so that adding another does not change its choices.
+func (in *Injector) randomFor(text string) *rand.Rand {
+	hash := fnv.New64a()
+	hash.Write([]byte(text))
+	stream := hash.Sum64()
+	for _, r := range in.rules {
+		if r.text == text {
+			stream++
+		}
+	}
+	return rand.New(rand.NewPCG(uint64(in.seed), stream))
+}
+
+// Rules lists the rules, oldest first.
+func (in *Injector) Rules() []Status {
+	list := make([]Status, len(in.rules))
+	for i, r := range in.rules {
+		list[i] = r.report()
+	}
+	return list
+}
+
+// Watch returns a function that reports on a rule, even once that is removed. The rule must exist.
+func (in *Injector) Watch(id ID) func() Status { return in.rules[in.indexOf(id)].report }
+
+func (r *rule) report() Status { return Status{r.id, r.text, r.matched, r.fired} }
+
+func (in *Injector) indexOf(id ID) int {
+	return slices.IndexFunc(in.rules, func(r *rule) bool { return r.id == id })
+}
+
+// Remove ends a rule and what lasts of it: links and nodes come back, and held completions are let go.
+func (in *Injector) Remove(id ID) error {
+	i := in.indexOf(id)
+	if i < 0 {
+		return fmt.Errorf("there is no fault rule %d", id)
+	}
+	in.remove(i)
+	in.rewire()
+	return nil
+}
+
+// Clear removes every rule.
+func (in *Injector) Clear() {
+	for len(in.rules) > 0 {
+		in.remove(len(in.rules) - 1)
+	}
+	in.rewire()
+}
+
+func (in *Injector) remove(i int) {
+	r := in.rules[i]
+	in.rules, r.removed = slices.Delete(in.rules, i, i+1), true
+	in.loop.Stop(&r.timer)
+	for e := range r.pending {
+		e.end()
+	}
+}
+
+// place is the part of the fabric that a rule names. With no node it is every host's adapters.
+type place struct {
+	host  *cluster.Host // nil for a switch, or for everywhere
+	nodes []*fabric.Node
+	ports []*fabric.Port
+}
+
+func (in *Injector) find(name string, port int) (p place, err error) {
+	c := in.cluster
+	switch {
+	case name == "":
+		for _, h := range c.Hosts {
+			if port == 0 {
+				p.ports = append(p.ports, h.Ports...)
+			} else if port <= len(h.Ports) {
+				p.ports = append(p.ports, h.Ports[port-1])
+			}
+		}
+		if len(p.ports) == 0 {
+			err = fmt.Errorf("no node has a port %d", max(port, 1))
+		}
+		return p, err
+	case port == 0:
+		if p.ports, err = c.Ports(name); err != nil {
+			return p, in.suggestNode(name, err)
+		}
+	default:
+		one, err := c.Port(name + ":" + strconv.Itoa(port))
+		if err != nil {
+			return p, in.suggestNode(name, err)
+		}
+		p.ports = []*fabric.Port{one}
+	}
+	for _, port := range p.ports {
+		p.nodes = append(p.nodes, port.Node)
+	}
+	if p.nodes = slices.Compact(p.nodes); len(p.nodes) == 0 {
+		return p, fmt.Errorf("%q has no port", name)
+	}
+	if i := slices.IndexFunc(c.Hosts, func(h *cluster.Host) bool { return slices.Contains(h.Nodes, p.nodes[0]) }); i >= 0 {
+		p.host = c.Hosts[i]
+	}
+	return p, nil
+}
+
+// suggestNode adds the nearest name to the error about a name that nothing has.
+func (in *Injector) suggestNode(name string, err error) error {
+	const longest = 64 // of a node's description
+	if _, missing := in.cluster.Ports(name); missing == nil || len(name) > longest {
+		return err
+	}
+	var names []string
+	for _, n := range in.cluster.Fabric.Nodes {
+		names = append(names, cmp.Or(strings.SplitN(n.Name, " softib", 2)[0], n.Description))
+	}
+	if near := nearest(name, names); near != name {
+		return fmt.Errorf("%w; did you mean %q?", err, near)
+	}
+	return err
+}
+
+// flow is the packets from one port to one queue pair, which a link keeps in order.
+type flow struct {
+	from, to wire.LID
+	qp       wire.QPN
+}
+
+func flowOf(t *wire.Train) flow { return flow{t.SLID, t.DLID, t.DestQP} }

@@ -1,0 +1,154 @@
+package fault
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/why"
+)
+
+// targetPoll is how often an event that is due looks for something to hit.
+const targetPoll = 20 * time.Millisecond
+
+// schedule has an incident go by the clock.
+func (in *Injector) schedule(r *rule) {
+	r.timer.Fire = func() {
+		if !in.strike(r) {
+			in.loop.Set(&r.timer, targetPoll)
+			return
+		}
+		if r.matched++; r.period != 0 && !r.isSpent() {
+			in.loop.Set(&r.timer, r.period)
+		}
+	}
+	if r.afterTime == 0 {
+		r.timer.Fire()
+	} else {
+		in.loop.Set(&r.timer, r.afterTime)
+	}
+}
+
+// strike makes an incident happen, and reports whether it found something to happen to.
+func (in *Injector) strike(r *rule) bool {
+	r.busy = false
+	var undo func()
+	switch {
+	case r.removed:
+		return false
+	case r.kind == linkDown:
+		undo = in.cutCables(r.place.ports, r.String())
+	case r.kind != event:
+		undo = in.afflict(r.place, NodeAction(r.kind), r.String()).end
+	case r.event.removes:
+		if undo = in.removeDevices(r); undo == nil {
+			return false
+		}
+	case !in.raise(r):
+		return false
+	}
+	if r.fired++; undo != nil {
+		r.busy = true
+		in.last(r, r.lasts, func() { r.busy = false; undo() })
+	}
+	return true
+}
+
+// targets yields the adapters that a rule covers and a program has open.
+func (in *Injector) targets(r *rule) func(func(*cluster.Host, *adapter.Adapter) bool) {
+	return func(yield func(*cluster.Host, *adapter.Adapter) bool) {
+		for _, h := range in.cluster.Hosts {
+			for _, n := range h.Nodes {
+				if a, ok := n.Adapter.(*adapter.Adapter); ok && r.covers(a) && a.Counts().Contexts > 0 && !yield(h, a) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (in *Injector) removeDevices(r *rule) (undo func()) {
+	var removals []*effect
+	for h, a := range in.targets(r) {
+		removals = append(removals, in.removeAdapter(h, a, fmt.Sprintf("%v removed it", r)))
+	}
+	if removals == nil {
+		return nil
+	}
+	return func() { endAll(removals) }
+}
+
+func endAll(effects []*effect) {
+	for _, e := range effects {
+		e.end()
+	}
+}
+
+func (in *Injector) raise(r *rule) (hit bool) {
+	for _, a := range in.targets(r) {
+		for _, c := range slices.Collect(a.Contexts()) {
+			hit = raiseIn(c, r) || hit
+		}
+	}
+	return hit
+}
+
+// raiseIn raises a rule's event on each of a context's objects that it is about, and reports whether there was one.
+func raiseIn(c *adapter.Context, r *rule) bool {
+	if r.event.logged != "" {
+		c.Adapter.Node.Fabric.Why.Record(c.Program, why.Warning, 0,
+			fmt.Sprintf("%v made %s report %s, which its driver handles alone", r, c.Adapter.Name, r.event.logged))
+		return true
+	}
+	events := eventsFor(c, r)
+	for _, e := range events {
+		if r.event.spurious {
+			e.CQ.Notify(true)
+		} else {
+			e.Type, e.Cause = r.event.verbs, fmt.Sprintf("%v raised it", r)
+			c.Inject(e)
+		}
+	}
+	return len(events) > 0
+}
+
+// eventsFor returns an event, with no type yet, for each object to hit.
+func eventsFor(c *adapter.Context, r *rule) (events []adapter.Event) {
+	anyQP := r.qp == 0 && r.port == 0
+	qps := slices.DeleteFunc(c.QPs(), func(qp *adapter.QP) bool { return !r.coversQP(qp) })
+	switch t := r.event.verbs; {
+	case r.event.spurious, t == adapter.CQError:
+		for _, cq := range c.CQs() {
+			used := slices.ContainsFunc(qps, func(qp *adapter.QP) bool { return qp.SendCQ == cq || qp.ReceiveCQ == cq })
+			if (anyQP || used) && (!r.event.spurious || cq.Notify != nil) {
+				events = append(events, adapter.Event{CQ: cq})
+			}
+		}
+	case t == adapter.SRQError, t == adapter.SRQLimitReached:
+		for _, srq := range c.SRQs() {
+			if anyQP || slices.ContainsFunc(qps, func(qp *adapter.QP) bool { return qp.SRQ == srq }) {
+				events = append(events, adapter.Event{SRQ: srq})
+			}
+		}
+	case t == adapter.DeviceFatal:
+		if anyQP || len(qps) > 0 {
+			events = append(events, adapter.Event{})
+		}
+	case t < adapter.DeviceFatal, t == adapter.LastWQEReached:
+		for _, qp := range qps {
+			if qp.State() >= adapter.RTR && qp.State() != adapter.Error {
+				events = append(events, adapter.Event{QP: qp})
+			}
+		}
+	default:
+		for num := range fabric.PortNum(c.Adapter.Node.NumPorts()) {
+			if r.matchesPort(c.Adapter.Node.Port(num + 1)) {
+				events = append(events, adapter.Event{Port: num + 1})
+			}
+		}
+	}
+	return events
+}

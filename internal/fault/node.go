@@ -1,0 +1,197 @@
+package fault
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/why"
+)
+
+// NodeAction is what can be done to a whole host or switch.
+type NodeAction string
+
+// The actions.
+const (
+	Crash   NodeAction = "crash"   // its links go down, and its adapters and programs are lost
+	Freeze  NodeAction = "freeze"  // its links stay up, and it does nothing
+	Isolate NodeAction = "isolate" // its links go down
+	Restore NodeAction = "restore" // undoes the others, and brings back removed adapters
+)
+
+var nodeStates = map[NodeAction]string{Crash: "crashed", Freeze: "frozen", Isolate: "isolated"}
+
+// condition is the action that a node is under.
+type condition struct {
+	*effect
+	action NodeAction
+}
+
+// Node acts on a host or a switch. An action takes the place of the one before it.
+func (in *Injector) Node(action NodeAction, name string) error {
+	if nodeStates[action] == "" && action != Restore {
+		return unknown("action", string(action), []NodeAction{Crash, Freeze, Isolate, Restore})
+	}
+	if name == "" {
+		return fmt.Errorf("%s needs a node's name", action)
+	}
+	p, err := in.find(name, 0)
+	if err != nil {
+		return err
+	}
+	if action != Restore {
+		in.afflict(p, action, "softib node "+string(action))
+		return nil
+	}
+	p = p.whole()
+	if c := in.conditions[p.nodes[0]]; c != nil {
+		c.end()
+	}
+	for _, n := range p.nodes {
+		in.removals[n].end()
+	}
+	return nil
+}
+
+// NodeState returns "crashed", "frozen", "isolated", or nothing for a host that is well.
+func (in *Injector) NodeState(h *cluster.Host) string {
+	if c := in.conditions[h.Nodes[0]]; c != nil {
+		return nodeStates[c.action]
+	}
+	return ""
+}
+
+// whole widens a place to its host or switch.
+func (p place) whole() place {
+	if p.host != nil {
+		return place{p.host, p.host.Nodes, p.host.Ports}
+	}
+	return place{nodes: p.nodes, ports: portsOf(p.nodes[0])}
+}
+
+func portsOf(n *fabric.Node) (ports []*fabric.Port) {
+	for i := 1; i < len(n.Ports); i++ {
+		ports = append(ports, &n.Ports[i])
+	}
+	return ports
+}
+
+func (in *Injector) afflict(p place, action NodeAction, by string) *effect {
+	p = p.whole()
+	key, name := p.nodes[0], p.nodes[0].String()
+	if p.host != nil {
+		name = p.host.Name
+	}
+	before := in.conditions[key]
+	if before != nil && before.action == action {
+		return before.effect
+	}
+	cause := fmt.Sprintf("%s has %s, by %s", name, nodeStates[action], by)
+	if action != Crash {
+		cause = fmt.Sprintf("%s is %s, by %s", name, nodeStates[action], by)
+	}
+	var undo func()
+	var removals []*effect
+	if action == Freeze {
+		in.setFrozen(p, true)
+		undo = func() { in.setFrozen(p, false) }
+	} else {
+		undo = in.cutCables(p.ports, cause)
+	}
+	c := &condition{action: action}
+	c.effect = in.last(nil, 0, func() {
+		endAll(removals)
+		undo()
+		if in.conditions[key] == c {
+			delete(in.conditions, key)
+			in.tell(p.host, Restore)
+		}
+	})
+	in.conditions[key] = c
+	in.tell(p.host, action)
+	if action == Crash && p.host != nil {
+		for _, a := range p.host.Adapters() {
+			removals = append(removals, in.removeAdapter(p.host, a, cause))
+		}
+	}
+	if before != nil { // only now, so that nothing gets through in between
+		before.end()
+	}
+	in.cluster.Fabric.Why.Record(nil, why.Event, 0, cause)
+	return c.effect
+}
+
+func (in *Injector) tell(h *cluster.Host, action NodeAction) {
+	if h != nil && in.OnNode != nil {
+		in.OnNode(h, action)
+	}
+}
+
+func (in *Injector) setFrozen(p place, frozen bool) {
+	for _, n := range p.nodes {
+		if delete(in.frozen, n); frozen {
+			in.frozen[n] = true
+		}
+	}
+	if p.host != nil {
+		for _, a := range p.host.Adapters() {
+			a.SetFrozen(frozen)
+		}
+	}
+	in.rewire()
+}
+
+// removeAdapter takes the links down first, so that no farewell reaches a peer.
+func (in *Injector) removeAdapter(h *cluster.Host, a *adapter.Adapter, cause string) *effect {
+	if e := in.removals[a.Node]; e != nil {
+		return e
+	}
+	mend := in.cutCables(portsOf(a.Node), fmt.Sprintf("%s of %s is gone: %s", a.Name, h.Name, cause))
+	h.RDMACM().RemoveAdapter(a.Node)
+	a.Remove(cause)
+	in.removals[a.Node] = in.last(nil, 0, func() {
+		delete(in.removals, a.Node)
+		a.Return()
+		h.RDMACM().AddAdapter(a.Node)
+		mend()
+	})
+	return in.removals[a.Node]
+}
+
+// cut is a cable that faults hold down.
+type cut struct {
+	faults    int
+	wasPulled bool
+}
+
+// cutCables pulls the ports' cables until mend is called. A cable comes back when the last fault lets go of it.
+func (in *Injector) cutCables(ports []*fabric.Port, cause string) (mend func()) {
+	var ends []*fabric.Port
+	for _, p := range ports {
+		if p.Peer == nil {
+			continue
+		}
+		if q := p.Peer; q.Node.Index < p.Node.Index || q.Node == p.Node && q.Num < p.Num {
+			p = q
+		}
+		if in.cuts[p] == nil {
+			in.cuts[p] = &cut{wasPulled: p.Pulled()}
+			p.PulledBy, p.Peer.PulledBy = cause, cause
+		}
+		in.cuts[p].faults++
+		ends = append(ends, p)
+	}
+	in.cluster.SetLinks(ends, false)
+	return func() {
+		in.cluster.SetLinks(slices.DeleteFunc(ends, func(p *fabric.Port) (staysDown bool) {
+			c := in.cuts[p]
+			if c.faults--; c.faults == 0 {
+				delete(in.cuts, p)
+				p.PulledBy, p.Peer.PulledBy = "", ""
+			}
+			return c.faults > 0 || c.wasPulled
+		}), true)
+	}
+}

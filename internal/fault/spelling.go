@@ -1,0 +1,65 @@
+package fault
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// unknown is the error for a word that is none of the valid ones. It offers the nearest.
+func unknown[T ~string](what, word string, valid []T) error {
+	const listed = 24
+	names := make([]string, len(valid))
+	for i, name := range valid {
+		names[i] = string(name)
+	}
+	text := fmt.Sprintf("%q is no %s; did you mean %q?", word, what, nearest(word, names))
+	if len(names) <= listed {
+		text += " There are: " + strings.Join(names, ", ")
+	}
+	return fmt.Errorf("%s", text)
+}
+
+// lookUp finds a name in a table, whatever its case, and with or without a prefix from a C header.
+func lookUp[T any](what, word string, table map[string]T, prefixes ...string) (T, error) {
+	name := strings.ReplaceAll(strings.ToLower(word), "-", "_")
+	for _, prefix := range prefixes {
+		name = strings.TrimPrefix(name, prefix)
+	}
+	value, known := table[name]
+	if !known {
+		return value, unknown(what, name, slices.Sorted(maps.Keys(table)))
+	}
+	return value, nil
+}
+
+func nearest(word string, names []string) string {
+	word = strings.ToLower(word)
+	return slices.MinFunc(names, func(a, b string) int {
+		return editDistance(word, strings.ToLower(a)) - editDistance(word, strings.ToLower(b))
+	})
+}
+
+// editDistance counts the letters to add, drop, change or swap with a neighbour.
+func editDistance(a, b string) int {
+	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		older, previous, row = previous, row, older
+		row[0] = i + 1
+		for j := range len(b) {
+			change := previous[j]
+			if a[i] != b[j] {
+				change++
+			}
+			row[j+1] = min(change, previous[j+1]+1, row[j]+1)
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], older[j-1]+1)
+			}
+		}
+	}
+	return row[len(b)]
+}

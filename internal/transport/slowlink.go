@@ -1,0 +1,16 @@
+package transport
+
+import "github.com/softib/softib/internal/loop"
+
+// WaitForLink says that a packet of this connection waits for a slow link until then.
+// An adapter's timer starts when the packet has left.
+func (r *Requester) WaitForLink(until loop.Time) { r.linkBusy = max(r.linkBusy, until) }
+
+// outlastLink moves a deadline that has come while the link was still busy, and reports whether it did.
+func (r *Requester) outlastLink() bool {
+	if r.linkBusy == 0 {
+		return false
+	}
+	r.deadline, r.linkBusy = r.linkBusy.Add(r.Config.Timeout.Duration()), 0
+	return r.Host.Now() < r.deadline
+}
