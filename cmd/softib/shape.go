@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/daemon"
 	"github.com/softib/softib/internal/daemon/control"
 )
@@ -53,6 +54,7 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 	flags.SortFlags = false
 	flags.Var(topologyFlag{&shape.Topology}, "topology",
 		"star:N, fat-tree:RADIX,LEVELS, or a file from ibnetdiscover, for ibsim or in YAML (default "+usual.Topology+")")
+	flags.Var(choice{&shape.Adapter, adapter.ModelNames()}, "adapter", "the model of the adapters (default "+usual.Adapter+")")
 	flags.Var(choice{&shape.LinkLayer, []string{daemon.InfiniBand, daemon.RoCE}}, "link-layer",
 		"InfiniBand or RoCEv2 (default "+usual.LinkLayer+")")
 	flags.Var(choice{&shape.SM, []string{daemon.BuiltinSM, daemon.NoSM}}, "sm",
@@ -74,6 +76,7 @@ func open(place control.Place, shape control.Shape) (*control.Client, error) {
 	}
 	for _, flag := range []struct{ name, asked, has string }{
 		{"topology", shape.Topology, c.Hello.Shape.Topology},
+		{"adapter", shape.Adapter, c.Hello.Shape.Adapter},
 		{"link-layer", shape.LinkLayer, c.Hello.Shape.LinkLayer},
 		{"sm", shape.SM, c.Hello.Shape.SM},
 		{"seed", shape.Seed, c.Hello.Shape.Seed},

@@ -1,6 +1,12 @@
 package adapter
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/softib/softib/internal/wire"
+)
 
 // Capabilities are the bits of ibv_query_device's device_cap_flags_ex.
 type Capabilities uint64
@@ -45,6 +51,12 @@ type Limits struct {
 
 // Model is what a kind of adapter says of itself, and holds programs to.
 type Model struct {
+	Name                       string // as --adapter spells it
+	Provider                   string // the libibverbs provider that drives it
+	Type                       string // sysfs's hca_type
+	PCI                        PCIIdentity
+	Ports                      uint8    // in a generated topology; a file says for itself
+	MaxQPN                     wire.QPN // one less than a power of two
 	VendorID, PartID, Revision uint32
 	Firmware                   Firmware
 	Capabilities               Capabilities
@@ -53,8 +65,31 @@ type Model struct {
 	Limits
 }
 
+// PCIIdentity is what an adapter is known by on its bus.
+type PCIIdentity struct{ Vendor, Device uint16 }
+
+// Models lists the models, the default first.
+var Models = []*Model{&Soft}
+
+// ModelNames lists the names of the Models.
+func ModelNames() (names []string) {
+	for _, m := range Models {
+		names = append(names, m.Name)
+	}
+	return names
+}
+
+// ModelNamed finds one of the Models.
+func ModelNamed(name string) (*Model, error) {
+	if i := slices.Index(ModelNames(), name); i >= 0 {
+		return Models[i], nil
+	}
+	return nil, fmt.Errorf("there is no adapter model %q: use %s", name, strings.Join(ModelNames(), " or "))
+}
+
 // Soft is the default model. It allows what Soft-RoCE and a current ConnectX both allow.
 var Soft = Model{
+	Name: "soft", Provider: "rxe", Type: "softib", PCI: PCIIdentity{0x51b0, 0x0001}, Ports: 1, MaxQPN: wire.MulticastQPN,
 	VendorID: 0xffffff, // no manufacturer's, as for Soft-RoCE
 	Firmware: Firmware{Major: 1},
 	Capabilities: CapBadPKeyCounter | CapBadQKeyCounter | CapAddressPortCheck | CapPathMigration | CapCurrentStateCheck |

@@ -147,10 +147,10 @@ func (qp *QP) makeQueues() (err error) {
 // On a real network it starts anywhere each time.
 func (a *Adapter) freeQPN() wire.QPN {
 	if a.driver.fabric.Outside != nil {
-		a.lastQPN = max(unguessableQPN(), wire.QP1)
+		a.lastQPN = max(unguessableQPN()&a.Model.MaxQPN, wire.QP1)
 	}
 	for {
-		if a.lastQPN++; a.lastQPN >= wire.MulticastQPN {
+		if a.lastQPN++; a.lastQPN >= a.Model.MaxQPN {
 			a.lastQPN = wire.QP1 + 1
 		}
 		if a.qps[a.lastQPN] == nil {

@@ -26,6 +26,7 @@ import (
 type Shape struct {
 	Topology  *topology.Topology
 	LinkLayer fabric.LinkLayer
+	Model     *adapter.Model // of every adapter
 	// NoManager leaves InfiniBand ports in Init, for a program to bring up.
 	NoManager bool
 	// Progress, if set, is told how far routing has come. That is the only slow part.
@@ -37,6 +38,8 @@ type Cluster struct {
 	Fabric *fabric.Fabric
 	Hosts  []*Host    // in the topology's order
 	Netdev *roce.Link // nil unless the cluster is from OnNetdev
+	// Model is that of the adapters that are yet to be made.
+	Model *adapter.Model
 
 	MADs *agent.Layer
 	SMA  *sma.Agents
@@ -68,7 +71,7 @@ func New(l *loop.Loop, shape Shape) (*Cluster, error) {
 		return nil, errors.New("RoCE has no subnet manager to leave out")
 	}
 	build(f, t)
-	c := &Cluster{Fabric: f, partitions: t.Partitions}
+	c := &Cluster{Fabric: f, Model: cmp.Or(shape.Model, &adapter.Soft), partitions: t.Partitions}
 	if err := c.addHosts(t.Hosts()); err != nil {
 		return nil, err
 	}

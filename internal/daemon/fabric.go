@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/capture"
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/daemon/control"
@@ -29,7 +30,7 @@ const (
 )
 
 // DefaultShape has the values for the flags that are left out.
-var DefaultShape = control.Shape{Topology: topology.Default, LinkLayer: InfiniBand, SM: BuiltinSM}
+var DefaultShape = control.Shape{Topology: topology.Default, LinkLayer: InfiniBand, SM: BuiltinSM, Adapter: adapter.Soft.Name}
 
 func withDefaults(s control.Shape) control.Shape {
 	if s.Netdev != "" {
@@ -39,6 +40,7 @@ func withDefaults(s control.Shape) control.Shape {
 		Netdev:    s.Netdev,
 		Topology:  cmp.Or(s.Topology, DefaultShape.Topology),
 		LinkLayer: cmp.Or(s.LinkLayer, DefaultShape.LinkLayer),
+		Adapter:   cmp.Or(s.Adapter, DefaultShape.Adapter),
 		SM:        cmp.Or(s.SM, DefaultShape.SM),
 		Seed:      cmp.Or(s.Seed, fmt.Sprint(fault.NewSeed())),
 	}
@@ -76,6 +78,13 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	shape := cluster.Shape{Topology: t, LinkLayer: fabric.InfiniBand, NoManager: d.shape.SM == NoSM, Progress: d.progress.report}
 	if d.shape.LinkLayer == RoCE {
 		shape.LinkLayer = fabric.Ethernet
+	}
+	var err error
+	if shape.Model, err = adapter.ModelNamed(d.shape.Adapter); err != nil {
+		return nil, err
+	}
+	if topology.IsGenerated(d.shape.Topology) {
+		t.WidenAdapters(shape.Model.Ports)
 	}
 	c, err := d.newCluster(shape)
 	if err != nil {

@@ -86,6 +86,16 @@ func FatTree(radix, levels int) (*Topology, error) {
 	return t, nil
 }
 
+// WidenAdapters gives the adapters of a generated topology so many ports. The new ones have no cable.
+func (t *Topology) WidenAdapters(ports uint8) {
+	for i := range t.Nodes {
+		if n := &t.Nodes[i]; n.Kind == Adapter && n.Ports < ports {
+			n.Ports = ports
+			n.generateIdentity(n.GUID)
+		}
+	}
+}
+
 func (t *Topology) cable(a, aPort, b, bPort int) {
 	t.Cables = append(t.Cables, Cable{A: End{int32(a), uint8(aPort)}, B: End{int32(b), uint8(bPort)}, Rate: DefaultRate})
 }

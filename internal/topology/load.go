@@ -18,13 +18,18 @@ const (
 	maxYAMLBytes = 1 << 20
 )
 
+// IsGenerated reports whether spec names a star or a fat tree, and no file.
+func IsGenerated(spec string) bool {
+	shape, _, _ := strings.Cut(spec, ":")
+	_, err := os.Stat(spec)
+	return err != nil && (shape == "star" || shape == "fat-tree")
+}
+
 // Load returns the topology that spec names: star:N, fat-tree:RADIX,LEVELS or a file.
 func Load(spec string) (*Topology, error) {
-	shape, arguments, _ := strings.Cut(spec, ":")
-	if shape == "star" || shape == "fat-tree" {
-		if _, err := os.Stat(spec); err != nil {
-			return generate(shape, arguments)
-		}
+	if IsGenerated(spec) {
+		shape, arguments, _ := strings.Cut(spec, ":")
+		return generate(shape, arguments)
 	}
 	content, err := readFile(spec, maxFileBytes)
 	if errors.Is(err, os.ErrNotExist) {

@@ -77,6 +77,7 @@ type Shape struct {
 	LinkLayer string `json:"link_layer"`
 	SM        string `json:"sm"`
 	Seed      string `json:"seed,omitempty"`
+	Adapter   string `json:"adapter"`
 	Netdev    string `json:"netdev,omitempty"`
 }
 

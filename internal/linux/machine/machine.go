@@ -105,9 +105,9 @@ func (m *Machine) File(name string) *CharacterDevice { return m.files[name] }
 func (m *Machine) addDevice(a *adapter.Adapter, index int) {
 	d := &Device{Adapter: a, Index: index, host: m.host}
 	m.Devices = append(m.Devices, d)
-	d.Verbs = m.addFile("uverbs", d.Index, firstVerbsMinor, uverbs.DriverABIVersion)
-	d.Verbs.DriverID = uverbs.DriverID
-	verbs := uverbs.Device{Adapter: a, Number: d.Verbs.Number}
+	verbs := uverbs.Device{Adapter: a}
+	d.Verbs = m.addFile("uverbs", d.Index, firstVerbsMinor, verbs.Driver().ABIVersion)
+	d.Verbs.DriverID, verbs.Number = verbs.Driver().ID, d.Verbs.Number
 	for index, port := range m.host.Ports {
 		if port.Node == a.Node {
 			verbs.Interfaces = append(verbs.Interfaces, m.addPort(d, port, index).Interface.Index)

@@ -104,9 +104,9 @@ func (l layout) pciDevice(d *machine.Device, slot string) *entry {
 	return directory(all)
 }
 
-// pciEntries names no real maker, whatever the topology says, or programs would expect that maker's extensions.
+// pciEntries names the model's maker, whatever the topology says, or programs would expect that maker's extensions.
 func pciEntries(d *machine.Device, slot string) entries {
-	const vendor, device = 0x51b0, 0x0001
+	vendor, device := d.Model.PCI.Vendor, d.Model.PCI.Device
 	class := 0x020700 // an InfiniBand controller
 	if d.Ports[0].IsRoCE() {
 		class = 0x020000
@@ -150,7 +150,7 @@ func deviceEntries(d *machine.Device) entries {
 		"node_desc":      live("%.64s", &d.Node.Description),
 		"fw_ver":         constant("%v", d.Model.Firmware),
 		"hw_rev":         constant("%#x", d.Model.Revision),
-		"hca_type":       constant("softib"),
+		"hca_type":       constant("%s", d.Model.Type),
 		"board_id":       constant("softib"),
 		"uevent":         constant("NAME=%s", d.Name),
 		"ports": lazy(func() entries {

@@ -33,8 +33,7 @@ func (f *file) createAH(r *request, in abi.CreateAH) error {
 	if err != nil {
 		return err
 	}
-	// A provider that leaves no room is an old one, which would put whole addresses in its requests.
-	if err := needDriverRoom[abi.RXECreateAHResp](r, verb); err != nil {
+	if err := f.provider.beforeAH(r, verb); err != nil {
 		return err
 	}
 	a, grh := in.Attr, in.Attr.GRH
@@ -45,7 +44,7 @@ func (f *file) createAH(r *request, in abi.CreateAH) error {
 	}))
 	if err == nil {
 		respond(r, f.ahs.add(ah))
-		respondForDriver(r, abi.RXECreateAHResp{AHNum: uint32(ah.Number)})
+		f.provider.afterAH(r, ah)
 	}
 	return err
 }

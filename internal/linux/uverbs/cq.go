@@ -36,7 +36,7 @@ func (f *file) newCQ(r *request, in abi.ExCreateCQ, asyncFD int) (resp abi.Creat
 		return resp, why.Errorf(unix.EOPNOTSUPP, "%s: flags are %#x, and this adapter has neither timestamps nor IGNORE_OVERRUN",
 			verb, in.Flags)
 	}
-	if err := needDriverRoom[abi.RXEMapping](r, verb); err != nil {
+	if err := f.provider.beforeCQ(r, verb); err != nil {
 		return resp, err
 	}
 	c := &cq{userHandle: in.UserHandle}
@@ -57,7 +57,7 @@ func (f *file) newCQ(r *request, in abi.ExCreateCQ, asyncFD int) (resp abi.Creat
 	if c.events.file != nil {
 		c.Notify = c.notify
 	}
-	respondForDriver(r, mappingOf(c.Queue))
+	f.provider.afterCQ(r, c)
 	return abi.CreateCQResp{CQHandle: handle, CQE: uint32(c.Depth())}, nil
 }
 
@@ -101,14 +101,14 @@ func (f *file) resizeCQ(r *request, in abi.ResizeCQ) error {
 	const verb = "resize CQ"
 	c, err := f.cqs.get(verb, in.CQHandle)
 	if err == nil {
-		err = needDriverRoom[abi.RXEMapping](r, verb)
+		err = f.provider.beforeResizeCQ(r, verb, c)
 	}
 	if err == nil {
 		err = c.Resize(int(in.CQE))
 	}
 	if err == nil {
 		respond(r, abi.ResizeCQResp{CQE: uint32(c.Depth())})
-		respondForDriver(r, mappingOf(c.Queue))
+		f.provider.afterResizeCQ(r, c)
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-// Package uverbs is /dev/infiniband/uverbsN under the rxe provider. It decodes
+// Package uverbs is /dev/infiniband/uverbsN. It decodes
 // commands, which come by write or by ioctl, for package adapter, which checks them.
 package uverbs
 
@@ -10,15 +10,10 @@ import (
 	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/linux/queue"
 	"github.com/softib/softib/internal/why"
-	"github.com/softib/softib/internal/work"
 )
 
-// What libibverbs reads to choose a provider.
-const (
-	ABIVersion       = 6
-	DriverABIVersion = 2
-	DriverID         = 14 // RDMA_DRIVER_RXE
-)
+// ABIVersion is that of the commands that all providers share.
+const ABIVersion = 6
 
 // Device is an adapter, with what Linux knows about it besides.
 type Device struct {
@@ -35,6 +30,7 @@ type file struct {
 	doorbell *linux.Doorbell
 	context  *adapter.Context // nil until GET_CONTEXT
 	arena    *queue.Arena
+	provider provider
 
 	// asyncFiles all get the ports' events. The first also gets those of objects that name none.
 	asyncFiles []*eventFile
@@ -67,21 +63,16 @@ func (f *file) ring(handle uint32) {
 func (f *file) Close() {
 	if f.context != nil {
 		f.context.Close()
+		f.provider.close()
 		f.arena.Close()
 	}
 }
 
-// Mmap gives the whole arena, which holds nothing but this context's rings.
-func (f *file) Mmap(_ linux.Caller, offset, _ uint64) (linux.Mapping, error) {
+func (f *file) Mmap(_ linux.Caller, offset, length uint64) (linux.Mapping, error) {
 	if err := f.needContext("mmap"); err != nil {
 		return linux.Mapping{}, err
 	}
-	return linux.Mapping{FD: f.arena.FD(), Offset: offset}, nil
-}
-
-func mappingOf(q work.Queue) abi.RXEMapping {
-	m := queue.MappingOf(q)
-	return abi.RXEMapping{Offset: m.Offset, Size: m.Size}
+	return f.provider.mmap(offset, length)
 }
 
 func (f *file) needContext(verb string) error {
@@ -91,7 +82,7 @@ func (f *file) needContext(verb string) error {
 	return f.context.Gone()
 }
 
-func (f *file) openContext(c linux.Caller) (err error) {
+func (f *file) openContext(r *request) (err error) {
 	if f.context != nil {
 		return why.Errorf(unix.EINVAL, "GET_CONTEXT: this open of the device already has a context")
 	}
@@ -101,15 +92,22 @@ func (f *file) openContext(c linux.Caller) (err error) {
 	if f.arena, err = queue.NewArena(); err != nil {
 		return why.Errorf(unix.ENOMEM, "GET_CONTEXT: %v", err)
 	}
+	if f.provider, err = f.device.Driver().open(f, r); err != nil {
+		f.arena.Close()
+		return err
+	}
 	f.context = f.device.Adapter.Open(adapter.Client{
-		Program:    c.Program(),
-		Queues:     &queue.RXE{Arena: f.arena, Warn: f.warn},
+		Program:    r.Program(),
+		Queues:     f.provider,
 		OnEvent:    f.onEvent,
 		OnRemoval:  f.onRemoval,
 		OnBacklog:  f.doorbell.SetBacklog,
-		Privileged: c.Credentials().Uid == 0,
+		Privileged: r.Credentials().Uid == 0,
 	})
-	f.doorbell.Settle = f.context.Settle
+	f.doorbell.Settle = func() {
+		f.provider.settle()
+		f.context.Settle()
+	}
 	return nil
 }
 
@@ -126,7 +124,7 @@ func (f *file) getContext(r *request, _ linux.Address) error {
 }
 
 func (f *file) getContextMethod(call *invocation) error {
-	if err := f.openContext(call); err != nil {
+	if err := f.openContext(&call.request); err != nil {
 		return err
 	}
 	return f.queryContextMethod(call)

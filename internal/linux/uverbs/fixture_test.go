@@ -119,7 +119,7 @@ func (p *program) try(id abi.Command, in any) error {
 }
 
 func (p *program) ioctl(m abi.Method, attrs ...abi.Attr) ([]abi.Attr, error) {
-	header := abi.IoctlHdr{Length: uint16(24 + 16*len(attrs)), Method: m, NumAttrs: uint16(len(attrs)), DriverID: DriverID}
+	header := abi.IoctlHdr{Length: uint16(24 + 16*len(attrs)), Method: m, NumAttrs: uint16(len(attrs)), DriverID: drivers["rxe"].ID}
 	at := p.Put(encode(header, attrs))
 	_, err := p.file.Ioctl(p, abi.VerbsIoctl, at)
 	for i := range attrs {

@@ -72,7 +72,7 @@ func (f *file) Ioctl(caller linux.Caller, code uint32, arg linux.Address) (int, 
 	if code != abi.VerbsIoctl {
 		return 0, unix.ENOTTY
 	}
-	header, err := readHeader(caller, arg)
+	header, err := readHeader(caller, arg, f.device.Driver().ID)
 	if err != nil {
 		return 0, err
 	}
@@ -97,7 +97,7 @@ func (f *file) Ioctl(caller linux.Caller, code uint32, arg linux.Address) (int, 
 	return 0, nil
 }
 
-func readHeader(caller linux.Caller, at linux.Address) (h abi.IoctlHdr, err error) {
+func readHeader(caller linux.Caller, at linux.Address, driverID uint32) (h abi.IoctlHdr, err error) {
 	if err := caller.CopyIn(abi.Bytes(&h), at); err != nil {
 		return h, err
 	}
@@ -107,8 +107,8 @@ func readHeader(caller linux.Caller, at linux.Address) (h abi.IoctlHdr, err erro
 			h.Length, h.NumAttrs, want, maxIoctlLength)
 	case h.Reserved1 != 0 || h.Reserved2 != 0:
 		return h, why.Errorf(unix.EPROTONOSUPPORT, "a uverbs ioctl sets reserved fields of its header")
-	case h.DriverID != DriverID:
-		return h, why.Errorf(unix.EINVAL, "a uverbs ioctl is for driver %d, and this is driver %d", h.DriverID, DriverID)
+	case h.DriverID != driverID:
+		return h, why.Errorf(unix.EINVAL, "a uverbs ioctl is for driver %d, and this is driver %d", h.DriverID, driverID)
 	}
 	return h, nil
 }

@@ -17,6 +17,7 @@ func (f *file) allocPD(r *request, _ linux.Address) error {
 	pd, err := f.context.AllocPD()
 	if err == nil {
 		respond(r, f.pds.add(pd))
+		f.provider.afterPD(r, pd)
 	}
 	return err
 }

@@ -55,7 +55,7 @@ func (f *file) newQP(r *request, in *abi.ExCreateQP, asyncFD int) (resp abi.Crea
 	if err != nil {
 		return resp, err
 	}
-	if err := needDriverRoom[abi.RXECreateQPResp](r, createQPVerb); err != nil {
+	if err := f.provider.beforeQP(r, &init); err != nil {
 		return resp, err
 	}
 	source, err := f.newAsyncSource(r, createQPVerb, asyncFD, in.UserHandle)
@@ -71,11 +71,7 @@ func (f *file) newQP(r *request, in *abi.ExCreateQP, asyncFD int) (resp abi.Crea
 	handle := f.qps.add(qp)
 	qp.Owner = source
 	qp.OnStateChange = func() { f.doorbell.Allow(handle, qp.CheckPost() == nil) }
-	rings := abi.RXECreateQPResp{Send: mappingOf(qp.SendQueue)}
-	if qp.ReceiveQueue != nil {
-		rings.Recv = mappingOf(qp.ReceiveQueue)
-	}
-	respondForDriver(r, rings)
+	f.provider.afterQP(r, qp)
 	return abi.CreateQPResp{QPHandle: handle, QPN: uint32(qp.Num), Cap: capOf(qp)}, nil
 }
 

@@ -5,7 +5,6 @@ import (
 
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/adapter"
-	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -19,7 +18,7 @@ func (f *file) newSRQ(r *request, in abi.CreateXSRQ, asyncFD int) (resp abi.Crea
 	if err != nil {
 		return resp, err
 	}
-	if err := needDriverRoom[abi.RXECreateSRQResp](r, verb); err != nil {
+	if err := f.provider.beforeSRQ(r, verb); err != nil {
 		return resp, err
 	}
 	source, err := f.newAsyncSource(r, verb, asyncFD, in.UserHandle)
@@ -31,7 +30,7 @@ func (f *file) newSRQ(r *request, in abi.CreateXSRQ, asyncFD int) (resp abi.Crea
 		return resp, err
 	}
 	srq.Owner = source
-	respondForDriver(r, abi.RXECreateSRQResp{Ring: mappingOf(srq.Queue), SRQNum: uint32(srq.ID)})
+	f.provider.afterSRQ(r, srq)
 	attr := srq.Query()
 	return abi.CreateSRQResp{SRQHandle: f.srqs.add(srq), MaxWR: uint32(attr.Depth), MaxSGE: uint32(attr.SGEs)}, nil
 }
@@ -64,23 +63,23 @@ func (f *file) createSRQMethod(call *invocation) error {
 	return err
 }
 
-// modifySRQ has no response, so the provider's input says where a new ring's mapping goes.
 func (f *file) modifySRQ(r *request, in abi.ModifySRQ) error {
 	srq, err := f.srqs.get("modify SRQ", in.SRQHandle)
 	if err != nil {
 		return err
 	}
-	mask, at := adapter.SRQAttrMask(in.AttrMask), abi.Decode[linux.Address](r.driverIn)
+	mask := adapter.SRQAttrMask(in.AttrMask)
 	resizing := mask&adapter.SRQDepth != 0
-	if resizing && at == 0 {
-		return why.Errorf(unix.EINVAL, "modify SRQ: the provider gave no address for the new ring's mapping")
+	if resizing {
+		if err := f.provider.beforeResizeSRQ(r); err != nil {
+			return err
+		}
 	}
 	if err := srq.Modify(adapter.SRQAttr{Depth: int(in.MaxWR), Limit: int(in.SRQLimit)}, mask); err != nil {
 		return err
 	}
 	if resizing {
-		mapping := mappingOf(srq.Queue)
-		r.CopyOut(at, abi.Bytes(&mapping))
+		f.provider.afterResizeSRQ(r, srq)
 	}
 	return nil
 }

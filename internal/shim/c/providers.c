@@ -6,6 +6,7 @@
 #include "node.h"
 
 #include <link.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,11 +24,22 @@ static int has_name(struct dl_phdr_info *library, size_t size, void *name)
 	return strstr(library->dlpi_name, name) != NULL;
 }
 
+/* The providers of the adapter models. They come in one package. */
+static bool has_provider(void)
+{
+	static const char *const names[] = { "/librxe", "/libmlx4", "/libipathverbs", "/libmthca" };
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
+		if (dl_iterate_phdr(has_name, (void *)names[i]))
+			return true;
+	return false;
+}
+
 __attribute__((destructor)) static void name_missing_provider(void)
 {
 	if (!finder || finder != getpid())
 		return;
-	if (dl_iterate_phdr(has_name, "/libibverbs.so") && !dl_iterate_phdr(has_name, "/librxe"))
-		dprintf(STDERR_FILENO, "softib: libibverbs found the adapter but not its provider, rxe. Install the package "
+	if (dl_iterate_phdr(has_name, "/libibverbs.so") && !has_provider())
+		dprintf(STDERR_FILENO, "softib: libibverbs found the adapter but not its provider. Install the package "
 				       "ibverbs-providers (Debian, Ubuntu) or libibverbs (Fedora, RHEL).\n");
 }

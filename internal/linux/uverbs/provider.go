@@ -1,0 +1,72 @@
+package uverbs
+
+import (
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/work"
+)
+
+// Driver is the kernel's half of a provider.
+type Driver struct {
+	// ID and ABIVersion are what libibverbs reads to choose the provider.
+	ID         uint32
+	ABIVersion int
+
+	// open answers GET_CONTEXT's private part. The file has its arena, and no context yet.
+	open func(*file, *request) (provider, error)
+}
+
+// drivers has an entry for each adapter.Model's Provider.
+var drivers = map[string]Driver{
+	"rxe": {ID: 14, ABIVersion: 2, open: openRXE},
+}
+
+// Driver returns the driver of the device's model.
+func (d Device) Driver() Driver { return drivers[d.Adapter.Model.Provider] }
+
+// provider is what differs between providers, for one context: the format of
+// its queues, and the private data that follows commands and responses.
+//
+// A before method reads the private input and checks the room for the response;
+// the adapter then checks the verb and asks work.Queues for the queues; and if all
+// went well the after method responds.
+type provider interface {
+	work.Queues
+
+	afterPD(*request, *adapter.PD)
+	beforeAH(r *request, verb string) error
+	afterAH(*request, *adapter.AH)
+	beforeCQ(r *request, verb string) error
+	afterCQ(*request, *cq)
+	beforeResizeCQ(r *request, verb string, c *cq) error
+	afterResizeCQ(*request, *cq)
+	beforeQP(*request, *adapter.QPInit) error
+	afterQP(*request, *adapter.QP)
+	beforeSRQ(r *request, verb string) error
+	afterSRQ(*request, *adapter.SRQ)
+	beforeResizeSRQ(*request) error
+	afterResizeSRQ(*request, *adapter.SRQ)
+
+	mmap(offset, length uint64) (linux.Mapping, error)
+	// settle takes the doorbells that the program has rung without the shim, so that a call comes after them.
+	settle()
+	// close comes after the context's, and before the arena's.
+	close()
+}
+
+// plainProvider is embedded for the steps at which a provider has nothing to add.
+type plainProvider struct{ file *file }
+
+func (plainProvider) afterPD(*request, *adapter.PD)         {}
+func (plainProvider) beforeAH(*request, string) error       { return nil }
+func (plainProvider) afterAH(*request, *adapter.AH)         {}
+func (plainProvider) afterResizeCQ(*request, *cq)           {}
+func (plainProvider) beforeResizeSRQ(*request) error        { return nil }
+func (plainProvider) afterResizeSRQ(*request, *adapter.SRQ) {}
+func (plainProvider) settle()                               {}
+func (plainProvider) close()                                {}
+
+// mmap gives the whole arena, which holds nothing but this context's rings.
+func (p plainProvider) mmap(offset, _ uint64) (linux.Mapping, error) {
+	return linux.Mapping{FD: p.file.arena.FD(), Offset: offset}, nil
+}
