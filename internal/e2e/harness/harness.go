@@ -72,6 +72,9 @@ func searchPath() string { return os.Getenv("PATH") + ":/usr/sbin:/sbin" }
 
 func locate(t T, program string) string {
 	t.Helper()
+	if program == "softib" {
+		return Softib(t) // never one that happens to be installed
+	}
 	dirs := filepath.SplitList(searchPath())
 	if strings.Contains(program, "/") {
 		dirs = []string{""}
