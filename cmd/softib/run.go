@@ -31,7 +31,8 @@ softib's own failure is status 125.
 
 A fabric that is not running is started, and ends soon after its last program.
 Without --fabric, any of --private, --topology, --link-layer, --sm, --netdev,
---fault, --seed and --capture makes a fabric for this command alone.`,
+--fault, --seed, --capture, --memlock and --strict makes a fabric for this
+command alone.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			if len(argv) == 0 {
@@ -88,6 +89,9 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 	}
 	if err == nil {
 		err = judgeFaults(c, status != 0)
+	}
+	if err == nil {
+		err = judgeStrictly(c, status != 0)
 	}
 	return status, err
 }

@@ -61,6 +61,7 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 		"the subnet manager; with none, ports wait in Init for OpenSM (default "+usual.SM+")")
 	flags.Var(seedFlag{&shape.Seed}, "seed", "the seed of the fault rules' random choices (default random)")
 	flags.StringVar(&shape.Netdev, "netdev", "", "one RoCEv2 adapter on the network interface `IFACE`, to reach other machines")
+	addStrictFlags(cmd, shape)
 }
 
 // open connects to a fabric that has the shape, starting it if need be.
@@ -87,6 +88,10 @@ func open(place control.Place, shape control.Shape) (*control.Client, error) {
 			return nil, fmt.Errorf("fabric %s is already running with --%s %s, not %s: end it with softib down, or name another with --fabric",
 				place.Name(), flag.name, flag.has, flag.asked)
 		}
+	}
+	if err := checkSwitches(place.Name(), shape, c.Hello.Shape); err != nil {
+		c.Close()
+		return nil, err
 	}
 	return c, nil
 }

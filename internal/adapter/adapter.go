@@ -26,6 +26,7 @@ type Driver struct {
 	train    wire.Train      // the one being sent
 	sender   work.Completion // of the train being received
 	flow     flow
+	summed   []byte // room for a strict adapter's checksums
 }
 
 // NewDriver returns the driver of a fabric. One is enough.

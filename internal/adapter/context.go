@@ -45,7 +45,8 @@ type Context struct {
 	scheduled   int // queue pairs that wait for their turn
 	paced       set[*QP]
 	closed      bool
-	fatal, gone error // after a fatal error; after the adapter's removal
+	fatal, gone error    // after a fatal error; after the adapter's removal
+	dawdling    set[*QP] // strict ones with something due later
 }
 
 // Open returns a new context.
@@ -60,7 +61,10 @@ func (a *Adapter) Open(client Client) *Context {
 // Settle does the work that the context's doorbells have asked for, so that a
 // command comes after it. Tasks and timers must not call it.
 func (c *Context) Settle() {
-	for turn := 0; turn < settleTurns && c.scheduled+len(c.paced) > 0; turn++ {
+	for turn := 0; turn < settleTurns && c.scheduled+len(c.paced)+len(c.dawdling) > 0; turn++ {
+		for qp := range c.dawdling {
+			qp.strict.hurry()
+		}
 		for qp := range c.paced {
 			qp.stopPacing()
 			qp.Doorbell()

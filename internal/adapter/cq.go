@@ -15,6 +15,8 @@ type CQ struct {
 	// was solicited or an error. The layer above keeps whether the CQ is armed.
 	Notify func(solicited bool)
 
+	asked     int    // the depth
+	told      uint64 // how many completions it has had, on a strict fabric
 	users     int
 	pushed    bool
 	solicited bool
@@ -35,7 +37,7 @@ func (c *Context) CreateCQ(depth, vector int) (*CQ, error) {
 	if err != nil {
 		return nil, err
 	}
-	cq := &CQ{object: c.newObject(), Queue: queue}
+	cq := &CQ{object: c.newObject(), Queue: queue, asked: depth}
 	c.cqs.add(cq)
 	a.live.CQs++
 	return cq, nil
@@ -49,7 +51,12 @@ func (a *Adapter) checkCQDepth(depth int) error {
 }
 
 // Depth returns how many completions are sure to fit.
-func (cq *CQ) Depth() int { return min(cq.Queue.Depth(), cq.Context.Adapter.Model.CQDepth) }
+func (cq *CQ) Depth() int {
+	if cq.Context.Adapter.isStrict() {
+		return cq.asked
+	}
+	return min(cq.Queue.Depth(), cq.Context.Adapter.Model.CQDepth)
+}
 
 // Users returns how many send and receive queues report here.
 func (cq *CQ) Users() int { return cq.users }
@@ -65,7 +72,11 @@ func (cq *CQ) Resize(depth int) error {
 	if n := cq.Queue.Unpolled(); depth < n {
 		return invalid("cqe is %d, and %d completions have not been polled", depth, n)
 	}
-	return cq.Queue.Resize(depth)
+	if err := cq.Queue.Resize(depth); err != nil {
+		return err
+	}
+	cq.asked = depth
+	return nil
 }
 
 // Destroy frees a queue that nothing reports to.
@@ -82,8 +93,16 @@ func (cq *CQ) Destroy() error {
 	return nil
 }
 
-// push adds a completion. An overrun is final, and fatal to each queue pair that then reports here.
 func (cq *CQ) push(qp *QP, c *work.Completion) {
+	if qp.strict != nil {
+		qp.strict.hold(cq, c)
+	} else {
+		cq.add(qp, c)
+	}
+}
+
+// add queues a completion. An overrun is final, and fatal to each queue pair that then reports here.
+func (cq *CQ) add(qp *QP, c *work.Completion) {
 	if !cq.overrun && cq.Queue.Push(c) {
 		cq.pushed = true
 		cq.solicited = cq.solicited || c.Solicited || c.Status != work.Success

@@ -113,6 +113,7 @@ func (mr *MR) Deregister() error {
 	if mr.windows > 0 {
 		return busy("%d windows are still bound to the region of key %v", mr.windows, mr.key)
 	}
+	mr.checkIdle()
 	c := mr.Context
 	c.Adapter.keys.remove(&mr.grant)
 	mr.memory.Release()

@@ -63,6 +63,7 @@ type QP struct {
 	flushNoted  bool
 	flushPoll   time.Duration
 	pace        pace
+	strict      *strictQueue // nil unless the fabric is strict
 	share       share
 	upstream    wire.Origin // of the latest request
 	task        loop.Task
@@ -94,7 +95,11 @@ func (pd *PD) CreateQP(init QPInit) (*QP, error) {
 	qp.Num = a.freeQPN()
 	qp.task.Run, qp.timer.Fire = qp.run, qp.Doorbell
 	qp.env = transport.Env{Config: &qp.config, Host: (*host)(qp), Scratch: &a.driver.scratch}
-	qp.requester.Init(&qp.env, qp.SendQueue)
+	sends := qp.SendQueue
+	if a.isStrict() {
+		sends = qp.beStrict(init.Capacity)
+	}
+	qp.requester.Init(&qp.env, sends)
 	if qp.SRQ != nil {
 		qp.responder.Init(&qp.env, qp.SRQ)
 		qp.SRQ.users++
@@ -167,6 +172,9 @@ func (qp *QP) Destroy() error {
 	if len(qp.groups) > 0 {
 		return busy("qp %v is still attached to the multicast group %v", qp.Num, qp.groups[0])
 	}
+	if qp.strict != nil {
+		qp.strict.checkIdle()
+	}
 	qp.destroy()
 	return nil
 }
@@ -179,6 +187,9 @@ func (qp *QP) destroy() {
 	qp.OnStateChange = nil
 	qp.setState(Reset)
 	qp.destroyed = true
+	if qp.strict != nil {
+		qp.strict.rest()
+	}
 	qp.stopPacing()
 	a.driver.flow.withdraw(qp)
 	a.loop.Stop(&qp.timer)
@@ -293,6 +304,9 @@ func (qp *QP) setTimer() {
 }
 
 func (qp *QP) setState(next State) {
+	if qp.strict != nil {
+		qp.strict.tellAll()
+	}
 	if qp.state == next {
 		return
 	}

@@ -183,6 +183,8 @@ func (c *client) perform(request control.Request) (any, error) {
 			_, ours := c.descendants[e.PID]
 			return !ours || e.Kind != why.Refusal
 		}), nil
+	case control.OpViolations:
+		return c.violations(), nil
 	case control.OpLink:
 		return nil, c.fabric.setLink(request.Port, request.Up)
 	case control.OpCapture:

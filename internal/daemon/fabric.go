@@ -38,6 +38,8 @@ func withDefaults(s control.Shape) control.Shape {
 	}
 	return control.Shape{
 		Netdev:    s.Netdev,
+		Strict:    s.Strict,
+		Memlock:   s.Memlock || s.Strict,
 		Topology:  cmp.Or(s.Topology, DefaultShape.Topology),
 		LinkLayer: cmp.Or(s.LinkLayer, DefaultShape.LinkLayer),
 		Adapter:   cmp.Or(s.Adapter, DefaultShape.Adapter),
@@ -90,10 +92,12 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.Fabric.Strict = d.shape.Strict
 	f := &fabricState{cluster: c, system: system.New(c, d.place.Trees()), recorder: capture.NewRecorder(c.Fabric), warnings: t.Warnings}
 	admit := func(uid uint32) bool { return int(uid) == os.Geteuid() }
 	f.server, err = session.Listen(d.place.CallSocket(), session.Config{
 		Poller: d.poller, Log: f.log(), System: f.system, Host: c.Host,
+		Memlock: d.shape.Memlock, Strict: d.shape.Strict,
 		Admit: admit, Changed: d.programsChanged,
 	})
 	if err != nil {

@@ -54,6 +54,8 @@ type Fabric struct {
 	Observer Observer
 	// Flood makes switches send multicast to every node, and ignore their multicast tables.
 	Flood bool
+	// Strict makes adapters take their freedoms, and report what programs get away with elsewhere. Set it before any is opened.
+	Strict bool
 	// Delivered counts the payload bytes that adapters have placed in programs' memory.
 	Delivered uint64
 

@@ -81,14 +81,11 @@ func (b *Batch) run(write bool) (tag int, err error) {
 	items := b.items
 	b.items = b.items[:0]
 	for i := range items {
-		if items[i].region.holes == nil {
-			continue
-		}
-		if stale := items[i].checkFresh(); stale != nil {
+		if items[i].region.holes != nil && items[i].IsStale() {
 			if tag, err = b.copyAll(items[:i], write); err != nil {
 				return tag, err
 			}
-			return items[i].tag, stale
+			return items[i].tag, items[i].refuseStale()
 		}
 	}
 	return b.copyAll(items, write)

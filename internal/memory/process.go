@@ -11,6 +11,10 @@ import (
 // Process is the Space of another process.
 type Process struct {
 	Usage Usage
+	// OverLimit, if set, decides on a registration that would pass the memlock limit. It may return the error that it is given.
+	OverLimit func(error) error
+	// OnStale, if set, hears of each copy that fails on a stale registration.
+	OnStale func(error)
 
 	pid       int
 	mem, maps int  // its own /proc/self/mem and /proc/self/maps, or -1
@@ -127,6 +131,11 @@ func (p *Process) Register(addr, length uint64, writable bool) (*Region, error) 
 	}
 	region := ByAddress(p, addr)
 	pin := &pin{owner: p, region: region, length: length}
+	if p.OverLimit != nil {
+		if err := p.checkMemlock(pin); err != nil && p.OverLimit(err) != nil {
+			return nil, err
+		}
+	}
 	if err := inspect(pin, writable); err != nil {
 		return nil, err
 	}

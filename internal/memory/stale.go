@@ -58,15 +58,24 @@ func (r *Region) punch(h hole) {
 	}
 }
 
-func (s Span) checkFresh() error {
+// IsStale reports whether any of the span's pages has left the process.
+func (s Span) IsStale() bool {
 	r := s.region
 	i := r.holeAfter(s.addr())
-	if s.length == 0 || r.pin == nil || i == len(r.holes) || r.holes[i].start >= s.addr()+uint64(s.length) {
-		return nil
-	}
-	return why.Errorf(unix.EFAULT, "the registration of %d bytes at %#x is stale: the page that was mapped at %#x was taken away by %s, "+
+	return s.length > 0 && r.pin != nil && i < len(r.holes) && r.holes[i].start < s.addr()+uint64(s.length)
+}
+
+// refuseStale returns the error for a span that is stale.
+func (s Span) refuseStale() error {
+	r := s.region
+	h := r.holes[r.holeAfter(s.addr())]
+	err := why.Errorf(unix.EFAULT, "the registration of %d bytes at %#x is stale: the page that was mapped at %#x was taken away by %s, "+
 		"and an adapter would go on using that old page; register the memory again",
-		r.pin.length, r.addr, max(r.holes[i].start, s.addr()&^(pageSize-1)), r.holes[i].by)
+		r.pin.length, r.addr, max(h.start, s.addr()&^(pageSize-1)), h.by)
+	if tell := r.pin.owner.OnStale; tell != nil {
+		tell(err)
+	}
+	return err
 }
 
 // SegmentLength returns how much is mapped of the System V segment that is attached at addr, or 0.

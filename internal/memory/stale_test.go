@@ -42,7 +42,7 @@ func TestLossesSpoilOnlyWhatTheyCover(t *testing.T) {
 		for r, m := range regions {
 			pinned += m.count * unit
 			for i := range m.count {
-				if stale := r.Span(i*unit, unit).checkFresh() != nil; stale != m.lost[m.first+i] {
+				if stale := r.Span(i*unit, unit).IsStale(); stale != m.lost[m.first+i] {
 					t.Fatalf("unit %d of the region at unit %d: stale is %v", i, m.first, stale)
 				}
 			}

@@ -17,6 +17,7 @@ const (
 type watchPage struct {
 	serial   atomic.Uint64
 	regions  atomic.Int64
+	confirms atomic.Uint64
 	granules [granules]int32
 }
 
@@ -45,6 +46,9 @@ func (p *Process) StartWatch() (fd int, err error) {
 	w.page = (*watchPage)(unsafe.Pointer(&w.mapping[0]))
 	return fd, nil
 }
+
+// ConfirmPosts, after StartWatch, has the process wait at each post until the adapter has seen it.
+func (p *Process) ConfirmPosts() { p.pins.page.confirms.Store(1) }
 
 func (w *watch) stopWatch() {
 	if w.page != nil {

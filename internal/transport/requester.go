@@ -82,6 +82,9 @@ func (r *Requester) Drained() bool { return r.ring.head == r.begun }
 // Flush completes every request, present and to come, with status 5.
 func (r *Requester) Flush(cause string) { r.state, r.flushCause = flushing, cause }
 
+// Unfinished returns how many of the fetched requests are still on their way.
+func (r *Requester) Unfinished() int { return r.ring.tail - r.ring.head }
+
 // PSN returns the number of the next new packet.
 func (r *Requester) PSN() wire.PSN { return r.psn(r.high) }
 

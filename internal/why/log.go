@@ -14,11 +14,12 @@ import (
 // Kind sorts entries by how the program learnt of them.
 type Kind string
 
-// The kinds. The first three are also told to the program as they happen.
+// The kinds. The first four are also told to the program as they happen.
 const (
 	Completion Kind = "completion" // a work request ended in error
 	Event      Kind = "event"      // an asynchronous error
 	Warning    Kind = "warning"    // nothing failed yet, but the program is stuck or at risk
+	Violation  Kind = "strict"     // the program broke a rule that only --strict enforces
 	Refusal    Kind = "refusal"    // a call failed; libraries also probe this way
 	Flush      Kind = "flush"      // requests were flushed because of an earlier error, or on purpose
 	Drop       Kind = "drop"       // packets vanished without a word to anyone
@@ -83,16 +84,19 @@ const (
 )
 
 // Log holds the most recent entries. The zero value is ready; the loop owns it.
-type Log struct{ entries []Entry }
+type Log struct{ entries, violations []Entry }
 
 // Record adds an entry about a program, which may be nil, and one of its queue pairs, which may be 0.
 func (l *Log) Record(p *Program, kind Kind, qp wire.QPN, text string) {
 	e := Entry{Time: time.Now(), Kind: kind, QP: qp, Text: text, Count: 1}
 	if p != nil {
 		e.Node, e.Program, e.PID = p.Node, p.Name, p.PID
-		if p.Tell != nil && (kind == Completion || kind == Event || kind == Warning) {
+		if p.Tell != nil && (kind == Completion || kind == Event || kind == Warning || kind == Violation) {
 			p.Tell(e)
 		}
+	}
+	if kind == Violation {
+		l.noteViolation(e)
 	}
 	for i := len(l.entries) - 1; i >= max(0, len(l.entries)-repeatWindow); i-- {
 		old := l.entries[i]

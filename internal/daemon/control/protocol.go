@@ -28,6 +28,8 @@ const (
 	OpLink     Op = "link"     // Port, Up
 	OpTopology Op = "topology" // -> the text of a topology file
 
+	OpViolations Op = "violations" // -> []why.Entry that fail the client's run
+
 	OpCapture    Op = "capture"     // Capture, with the file's descriptor attached
 	OpEndCapture Op = "end-capture" // the daemon sends Captured when all is written
 )
@@ -79,6 +81,8 @@ type Shape struct {
 	Seed      string `json:"seed,omitempty"`
 	Adapter   string `json:"adapter"`
 	Netdev    string `json:"netdev,omitempty"`
+	Strict    bool   `json:"strict,omitempty"`
+	Memlock   bool   `json:"memlock,omitempty"`
 }
 
 // Hello introduces a fabric.

@@ -169,8 +169,10 @@ func (r Result) Want(patterns ...string) Result {
 // Reject fails the test if the output matches any of the regular expressions.
 func (r Result) Reject(patterns ...string) Result {
 	r.t.Helper()
+	// Whether this warning comes depends on the machine's limit, and on who runs the tests.
+	output := compile(`^softib: .*hardware would refuse .*memlock limit.*\n`).ReplaceAllString(r.Output(), "")
 	for _, pattern := range patterns {
-		if compile(pattern).MatchString(r.Output()) {
+		if compile(pattern).MatchString(output) {
 			r.t.Errorf("%s printed something that matches %q", r.line, pattern)
 		}
 	}

@@ -44,7 +44,9 @@ func (c *call) serve(p *session, channel int, m *message) bool {
 		}
 	}()
 	defer p.contain()
-	p.catchUp()
+	if !p.overtakesWork(c.request.op) {
+		p.catchUp()
+	}
 	if c.request.op == opExit {
 		p.replyToExit(channel, exitPatience)
 		return true
@@ -74,6 +76,9 @@ func (c *call) dispatch(m *message, f *file) (int, error) {
 		return 0, nil
 	case opUnmapping, opUnmapped, opDiscarded, opDetached, opTrimming, opTrimmed:
 		p.notePages(r, string(m.payload))
+		return 0, nil
+	case opPosted:
+		p.seePosts()
 		return 0, nil
 	case opAdopt:
 		return 0, c.adopt(m.claimFD())

@@ -2,7 +2,7 @@ package session
 
 import "github.com/softib/softib/internal/memory"
 
-// notePages takes the shim's word that a function removes pages. Like any call, it comes after the posted work.
+// notePages takes the shim's word that a function removes pages.
 func (p *session) notePages(r *request, function string) {
 	loss := memory.Loss{Addr: uint64(r.address), Length: r.length, Serial: r.value, By: function, PrivateOnly: r.op == opDiscarded}
 	switch r.op {
@@ -16,4 +16,5 @@ func (p *session) notePages(r *request, function string) {
 	case opTrimmed:
 		p.memory.AfterTrim()
 	}
+	p.checkMapped()
 }

@@ -34,6 +34,7 @@ const (
 	opDetached
 	opTrimming
 	opTrimmed
+	opPosted
 )
 
 type outcome uint32

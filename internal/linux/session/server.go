@@ -31,6 +31,8 @@ type Config struct {
 	Host func(node string) (*cluster.Host, error)
 	// Admit says whether a user may connect.
 	Admit func(uid uint32) bool
+	// Memlock refuses registrations past a program's limit. Strict goes with the fabric's.
+	Memlock, Strict bool
 	// Changed, if set, is called when a program has come, before its first call, or has gone.
 	Changed func()
 }
@@ -94,13 +96,9 @@ func (s *Server) Programs() []Program {
 func (s *Server) MemoryUsage() memory.Usage {
 	total := s.pastUsage
 	for _, p := range s.sessions {
-		total = addUsage(total, p.memory.Usage)
+		total = total.Plus(p.memory.Usage)
 	}
 	return total
-}
-
-func addUsage(a, b memory.Usage) memory.Usage {
-	return memory.Usage{Shared: a.Shared + b.Shared, ProcessVM: a.ProcessVM + b.ProcessVM, ProcMem: a.ProcMem + b.ProcMem}
 }
 
 // Close ends every session and file. To programs, the daemon has died.

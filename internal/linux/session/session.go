@@ -46,6 +46,7 @@ func (s *Server) startSession(m *message) bool {
 		return true
 	}
 	defer unix.Close(watch)
+	p.holdToRules()
 	s.sessions = append(s.sessions, p)
 	s.changed()
 	greet(socket, nil, watch)
@@ -104,7 +105,7 @@ func (p *session) end() {
 	p.channels.closeAll()
 	p.stderr.close()
 	p.memory.Close()
-	p.server.pastUsage = addUsage(p.server.pastUsage, p.memory.Usage)
+	p.server.pastUsage = p.server.pastUsage.Plus(p.memory.Usage)
 	p.doorbells, p.debtors = nil, nil
 	p.server.sessions = slices.DeleteFunc(p.server.sessions, func(o *session) bool { return o == p })
 	p.server.changed()

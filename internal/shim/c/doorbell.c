@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core.h"
+#include "watch.h"
 
 /* The libraries build commands in the calling frame. Only there can we read one without risking a fault. */
 #define IN_CALLING_FRAME(pointer) ((uintptr_t)(pointer) - (uintptr_t)__builtin_frame_address(0) < 2048)
@@ -37,6 +37,11 @@ static bool post_send(struct softib_file *file, struct softib_page *page, const 
 	if (command->wr_count || qp >= SOFTIB_BELLS || !(LOAD(page->may_ring[qp / 64]) >> qp % 64 & 1))
 		return false;
 	softib_post(file, page, qp);
+
+	const struct softib_watch *watch = LOAD(softib_watch);
+
+	if (watch && watch->confirms)
+		softib_notify(SOFTIB_OP_POSTED, 0);
 	return true;
 }
 

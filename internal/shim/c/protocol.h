@@ -32,6 +32,7 @@ enum softib_op {
 	SOFTIB_OP_DETACHED,    /* the same, of the System V segment at address */
 	SOFTIB_OP_TRIMMING,    /* private pages anywhere may be about to be discarded */
 	SOFTIB_OP_TRIMMED,
+	SOFTIB_OP_POSTED,      /* a strict adapter looks at a request's buffers before the program goes on */
 };
 
 #define SOFTIB_GRANULE_SHIFT 20
@@ -41,6 +42,7 @@ enum softib_op {
 struct softib_watch {
 	uint64_t serial; /* of the latest registration */
 	uint64_t regions;
+	uint64_t confirms; /* posts are followed by SOFTIB_OP_POSTED */
 	uint32_t granules[SOFTIB_GRANULES]; /* how many regions touch each, by its number modulo SOFTIB_GRANULES */
 };
 

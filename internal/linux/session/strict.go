@@ -1,0 +1,53 @@
+package session
+
+import (
+	"fmt"
+
+	"github.com/softib/softib/internal/why"
+)
+
+// holdToRules sets what becomes of the program when it does what hardware would punish.
+func (p *session) holdToRules() {
+	log, memory := p.server.Log, p.memory
+	if p.server.Strict {
+		memory.OnStale = func(err error) { log.Record(&p.program, why.Violation, 0, err.Error()) }
+		memory.ConfirmPosts()
+	}
+	memory.OverLimit = func(err error) error {
+		if p.server.Memlock {
+			return err
+		}
+		memory.OverLimit = nil // once is enough
+		log.Record(&p.program, why.Warning, 0, fmt.Sprintf("hardware would refuse this registration with ENOMEM: %v", err))
+		return nil
+	}
+}
+
+// overtakesWork reports whether a call leaves posted work where it is. A strict
+// adapter has seen each request by the time it is posted, and is in no hurry.
+func (p *session) overtakesWork(o op) bool {
+	return p.server.Strict && o >= opUnmapping && o <= opPosted
+}
+
+// seePosts lets the adapters look at what was just rung for.
+func (p *session) seePosts() {
+	for _, f := range p.doorbells {
+		if !f.released {
+			f.description.Poll()
+		}
+	}
+	p.server.Poller.Turn()
+}
+
+func (p *session) checkMapped() {
+	if !p.server.Strict {
+		return
+	}
+	for _, a := range p.host.Adapters() {
+		for c := range a.Contexts() {
+			if c.Program == &p.program {
+				c.CheckMapped()
+			}
+		}
+	}
+}

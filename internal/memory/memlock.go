@@ -1,0 +1,50 @@
+package memory
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/why"
+)
+
+// checkMemlock returns the error that Linux would give for pinning a region's pages too (ib_umem_get).
+func (p *Process) checkMemlock(next *pin) error {
+	start, end := next.pages()
+	total := p.pins.bytes + end - start
+	limit, known := p.memlockLimit()
+	if !known || total <= limit&^(pageSize-1) || p.mayLockAnything() {
+		return nil
+	}
+	return why.Errorf(unix.ENOMEM, "%d KiB would be pinned in all, and the memlock limit is %d KiB: raise it with ulimit -l, "+
+		"or in a container with --ulimit memlock=-1", total>>10, limit>>10)
+}
+
+func (p *Process) memlockLimit() (bytes uint64, known bool) {
+	var limit unix.Rlimit
+	if p.pid == 0 {
+		return 0, false
+	}
+	if unix.Prlimit(p.pid, unix.RLIMIT_MEMLOCK, nil, &limit) == nil {
+		return limit.Cur, true
+	}
+	// Another user's limits can only be read as text, where "unlimited" is no number.
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/limits", p.pid))
+	_, line, _ := strings.Cut(string(text), "Max locked memory")
+	_, err := fmt.Sscan(line, &bytes)
+	return bytes, err == nil
+}
+
+// mayLockAnything reports whether the process has CAP_IPC_LOCK where it counts: in the first user namespace.
+func (p *Process) mayLockAnything() bool {
+	const firstNamespace = 0xeffffffd // PROC_USER_INIT_INO
+	var sets [2]unix.CapUserData
+	var namespace unix.Stat_t
+	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(p.pid)}, &sets[0]) != nil ||
+		sets[0].Effective&(1<<unix.CAP_IPC_LOCK) == 0 {
+		return false
+	}
+	return unix.Stat(fmt.Sprintf("/proc/%d/ns/user", p.pid), &namespace) != nil || namespace.Ino == firstNamespace
+}
