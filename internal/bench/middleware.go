@@ -19,12 +19,19 @@ var ucxTransports = []struct{ name, tls string }{
 	{"shared memory", "sm,self"},
 }
 
+// A throughput measures GiB/s over one value of UCX_TLS.
+type throughput func(r *run, f *harness.Fabric, tls string, onSoftib bool) float64
+
 func middleware(r *run) {
 	f := harness.Start(r)
 	programs := []struct {
 		name    string
-		measure func(r *run, f *harness.Fabric, tls string, onSoftib bool) float64
-	}{{"NetPIPE over Open MPI and UCX", netPIPE}, {"`ucx_perftest -t tag_bw`", ucxPerftest}}
+		measure throughput
+	}{
+		{"NetPIPE over Open MPI and UCX", netPIPE(0)},
+		{"NetPIPE with `mpi_yield_when_idle`", netPIPE(1)},
+		{"`ucx_perftest -t tag_bw`", ucxPerftest},
+	}
 	for _, program := range programs {
 		s := r.repeat(func(s samples) {
 			f.WantBytes(1<<26, func() {
@@ -39,19 +46,21 @@ func middleware(r *run) {
 	}
 }
 
-func netPIPE(r *run, f *harness.Fabric, tls string, onSoftib bool) float64 {
-	shell, place := f.Shell, ""
-	if onSoftib {
-		shell, place = f.Node("node1"), harness.Softib(r)+" run --node auto --"
+func netPIPE(yieldWhenIdle int) throughput {
+	return func(r *run, f *harness.Fabric, tls string, onSoftib bool) float64 {
+		shell, place := f.Shell, ""
+		if onSoftib {
+			shell, place = f.Node("node1"), harness.Softib(r)+" run --node auto --"
+		}
+		shell.Run(harness.Argv("mpirun --allow-run-as-root -np 2 --oversubscribe --mca mpi_yield_when_idle %d --mca pml ucx --mca btl self "+
+			"--mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS=%s %s NPopenmpi -l 65536 -u 65536 -p 0 -n 1000 -o netpipe", yieldWhenIdle, tls, place)...)
+		text, err := os.ReadFile(filepath.Join(shell.Dir(), "netpipe"))
+		figures := strings.Fields(string(text)) // bytes, Mbit/s, seconds one way
+		if len(figures) != 3 {
+			r.Fatalf("NetPIPE wrote %q: %v", text, err)
+		}
+		return r.number(figures[0]) / r.number(figures[2]) / (1 << 30)
 	}
-	shell.Run(harness.Argv("mpirun --allow-run-as-root -np 2 --oversubscribe --mca pml ucx --mca btl self "+
-		"--mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS=%s %s NPopenmpi -l 65536 -u 65536 -p 0 -n 1000 -o netpipe", tls, place)...)
-	text, err := os.ReadFile(filepath.Join(shell.Dir(), "netpipe"))
-	figures := strings.Fields(string(text)) // bytes, Mbit/s, seconds one way
-	if len(figures) != 3 {
-		r.Fatalf("NetPIPE wrote %q: %v", text, err)
-	}
-	return r.number(figures[0]) / r.number(figures[2]) / (1 << 30)
 }
 
 func ucxPerftest(r *run, f *harness.Fabric, tls string, onSoftib bool) float64 {
