@@ -41,7 +41,9 @@ func checkRoute(from *fabric.Port, m mad.MAD) error {
 // direct takes a directed-route SMP as far as it gets without being held on a link.
 func (l *Layer) direct(p *packet) {
 	for moved := true; moved; moved = l.walker == nil {
-		l.walker = p
+		if l.walker = p; p.arrived {
+			p.train.Witness = l.Fabric.Observer // it was captured on its first hop
+		}
 		l.step(p)
 	}
 	l.walker = nil
