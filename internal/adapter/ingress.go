@@ -53,7 +53,7 @@ func (qp *QP) receive(in *fabric.Port, t *wire.Train) {
 	if t.Bursts[0].Op.IsResponse() {
 		if qp.Service == wire.RC {
 			qp.requester.Receive(t)
-			qp.Context.Adapter.driver.flow.answered(qp)
+			qp.Context.Adapter.driver.flow.answered(qp, t)
 		}
 	} else {
 		qp.receiveRequests(in, t)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/transport"
 	"github.com/softib/softib/internal/wire"
@@ -44,8 +45,17 @@ type share struct {
 	era               int
 	waiting           bool
 	probe             probe
+	roomy             bool // its peer's last answer said so
 	reported          bool // its program has been told of a backlog
 	polls             bool // it waits for time to pass, and nothing will ring
+}
+
+// discount is by how much a queue pair's packets count for less, which widens the window for it.
+func (s *share) discount() int {
+	if s.roomy {
+		return fabric.RoomyFactor
+	}
+	return 1
 }
 
 type probe uint8
@@ -114,7 +124,7 @@ func (f *flow) noteUnreliable(p *path, t *wire.Train) {
 func (f *flow) stepReliable(qp *QP) (again bool) {
 	s := &qp.share
 	f.account(qp)
-	room := portion
+	room := portion * s.discount()
 	if max(f.inFlight, s.charged+s.forgiven) > window-portion || len(f.waiting) > 0 && f.waiting[0] != qp {
 		room = 0
 	}
@@ -143,7 +153,7 @@ func (f *flow) account(qp *QP) {
 	if s.era != f.era {
 		s.era, s.charged, s.forgiven = f.era, 0, s.forgiven+s.charged
 	}
-	change := qp.requester.InFlight() - s.charged - s.forgiven
+	change := qp.requester.InFlight()/s.discount() - s.charged - s.forgiven
 	if change < 0 { // the oldest packets are the first to be acknowledged
 		oldest := min(-change, s.forgiven)
 		s.forgiven, change = s.forgiven-oldest, change+oldest
@@ -185,8 +195,8 @@ func (f *flow) sendProbe() {
 }
 
 // answered follows a train of responses to a metered queue pair.
-func (f *flow) answered(qp *QP) {
-	if qp.share.probe == probeSent {
+func (f *flow) answered(qp *QP, t *wire.Train) {
+	if qp.share.roomy = t.Roomy; qp.share.probe == probeSent {
 		qp.share.probe, f.inFlight = noProbe, 0
 		f.era++
 	}

@@ -89,6 +89,23 @@ func TestWindowKeepsWithinASocketBuffer(t *testing.T) {
 	}
 }
 
+func TestRoomyPeerGetsAWiderWindow(t *testing.T) {
+	r, _ := newRemoteRig(t)
+	r.connect(wire.RC)
+	buffer, back := bufferAt(r.a.port(1), time.Millisecond), r.b.port(1)
+	back.Tap = func(t *wire.Train) {
+		answer := t.With(t.Bursts...)
+		answer.Roomy = true
+		back.Peer.Arrive(answer)
+	}
+	r.a.post(r.a.request(work.Write, r.b, heapSize), r.a.request(work.Write, r.b, heapSize))
+	r.wait()
+	r.a.want(work.Success, work.Success)
+	if buffer.peak <= 2*window || buffer.peak > fabric.RoomyFactor*window {
+		t.Errorf("the buffer came to hold %d, and the window is %d", buffer.peak, window)
+	}
+}
+
 func TestLongMessagesCrossABadNetwork(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r, _ := newRemoteRig(t)

@@ -7,6 +7,9 @@ import (
 	"github.com/softib/softib/internal/wire"
 )
 
+// RoomyFactor is how many socket buffers of the default size a wire.Train that is Roomy vouches for.
+const RoomyFactor = 4
+
 // Outside is a real IP network. It stands in the fabric as a router, so its
 // traffic is counted, tapped and observed as any cable's is.
 type Outside interface {

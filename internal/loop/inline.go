@@ -25,7 +25,7 @@ func (d *inlineDriver) resume() {
 	for n := 0; n < inlineTurns && d.Turn(); n++ {
 	}
 	next, ok := d.nextTimer()
-	if !d.idle() {
+	if !d.Idle() {
 		next, ok = d.Now(), true
 	}
 	if !ok || d.closed || d.set && d.due <= next {

@@ -103,4 +103,5 @@ func (l *Loop) Turn() bool {
 	}
 }
 
-func (l *Loop) idle() bool { return l.first == nil }
+// Idle reports whether no task is waiting.
+func (l *Loop) Idle() bool { return l.first == nil }

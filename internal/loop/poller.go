@@ -108,7 +108,7 @@ func (p *Poller) Run() {
 		if p.fresh = false; worked {
 			p.turnTime += (min(p.Now().Sub(began), 2*p.turnTime+time.Microsecond) - p.turnTime) / 8 // deaf to being descheduled
 		}
-		switch p.policy.next(p.Now(), !p.idle()) {
+		switch p.policy.next(p.Now(), !p.Idle()) {
 		case glance:
 			p.wait(0)
 		case sleep:
@@ -151,7 +151,7 @@ func (p *Poller) restSources() bool {
 		}
 		p.Deactivate(s)
 	}
-	return p.idle()
+	return p.Idle()
 }
 
 func (p *Poller) untilNextTimer() time.Duration {

@@ -3,10 +3,12 @@
 package roce
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +22,8 @@ import (
 // Config says where a link is.
 type Config struct {
 	Interface string
-	// NoOffload sends and receives one packet in each datagram, without GSO and GRO.
+	// NoOffload sends and receives one packet in each datagram, without GSO and GRO,
+	// and asks peers to keep within a socket buffer of the default size.
 	NoOffload bool
 }
 
@@ -28,14 +31,16 @@ type Config struct {
 type Link struct {
 	poller  *loop.Poller
 	watcher watcher
-	sockets [2]*socket // for IPv4 and IPv6; nil where the kernel lacks one
-	groups  map[wire.GID]*group
+	// For IPv4 and IPv6, and nil where the kernel lacks one. A listener with a small buffer is its own sender.
+	listeners, senders [2]*socket
+	groups             map[wire.GID]*group
 
 	// The adapter's port, and the router's at the other end of its cable.
 	port, gateway *fabric.Port
 
 	sender
 	receiver
+	lingerer   lingerer
 	complaints int
 	since      loop.Time // when the count of complaints began
 }
@@ -57,23 +62,28 @@ func (l *Link) open(config Config) (err error) {
 	}
 	l.segments = !config.NoOffload
 	for i, family := range families {
-		s, err := listen(family, l.Interface().Name, !config.NoOffload)
+		s, err := listen(family, l.Interface().Name, wire.RoCEPort, !config.NoOffload)
 		if errors.Is(err, unix.EAFNOSUPPORT) {
 			continue
 		}
 		if err != nil {
 			return err
 		}
-		l.sockets[i], l.segments = s, l.segments && s.canSegment()
-		if err := l.await(s, unix.EPOLLIN); err != nil {
+		s.events, l.listeners[i], l.senders[i] = unix.EPOLLIN, s, s
+		if l.segments = l.segments && s.canSegment(); l.segments {
+			l.senders[i] = cmp.Or(s.roomySender(l.Interface().Name), s)
+		}
+		if err := cmp.Or(l.await(s, 0), l.await(l.senders[i], 0)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (l *Link) isRoomy(family int) bool { return l.senders[family] != l.listeners[family] }
+
 func (l *Link) await(s *socket, events uint32) error {
-	return l.poller.Watch(s.fd, events, func(ready uint32) {
+	return l.poller.Watch(s.fd, s.events|events, func(ready uint32) {
 		if ready&unix.EPOLLOUT != 0 {
 			l.sendBacklog(s)
 		}
@@ -88,13 +98,13 @@ func (l *Link) Attach(port *fabric.Port) {
 	l.port, l.gateway = port, port.Peer
 	port.LID, l.gateway.LID = 1, 2
 	l.gateway.Node.Adapter, port.Node.Fabric.Outside = l, l
-	l.joiner.Deliver = l.deliver
+	l.joiner.Deliver, l.lingerer.task.Run = l.deliver, l.lookAgain
 	l.follow()
 }
 
 // Close frees the sockets.
 func (l *Link) Close() {
-	for _, s := range l.sockets {
+	for _, s := range slices.Compact([]*socket{l.listeners[0], l.senders[0], l.listeners[1], l.senders[1]}) {
 		if s != nil {
 			l.poller.Unwatch(s.fd)
 			unix.Close(s.fd)

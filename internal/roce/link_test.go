@@ -209,7 +209,7 @@ func TestICRCIsRightWithAndWithoutSegmentation(t *testing.T) {
 	if got := identifications(); !slices.Equal(got, []uint16{0, 1, 0, 1, 2, 3}) {
 		t.Errorf("with segmentation the identifications are %v", got)
 	}
-	r.must(unix.SetsockoptInt(r.sockets[0].fd, unix.SOL_SOCKET, unix.SO_NO_CHECK, 1)) // makes the kernel refuse to segment
+	r.must(unix.SetsockoptInt(r.senders[0].fd, unix.SOL_SOCKET, unix.SO_NO_CHECK, 1)) // makes the kernel refuse to segment
 	if got := identifications(); slices.Max(got) != 0 || !strings.Contains(r.logged(), "one at a time") {
 		t.Errorf("without it they are %v, and the log has %s", got, r.logged())
 	}

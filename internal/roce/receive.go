@@ -40,8 +40,8 @@ type arrival struct {
 	packetLen      int
 }
 
-// receive takes one batch, so that a flood leaves the loop's other work its turn.
-func (l *Link) receive(s *socket) {
+// receive takes one batch, so that a flood leaves the loop's other work its turn. It reports whether there was any.
+func (l *Link) receive(s *socket) bool {
 	if l.buffers == nil {
 		l.buffers = make([]byte, batchLen*datagramLen)
 	}
@@ -50,10 +50,15 @@ func (l *Link) receive(s *socket) {
 	}
 	count, _ := l.in.transfer(unix.SYS_RECVMMSG, s.fd, batchLen) // an error is of no packet, and reading it clears it
 	l.mads = 0
+	total := 0
 	for i := range count {
 		l.take(l.buffers[i*datagramLen:][:l.in.headers[i].length], l.arrivalOf(s, i))
+		total += int(l.in.headers[i].length)
 	}
-	l.joiner.Flush()
+	if l.joiner.Flush(); total >= bulkLen {
+		l.linger(s)
+	}
+	return count > 0
 }
 
 func (l *Link) arrivalOf(s *socket, i int) (a arrival) {
@@ -89,6 +94,7 @@ func (l *Link) noteOverruns(s *socket, total uint32) {
 
 func (l *Link) take(datagram []byte, a arrival) {
 	refusal := l.checkAddresses(&a)
+	roomy := a.sourcePort != wire.RoCEPort && l.isRoomy(familyIndex(a.SGID.Addr()))
 	for len(datagram) > 0 {
 		n, err := min(len(datagram), a.packetLen), refusal
 		if err == nil {
@@ -98,6 +104,7 @@ func (l *Link) take(datagram []byte, a arrival) {
 			err = l.checkManagement(&l.packet)
 		}
 		if datagram = datagram[n:]; err == nil {
+			l.packet.Headers.Roomy = roomy
 			l.joiner.Add(&l.packet)
 			continue
 		}

@@ -57,14 +57,14 @@ func (l *Link) Receive(_ *fabric.Port, t *wire.Train) {
 // Busy implements fabric.Outside.
 func (l *Link) Busy() bool { return len(l.backlog) > 0 }
 
-func (l *Link) socketFor(t *wire.Train) *socket { return l.sockets[familyIndex(t.GRH.DGID.Addr())] }
+func (l *Link) socketFor(t *wire.Train) *socket { return l.senders[familyIndex(t.GRH.DGID.Addr())] }
 
 func (l *Link) awaitRoom(t *wire.Train) {
-	_ = l.await(l.socketFor(t), unix.EPOLLIN|unix.EPOLLOUT) // changing a watch cannot fail
+	_ = l.await(l.socketFor(t), unix.EPOLLOUT) // changing a watch cannot fail
 }
 
 func (l *Link) sendBacklog(ready *socket) {
-	_ = l.await(ready, unix.EPOLLIN) // likewise
+	_ = l.await(ready, 0) // likewise
 	for len(l.backlog) > 0 {
 		t := l.backlog[0]
 		if t.Bursts = l.send(t, t.Bursts); len(t.Bursts) > 0 {
@@ -78,6 +78,9 @@ func (l *Link) sendBacklog(ready *socket) {
 // send returns the packets that the socket has no room for.
 func (l *Link) send(t *wire.Train, packets []wire.Burst) []wire.Burst {
 	s := l.socketFor(t)
+	if len(packets)*len(packets[0].Payload) >= bulkLen {
+		l.linger(l.listeners[familyIndex(t.GRH.DGID.Addr())])
+	}
 	var refusedWhole error // why the kernel would not cut up a datagram
 	for len(packets) > 0 {
 		count := l.fill(s, t, packets, l.segments && refusedWhole == nil)
@@ -127,7 +130,7 @@ func (l *Link) fill(s *socket, t *wire.Train, packets []wire.Burst, segment bool
 			n = segmentable(t, packets)
 		}
 		for i := range n {
-			buf = t.AppendDatagram(buf, &packets[i], wire.Envelope{SourcePort: wire.RoCEPort, ID: uint16(i)})
+			buf = t.AppendDatagram(buf, &packets[i], wire.Envelope{SourcePort: s.port, ID: uint16(i)})
 		}
 		control := l.appendHeaders(l.out.controls[count][:0], s, &t.GRH)
 		if n > 1 {

@@ -3,11 +3,13 @@ package roce
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -66,6 +68,8 @@ func familyIndex(a netip.Addr) int {
 type socket struct {
 	*family
 	fd       int
+	port     uint16
+	events   uint32 // what it is always watched for
 	overruns uint32 // as the kernel last told
 }
 
@@ -74,12 +78,12 @@ func (f *family) open() (int, error) {
 }
 
 // listen binds to every address of one interface, so that it need not follow their changes.
-func listen(f *family, device string, coalesce bool) (*socket, error) {
+func listen(f *family, device string, port uint16, coalesce bool) (*socket, error) {
 	fd, err := f.open()
 	if err != nil {
 		return nil, fmt.Errorf("open a UDP socket: %w", err)
 	}
-	s := &socket{family: f, fd: fd}
+	s := &socket{family: f, fd: fd, port: port}
 	if err = s.configure(device, coalesce); err != nil {
 		unix.Close(fd)
 		return nil, err
@@ -104,12 +108,33 @@ func (s *socket) configure(device string, coalesce bool) error {
 	if s.domain == unix.AF_INET {
 		wildcard = netip.IPv4Unspecified()
 	}
-	switch err := unix.Bind(s.fd, sockaddr(wildcard, 0)); {
-	case errors.Is(err, unix.EADDRINUSE):
+	switch err := unix.Bind(s.fd, sockaddr(wildcard, s.port, 0)); {
+	case errors.Is(err, unix.EADDRINUSE) && s.port == wire.RoCEPort:
 		return fmt.Errorf("UDP port %d is taken on %s, and RoCE can use no other. If another softib fabric has it (`ss -ulpn sport = %[1]d` tells), "+
 			"run on that one with --fabric or end it; if the kernel's Soft-RoCE has it (`rdma link`), unload rdma_rxe; or use another network namespace", wire.RoCEPort, device)
 	case err != nil:
-		return fmt.Errorf("bind UDP port %d on %s: %w", wire.RoCEPort, device, err)
+		return fmt.Errorf("bind UDP port %d on %s: %w", s.port, device, err)
+	}
+	return nil
+}
+
+// defaultBufferLen is the most that a socket gets where net.core.rmem_max is the long-standing default.
+const defaultBufferLen = 2 * 212992
+
+// roomySender returns a socket to send from in place of a listener that has a large
+// buffer, or else nil. Adapters and Soft-RoCE have no socket to overrun, and send
+// from the dynamic ports. So softib sends from one of those when it is as good as
+// they are, and from port 4791 to ask its peers for care.
+func (s *socket) roomySender(device string) *socket {
+	const firstDynamicPort, tries = 0xc000, 16
+	if size, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF); size < fabric.RoomyFactor*defaultBufferLen {
+		return nil
+	}
+	for range tries {
+		if sender, err := listen(s.family, device, firstDynamicPort|uint16(rand.Uint32()), false); err == nil {
+			_ = unix.SetsockoptInt(sender.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 0) // nothing reads it
+			return sender
+		}
 	}
 	return nil
 }
@@ -119,11 +144,11 @@ func (s *socket) canSegment() bool {
 	return err == nil
 }
 
-func sockaddr(a netip.Addr, interfaceIndex int) unix.Sockaddr {
+func sockaddr(a netip.Addr, port uint16, interfaceIndex int) unix.Sockaddr {
 	if a.Is4() {
-		return &unix.SockaddrInet4{Addr: a.As4(), Port: wire.RoCEPort}
+		return &unix.SockaddrInet4{Addr: a.As4(), Port: int(port)}
 	}
-	return &unix.SockaddrInet6{Addr: a.As16(), Port: wire.RoCEPort, ZoneId: uint32(interfaceIndex)}
+	return &unix.SockaddrInet6{Addr: a.As16(), Port: int(port), ZoneId: uint32(interfaceIndex)}
 }
 
 func routeSource(to netip.Addr, by *net.Interface) (source netip.Addr, err error) {
@@ -133,7 +158,7 @@ func routeSource(to netip.Addr, by *net.Interface) (source netip.Addr, err error
 	}
 	defer unix.Close(fd)
 	_ = unix.BindToDevice(fd, by.Name) // the caller checks that the address is the interface's
-	if err = unix.Connect(fd, sockaddr(to, by.Index)); err != nil {
+	if err = unix.Connect(fd, sockaddr(to, wire.RoCEPort, by.Index)); err != nil {
 		return source, err
 	}
 	own, err := unix.Getsockname(fd)

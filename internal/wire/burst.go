@@ -143,6 +143,9 @@ type Train struct {
 	QKey     QKey // DETH
 	Bursts   []Burst
 
+	// Roomy marks a train from another machine, if neither end is held to a socket buffer of the default size.
+	Roomy bool
+
 	// These explain, and cross no real wire.
 	Witness Witness // nil unless the train has been captured
 	Origin  Origin  // may be nil

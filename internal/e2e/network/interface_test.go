@@ -65,5 +65,5 @@ func TestCaptureShowsBothDirections(t *testing.T) {
 	a.Fabric.Softib("down")
 	capture.Succeed()
 	a.User.Run("tshark", "-r", "both.pcapng").Reject("(?i)malformed").
-		Want("2001:db8::2 +. 2001:db8::1 .*ConnectRequest", "2001:db8::1 +. 2001:db8::2 .*ConnectReply", "Read Response Middle")
+		Want("2001:db8::2 +. 2001:db8::1 .*ReadyToUse", "2001:db8::1 +. 2001:db8::2 .*ConnectReply", "Read Response Middle")
 }
