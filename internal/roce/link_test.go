@@ -14,21 +14,26 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softib/softib/internal/e2e/harness"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/wire"
 )
 
+const patience = 2 * time.Minute
+
 // inNamespace runs the test again with a loopback interface of its own, and reports whether this is that run.
+// The interface cuts datagrams into their packets, as a real one does.
 func inNamespace(t *testing.T) bool {
 	const marker = "SOFTIB_TEST_IN_NAMESPACE"
 	if os.Getenv(marker) != "" {
 		return true
 	}
-	argv := append(harness.Unshare(t, "--map-root-user", "--net"), "sh", "-ec", `PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; exec "$@"`, "-", os.Args[0], "-test.run=^"+t.Name()+"$")
-	cmd := exec.Command(argv[0], argv[1:]...)
+	unshare := []string{"--user", "--map-root-user", "--net", "sh", "-ec", `PATH=$PATH:/usr/sbin:/sbin; ip link set lo up gso_max_segs 1; exec "$@"`, "-"}
+	if output, err := exec.Command("unshare", append(unshare, "true")...).CombinedOutput(); err != nil && os.Getenv("CI") != "true" {
+		t.Skipf("this machine allows no network namespace: %v: %s", err, output)
+	}
+	cmd := exec.Command("unshare", append(unshare, os.Args[0], "-test.run=^"+t.Name()+"$")...)
 	cmd.Env = append(os.Environ(), marker+"=1")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
@@ -114,7 +119,7 @@ func (r *rig) next() *wire.Train {
 	select {
 	case t := <-r.arrived:
 		return t
-	case <-time.After(harness.Patience):
+	case <-time.After(patience):
 		r.Fatalf("nothing arrived; the log has %s", r.logged())
 		return nil
 	}
@@ -184,11 +189,10 @@ func TestICRCIsRightWithAndWithoutSegmentation(t *testing.T) {
 	if !inNamespace(t) {
 		return
 	}
-	harness.Machine(t).Run("ip", "link", "set", "lo", "gso_max_segs", "1")
 	r := newRig(t)
 	raw, err := unix.Socket(unix.AF_INET, unix.SOCK_RAW, unix.IPPROTO_UDP)
 	r.must(err)
-	r.must(unix.SetsockoptTimeval(raw, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &unix.Timeval{Sec: int64(harness.Patience.Seconds())}))
+	r.must(unix.SetsockoptTimeval(raw, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &unix.Timeval{Sec: int64(patience.Seconds())}))
 	identifications := func() (ids []uint16) {
 		sent := message(own, peer, 6000)
 		sent.GRH.TrafficClass = 0x28
