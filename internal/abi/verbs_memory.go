@@ -17,6 +17,31 @@ type RegMRResp struct {
 	RKey     uint32
 }
 
+// ReregMR is struct ib_uverbs_rereg_mr.
+type ReregMR struct {
+	Response    uint64
+	MRHandle    uint32
+	Flags       uint32
+	Start       uint64
+	Length      uint64
+	HCAVA       uint64
+	PDHandle    uint32
+	AccessFlags uint32
+}
+
+// What ReregMR's flags change.
+const (
+	ReregTranslation = 1 << iota
+	ReregPD
+	ReregAccess
+)
+
+// ReregMRResp is struct ib_uverbs_rereg_mr_resp.
+type ReregMRResp struct {
+	LKey uint32
+	RKey uint32
+}
+
 // AllocMW is struct ib_uverbs_alloc_mw.
 type AllocMW struct {
 	Response uint64

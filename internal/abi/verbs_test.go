@@ -9,7 +9,7 @@ import (
 
 var verbsHeaders = []string{
 	"rdma/ib_user_verbs.h", "rdma/ib_user_ioctl_verbs.h", "rdma/ib_user_ioctl_cmds.h", "rdma/rdma_user_ioctl_cmds.h",
-	"rdma/rdma_user_rxe.h",
+	"rdma/rdma_user_rxe.h", "rdma/mlx4-abi.h",
 }
 
 func TestVerbsStructsMatchC(t *testing.T) {
@@ -24,6 +24,12 @@ func TestVerbsStructsMatchC(t *testing.T) {
 		"ib_uverbs_async_event_desc":     abi.AsyncEventDesc{},
 		"ib_uverbs_reg_mr":               abi.RegMR{},
 		"ib_uverbs_reg_mr_resp":          abi.RegMRResp{},
+		"ib_uverbs_rereg_mr":             abi.ReregMR{},
+		"ib_uverbs_rereg_mr_resp":        abi.ReregMRResp{},
+		"mlx4_ib_alloc_ucontext_resp":    abi.MLX4ContextResp{},
+		"mlx4_ib_create_cq":              abi.MLX4Buffers{},
+		"mlx4_ib_create_srq":             abi.MLX4Buffers{},
+		"mlx4_ib_create_qp":              abi.MLX4CreateQP{},
 		"ib_uverbs_alloc_mw":             abi.AllocMW{},
 		"ib_uverbs_alloc_mw_resp":        abi.AllocMWResp{},
 		"ib_uverbs_sge":                  abi.SGE{},

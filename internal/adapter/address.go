@@ -119,14 +119,18 @@ func (pd *PD) CreateAH(addr Address) (*AH, error) {
 	if err != nil {
 		return nil, err
 	}
-	for a.lastAH++; a.lastAH == 0 || a.ahs[a.lastAH] != nil; a.lastAH++ {
-	}
-	ah := &AH{object: c.newObject(), Number: a.lastAH, pd: pd, path: p}
-	a.ahs[ah.Number] = ah
+	ah := &AH{object: c.newObject(), pd: pd, path: p}
+	a.numberAH(ah)
 	c.ahs.add(ah)
 	a.live.AHs++
 	pd.users++
 	return ah, nil
+}
+
+func (a *Adapter) numberAH(ah *AH) {
+	for a.lastAH++; a.lastAH == 0 || a.ahs[a.lastAH] != nil; a.lastAH++ {
+	}
+	ah.Number, a.ahs[a.lastAH] = a.lastAH, ah
 }
 
 // Destroy frees the handle.

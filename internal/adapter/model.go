@@ -61,6 +61,7 @@ type Model struct {
 	Firmware                   Firmware
 	Capabilities               Capabilities
 	OnDemandPaging             bool
+	Reregistration             bool
 	AckDelay                   uint8
 	Limits
 }
@@ -69,7 +70,7 @@ type Model struct {
 type PCIIdentity struct{ Vendor, Device uint16 }
 
 // Models lists the models, the default first.
-var Models = []*Model{&Soft}
+var Models = []*Model{&Soft, &MLX4}
 
 // ModelNames lists the names of the Models.
 func ModelNames() (names []string) {

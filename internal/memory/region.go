@@ -16,6 +16,9 @@ func Local(bytes []byte) *Region { return &Region{direct: bytes} }
 // ByAddress returns the region that starts at addr, with no check that anything is mapped there.
 func ByAddress(s Space, addr uint64) *Region { return &Region{space: s, addr: addr} }
 
+// Addr returns where the region starts in its Space.
+func (r *Region) Addr() uint64 { return r.addr }
+
 // Release gives up the region. No Span of it may be used again.
 func (r *Region) Release() {
 	if r.shared != nil {

@@ -19,9 +19,11 @@ type cq struct {
 
 func (c *cq) notify(solicited bool) {
 	if c.arm.Take(solicited) {
-		c.events.raise(abi.Bytes(&c.userHandle))
+		c.raise()
 	}
 }
+
+func (c *cq) raise() { c.events.raise(abi.Bytes(&c.userHandle)) }
 
 func (f *file) createCompChannel(r *request, _ linux.Address) error {
 	e := newEventFile(false)

@@ -94,3 +94,30 @@ func (f *file) deallocMW(handle uint32) error {
 	_, err := f.mws.destroy(handle, (*adapter.MW).Dealloc)
 	return err
 }
+
+func (f *file) reregisterMR(r *request, in abi.ReregMR) error {
+	const verb = "re-register memory"
+	mr, err := f.mrs.get(verb, in.MRHandle)
+	if err != nil {
+		return err
+	}
+	if in.Flags == 0 || in.Flags&^(abi.ReregTranslation|abi.ReregPD|abi.ReregAccess) != 0 {
+		return why.Errorf(unix.EINVAL, "%s: flags are %#x, and must name the translation, the PD or the access", verb, in.Flags)
+	}
+	to := mr.Registration()
+	if in.Flags&abi.ReregTranslation != 0 {
+		to.Addr, to.Length, to.IOVA = in.Start, in.Length, in.HCAVA
+	}
+	if in.Flags&abi.ReregAccess != 0 {
+		to.Access = work.Access(in.AccessFlags)
+	}
+	if in.Flags&abi.ReregPD != 0 {
+		if to.PD, err = f.pds.get(verb, in.PDHandle); err != nil {
+			return err
+		}
+	}
+	if err = mr.Reregister(r.Memory(), to); err == nil {
+		respond(r, abi.ReregMRResp{LKey: uint32(mr.Key()), RKey: uint32(mr.Key())})
+	}
+	return err
+}

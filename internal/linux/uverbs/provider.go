@@ -18,7 +18,8 @@ type Driver struct {
 
 // drivers has an entry for each adapter.Model's Provider.
 var drivers = map[string]Driver{
-	"rxe": {ID: 14, ABIVersion: 2, open: openRXE},
+	"rxe":  {ID: 14, ABIVersion: 2, open: openRXE},
+	"mlx4": {ID: 2, ABIVersion: 4, open: openMLX4},
 }
 
 // Driver returns the driver of the device's model.

@@ -17,6 +17,7 @@ var commands = map[abi.Command]command{
 	abi.CmdAllocPD:   newCommand("ALLOC_PD", handleResponse, (*file).allocPD),
 	abi.CmdDeallocPD: freeCommand("DEALLOC_PD", (*file).deallocPD),
 	abi.CmdRegMR:     newCommand("REG_MR", abi.Size[abi.RegMRResp](), (*file).registerMR),
+	abi.CmdReregMR:   newCommand("REREG_MR", abi.Size[abi.ReregMRResp](), (*file).reregisterMR),
 	abi.CmdDeregMR:   freeCommand("DEREG_MR", (*file).deregisterMR),
 	abi.CmdAllocMW:   newCommand("ALLOC_MW", abi.Size[abi.AllocMWResp](), (*file).allocMW),
 	abi.CmdDeallocMW: freeCommand("DEALLOC_MW", (*file).deallocMW),
@@ -55,7 +56,6 @@ var commands = map[abi.Command]command{
 
 // absentCommands names the features that programs ask for and this adapter lacks.
 var absentCommands = map[abi.Command]string{
-	abi.CmdReregMR:    "re-registering memory",
 	abi.CmdOpenXRCD:   "XRC",
 	abi.CmdCreateFlow: "flow steering",
 	abi.CmdCreateWQ:   "a receive work queue",

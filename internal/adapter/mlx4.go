@@ -1,0 +1,19 @@
+package adapter
+
+// MLX4 is a ConnectX, the MT26428. Its counts are those of Linux's default profile, less what the firmware keeps.
+var MLX4 = Model{
+	Name: "mlx4", Provider: "mlx4", Type: "MT26428", PCI: PCIIdentity{0x15b3, 0x673c}, Ports: 2,
+	MaxQPN:   1<<23 - 1, // the provider takes the top bit to mean XRC
+	VendorID: 0x0002c9, PartID: 26428, Revision: 0xb0,
+	Firmware: Firmware{2, 9, 1000},
+	Capabilities: CapBadPKeyCounter | CapBadQKeyCounter | CapAddressPortCheck | CapPathMigration | CapPortActiveEvent |
+		CapSystemImageGUID | CapRNRNak | CapWindows | CapMemoryExtensions | CapWindowsType2B,
+	Reregistration: true,
+	AckDelay:       15,
+	Limits: Limits{
+		PDs: 32764, MRs: 524272, MWs: 524272, AHs: 1<<31 - 1, CQs: 65408, QPs: 261056, SRQs: 65472, FMRs: 1 << 16,
+		RegionSize: 1<<64 - 1, QueueDepth: 16351, SGEs: 32, Inline: 956, CQDepth: 1<<22 - 1, SRQDepth: 16383, SRQSGEs: 31,
+		Reads: 16, Vectors: 8, PageListLen: 511, FMRMaps: 255,
+		GroupSlots: 4096, GroupOverflow: 4096, GroupQPs: 248,
+	},
+}

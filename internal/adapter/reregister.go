@@ -1,0 +1,38 @@
+package adapter
+
+import (
+	"syscall"
+
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/work"
+)
+
+// Registration is what a region was registered with.
+type Registration struct {
+	PD                 *PD
+	Addr, Length, IOVA uint64
+	Access             work.Access
+}
+
+// Registration returns what a region from RegisterMR stands for now.
+func (mr *MR) Registration() Registration {
+	return Registration{mr.pd, mr.memory.Addr(), mr.length, mr.iova, mr.access}
+}
+
+// Reregister makes the region's key stand for something else. If it fails, the region is as it was.
+func (mr *MR) Reregister(space memory.Space, to Registration) error {
+	if a := mr.Context.Adapter; !a.Model.Reregistration {
+		return why.Errorf(syscall.EOPNOTSUPP, "re-registering memory is not supported by %s", a.Name)
+	}
+	if mr.windows > 0 {
+		return busy("%d windows are still bound to the region of key %v", mr.windows, mr.key)
+	}
+	other, err := to.PD.RegisterMR(space, to.Addr, to.Length, to.IOVA, to.Access)
+	if err != nil {
+		return err
+	}
+	mr.grant, other.grant = other.grant, mr.grant
+	mr.key, other.key, mr.mr, other.mr = other.key, mr.key, mr, other
+	return other.Deregister()
+}
