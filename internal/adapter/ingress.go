@@ -43,6 +43,7 @@ func (a *Adapter) receiveMulticast(in *fabric.Port, t *wire.Train) {
 }
 
 func (qp *QP) receive(in *fabric.Port, t *wire.Train) {
+	defer qp.contain()
 	if cause := qp.whyNotReceiving(t); cause != "" {
 		t.Blame(cause)
 		return

@@ -22,6 +22,7 @@ type alternate struct {
 	path
 	pkeyIndex uint16
 	timeout   wire.Timeout
+	refused   bool // PathMigrationError has been raised since it was armed
 }
 
 // migrate makes the alternate path the only one. The peer follows on the first packet.
@@ -46,7 +47,10 @@ func (qp *QP) followMigration(in *fabric.Port, t *wire.Train) bool {
 		cause = fmt.Sprintf("the peer migrated to a path from %v to %v, and the alternate path of %v is from %v to %v",
 			t.GRH.SGID.Addr(), t.GRH.DGID.Addr(), qp, alt.DGID.Addr(), alt.sgid.Addr())
 	}
-	qp.Context.raise(Event{Type: PathMigrationError, QP: qp, Cause: cause})
+	if !alt.refused { // or packets could pile up events without end
+		alt.refused = true
+		qp.Context.raise(Event{Type: PathMigrationError, QP: qp, Cause: cause})
+	}
 	t.Blame(cause)
 	return false
 }

@@ -171,16 +171,22 @@ func (qp *QP) apply(c *change) {
 	assign(c, AttrMinRNRTimer, &qp.config.MinRNRTimer, c.MinRNRTimer)
 	assign(c, AttrMaxReads, &qp.config.MaxReads, c.MaxReads)
 	assign(c, AttrMaxDestReads, &qp.config.MaxDestReads, c.MaxDestReads)
-	qp.config.Metered = qp.leavesMachine()
+	if metered := qp.leavesMachine(); metered != qp.config.Metered {
+		qp.Context.Adapter.driver.flow.withdraw(qp)
+		qp.config.Metered = metered
+	}
 	if c.has(AttrMigration) && c.Migration == Migrated && qp.migration == Armed {
 		qp.migrate()
 	}
 	assign(c, AttrMigration, &qp.migration, c.Migration)
+	if c.has(AttrMigration) && qp.alternate != nil {
+		qp.alternate.refused = false
+	}
 }
 
 func (qp *QP) usePort(port *fabric.Port) {
 	qp.port, qp.env.Counters = port, &qp.Context.Adapter.counters[port.Num].Counters
-	if qp.Service == wire.UD {
+	if qp.Service == wire.UD && qp.state < RTS { // from then on, fetched requests rely on it
 		qp.config.MTU = port.MTU
 	}
 }
@@ -199,7 +205,11 @@ func (qp *QP) move(next State, c *change) {
 	case next == RTS && from == RTR:
 		qp.requester.Start(c.SendPSN.Add(0))
 	case next == RTS:
-		for from == SQE && qp.requester.Step(0) { // what was posted in SQE must not be sent now
+		if from == SQE { // what was posted there must not be sent now
+			qp.requester.FlushPosted()
+		}
+		if qp.state == Error { // that overran the completion queue
+			return
 		}
 		qp.requester.Resume()
 		qp.Doorbell()

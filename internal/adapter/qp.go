@@ -244,6 +244,7 @@ func (qp *QP) run() {
 	if qp.destroyed || qp.Context.Adapter.frozen {
 		return
 	}
+	defer qp.contain()
 	again := qp.step()
 	if qp.state == Error && qp.SRQ == nil && qp.responder.FlushReceives(qp.errorCause) {
 		qp.flushPoll = 0

@@ -111,10 +111,17 @@ func newRig(t tester, layer fabric.LinkLayer) *rig {
 	return r
 }
 
+// failOnBug keeps QP.contain from hiding a panic from the tests.
+func failOnBug(e why.Entry) {
+	if strings.Contains(e.Text, bugCause) {
+		panic(e.Text)
+	}
+}
+
 func (r *rig) newSide(a *Adapter) *side {
 	s := &side{rig: r, adapter: a, heap: heap{bytes: make([]byte, heapSize)}}
 	s.ctx = a.Open(Client{
-		Program: &why.Program{Node: a.Node.Name, Name: "test", PID: 1}, Queues: work.Local{},
+		Program: &why.Program{Node: a.Node.Name, Name: "test", PID: 1, Tell: failOnBug}, Queues: work.Local{},
 		OnEvent: func(e Event) { s.events = append(s.events, e.Type) },
 	})
 	s.pd = must(s.ctx.AllocPD())

@@ -186,9 +186,10 @@ func apply(op wire.Op, old uint64, o wire.Operands) uint64 {
 }
 
 // replay answers a repeated request again. One that is too old for that was a stray copy.
+// It looks at the latest answers first, since an old one may have had the same PSN.
 func (r *Responder) replay(b *wire.Burst) {
-	for i := range r.answers {
-		a := &r.answers[i]
+	for i := len(r.answers) - 1; i >= 0; i-- {
+		a := &r.answers[(r.oldest+i)%len(r.answers)]
 		if a.op != b.Op || b.PSN.Sub(a.first) < 0 || b.PSN.Sub(a.end) >= 0 {
 			continue
 		}

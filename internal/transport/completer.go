@@ -39,7 +39,7 @@ func (r *Requester) Receive(t *wire.Train) {
 		}
 	}
 	if failed, err := r.Scratch.writes.Write(); errors.Is(err, memory.ErrGone) {
-		r.state = stopped
+		r.stop()
 		return
 	} else if err != nil {
 		r.finished = failed

@@ -85,6 +85,15 @@ func (r *Requester) Flush(cause string) { r.state, r.flushCause = flushing, caus
 // Unfinished returns how many of the fetched requests are still on their way.
 func (r *Requester) Unfinished() int { return r.ring.tail - r.ring.head }
 
+// FlushPosted, after Flush, completes what has been posted by now, however fast the program posts more.
+func (r *Requester) FlushPosted() {
+	for r.pending = r.queue.Pending(); r.flushAll(); {
+	}
+}
+
+// stop falls silent. The deadline goes too, since no Step would ever clear it.
+func (r *Requester) stop() { r.state, r.recovery = stopped, recovery{} }
+
 // PSN returns the number of the next new packet.
 func (r *Requester) PSN() wire.PSN { return r.psn(r.high) }
 
@@ -119,7 +128,7 @@ func (r *Requester) Step(receives int) bool {
 	to := r.build(out, receives)
 	if psn, owner, err := out.load(); err != nil {
 		if errors.Is(err, memory.ErrGone) { // nobody is left to tell
-			r.state = stopped
+			r.stop()
 			return false
 		}
 		r.ring.at(owner).fail(work.LocalProtectionError, err.Error())

@@ -113,6 +113,11 @@ type Scratch struct {
 	grhs      [trainBursts][wire.GRHLen]byte
 }
 
+// Discard drops the copies that a panic left half done.
+func (s *Scratch) Discard() {
+	s.out.reads, s.writes, s.commits = memory.Batch{}, memory.Batch{}, nil
+}
+
 // Env is what a requester and a responder are made with.
 type Env struct {
 	Config   *Config

@@ -1,0 +1,171 @@
+package adapter
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// ledger follows one queue's requests, whose IDs count up from 1.
+type ledger struct {
+	posted, completed uint64
+	owed              []uint64 // those that must complete
+}
+
+func (l *ledger) post(mustComplete bool) uint64 {
+	if l.posted++; mustComplete {
+		l.owed = append(l.owed, l.posted)
+	}
+	return l.posted
+}
+
+func (l *ledger) complete(id uint64) bool {
+	ok := id > l.completed && id <= l.posted && (len(l.owed) == 0 || id <= l.owed[0])
+	if l.completed = id; len(l.owed) > 0 && l.owed[0] == id {
+		l.owed = l.owed[1:]
+	}
+	return ok
+}
+
+// madman is a program that does anything at any time.
+type madman struct {
+	*side
+	*rand.Rand
+	peer            *madman
+	sends, receives ledger
+	statuses        map[work.Status]int
+}
+
+func (m *madman) rarely() bool { return m.IntN(25) == 0 }
+
+func (m *madman) list(length int) (sges []work.SGE) {
+	for parts := 1 + m.IntN(3); parts > 0; parts-- {
+		sge := m.sge(m.IntN(heapSize/2), length/parts)
+		if length -= int(sge.Length); m.rarely() && m.IntN(3) == 0 {
+			sge.Length = m.Uint32()
+		}
+		sges = append(sges, sge)
+	}
+	return sges
+}
+
+func (m *madman) send() {
+	opcodes := map[wire.Service][]work.Opcode{wire.RC: rcOpcodes, wire.UC: ucOpcodes, wire.UD: {work.Send, work.Nop}}[m.qp.Service]
+	wr := m.request(opcodes[m.IntN(len(opcodes))], m.peer.side, 0)
+	wr.SGEs, wr.Flags = m.list(8+m.IntN(4000)), work.SendFlags(m.IntN(int(work.Inline)))
+	if m.rarely() {
+		wr.Opcode, wr.Flags, wr.Inline = work.Opcode(m.IntN(int(work.Nop)+2)), work.SendFlags(m.Uint32()), make([]byte, m.IntN(10))
+		wr.RemoteAddr, wr.Immediate, wr.Binding.Key = base+m.Uint64N(2*heapSize), uint32(m.mr.Key()), m.mr.Key()
+	}
+	if m.rarely() && m.rarely() {
+		wr.Malformed = "it is garbage"
+	}
+	if m.qp.CheckPost() == nil {
+		wr.ID = m.sends.post(wr.Flags&work.Signaled != 0)
+		m.post(wr)
+	}
+}
+
+// try makes a change that may be refused, and collects first what a reset would make ambiguous.
+func (m *madman) try(attr QPAttr, mask AttrMask) {
+	m.collect()
+	m.loop.Do(func() { _ = m.qp.Modify(&attr, mask) })
+	if m.qp.state == Reset {
+		m.sends = ledger{posted: m.sends.posted, completed: m.sends.posted}
+		m.receives.owed = nil
+	}
+}
+
+func (m *madman) reconnect() {
+	m.try(QPAttr{State: Reset}, AttrState)
+	attr := defaultAttr()
+	attr.DestQP, attr.Path = m.peer.qp.Num, m.peer.address(1, 1)
+	attr.Timeout, attr.RNRRetry, attr.MinRNRTimer, attr.MaxReads = 5, uint8(m.IntN(8)), 5, uint8(m.IntN(6))
+	m.raiseTo(RTS, attr)
+}
+
+func (m *madman) act() {
+	switch n := m.IntN(100); {
+	case n < 35:
+		m.send()
+	case n < 60 && m.qp.state != Reset:
+		m.postReceive(m.receives.post(m.qp.SRQ == nil), m.list(3900+m.IntN(4000))...)
+	case n < 80:
+		m.loop.Advance(time.Duration(1<<m.IntN(10)) * time.Microsecond)
+	case n < 88:
+		m.try(QPAttr{State: []State{RTS, RTS, RTS, SQD, State(m.IntN(8))}[m.IntN(5)]}, AttrState)
+	case n < 90:
+		m.try(QPAttr{AltPath: m.peer.address(2, 2), AltPort: 2, AltTimeout: 5, Migration: Migration(m.IntN(3))}, AttrAlternate|AttrMigration)
+	case n < 91:
+		m.try(QPAttr{MaxReads: uint8(m.IntN(6)), MaxDestReads: uint8(m.IntN(6))}, AttrMaxReads|AttrMaxDestReads)
+	case n < 92:
+		_ = m.mr.Deregister()
+		m.mr = must(m.pd.RegisterMR(&m.heap, base, heapSize, base, allAccess))
+	case n < 93:
+		m.holeFrom = base + m.Uint64N(heapSize/2)
+		m.holeTo = m.holeFrom + 30_000
+	case n < 94:
+		_ = m.cq.Resize(1 << m.IntN(16))
+	case m.qp.state == Error || m.qp.state == Reset:
+		m.reconnect()
+		m.peer.reconnect()
+	}
+}
+
+func (m *madman) collect() {
+	for _, c := range m.poll() {
+		queue := &m.sends
+		if c.Done&work.DoneReceive != 0 {
+			queue = &m.receives
+		}
+		if m.statuses[c.Status]++; !queue.complete(c.ID) {
+			m.t.Fatalf("%v: %+v is repeated, or out of order before %v", m.qp, c, queue.owed)
+		}
+	}
+}
+
+func TestAnyProgramGetsEachCompletionOnceAndInOrder(t *testing.T) {
+	statuses := map[work.Status]int{}
+	for seed := range uint64(150) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			r, random := newRig(t, fabric.InfiniBand), rand.New(rand.NewPCG(seed, 0))
+			both := []*madman{{side: r.a, Rand: random, statuses: statuses}, {side: r.b, Rand: random, statuses: statuses}}
+			for i, m := range both {
+				var srq *SRQ
+				if m.peer = both[1-i]; random.IntN(4) == 0 {
+					srq = must(m.pd.CreateSRQ(1024, 4))
+				}
+				if m.create([]wire.Service{wire.RC, wire.RC, wire.UC, wire.UD}[seed%4], srq); seed%3 != 0 {
+					spoil(m.port(1), random, 0.03, 0.03, 0.03)
+				}
+			}
+			both[0].reconnect()
+			both[1].reconnect()
+			for range 600 {
+				m := both[random.IntN(2)]
+				m.act()
+				m.collect()
+			}
+			for _, m := range both {
+				m.try(QPAttr{State: Error}, AttrState)
+				m.loop.Advance(lastFlushPoll)
+				if m.collect(); len(m.sends.owed)+len(m.receives.owed) > 0 && !m.cq.overrun {
+					t.Fatalf("%v never completed the sends %v and the receives %v", m.qp, m.sends.owed, m.receives.owed)
+				}
+				m.loop.Do(m.ctx.Close)
+			}
+			r.wait()
+		})
+	}
+	for _, status := range []work.Status{work.Success, work.Flushed, work.LocalLengthError, work.LocalOperationError,
+		work.LocalProtectionError, work.RemoteAccessError, work.RemoteInvalidRequest, work.RetryExceeded, work.RNRRetryExceeded} {
+		if statuses[status] == 0 {
+			t.Errorf("no request ended with %v: the programs were too tame to prove much", status)
+		}
+	}
+}

@@ -1,0 +1,28 @@
+package adapter
+
+import (
+	"fmt"
+	"runtime/debug"
+	"strings"
+
+	"github.com/softib/softib/internal/why"
+)
+
+const bugCause = "a bug in softib has stopped the queue pair"
+
+// contain, when deferred, makes a panic cost only this queue pair. Its transport
+// can no longer be trusted, so the sends that it had get no completion.
+func (qp *QP) contain() {
+	bug := recover()
+	if bug == nil {
+		return
+	}
+	c, cause := qp.Context, fmt.Sprintf("%s: %v", bugCause, bug)
+	c.Adapter.driver.scratch.Discard()
+	qp.requester.Reset()
+	qp.responder.Reset()
+	qp.requester.Flush(cause)
+	c.record(why.Drop, qp.Num, "please report this: "+strings.Join(strings.Fields(string(debug.Stack())), " "))
+	c.raise(Event{Type: QPFatal, QP: qp, Cause: cause})
+	qp.enterError(cause)
+}
