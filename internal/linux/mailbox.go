@@ -9,6 +9,7 @@ type Inbox struct {
 	base      *Base
 	ring      *ring // nil until the file is installed
 	queue     [][]byte
+	bytes     int      // in the queue
 	spare     [][]byte // messages that the shim has read
 	reuses    bool     // Buffer has been called, so spares are worth keeping
 	published int      // how many of the queue are in the ring
@@ -24,7 +25,7 @@ func NewInbox(b *Base) *Inbox {
 // Push adds messages, and keeps them. Those of one call wake the reader once.
 func (in *Inbox) Push(messages ...[]byte) {
 	in.collect()
-	in.queue = append(in.queue, messages...)
+	in.queue, in.bytes = append(in.queue, messages...), in.bytes+totalLength(messages)
 	in.publish()
 }
 
@@ -42,6 +43,19 @@ func (in *Inbox) Buffer(size int) []byte {
 func (in *Inbox) Len() int {
 	in.collect()
 	return len(in.queue)
+}
+
+// Bytes returns the length of the unread messages together.
+func (in *Inbox) Bytes() int {
+	in.collect()
+	return in.bytes
+}
+
+func totalLength(messages [][]byte) (n int) {
+	for _, m := range messages {
+		n += len(m)
+	}
+	return n
 }
 
 // Take is for File.Read. It returns the next message or nil, and removes it unless
@@ -77,6 +91,7 @@ func (in *Inbox) Withdraw(matches func(message []byte) bool) int {
 	defer in.publish()
 	before := len(in.queue)
 	in.queue = slices.DeleteFunc(in.queue, matches)
+	in.bytes = totalLength(in.queue)
 	return before - len(in.queue)
 }
 
@@ -106,6 +121,7 @@ func (in *Inbox) readUpTo(head uint64) {
 }
 
 func (in *Inbox) drop(n int) {
+	in.bytes -= totalLength(in.queue[:n])
 	clear(in.queue[:n])
 	if n == len(in.queue) {
 		in.queue = in.queue[:0] // which keeps its room

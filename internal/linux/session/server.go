@@ -135,8 +135,7 @@ func (s *Server) accept(uint32) {
 	}
 	peer, err := unix.GetsockoptUcred(door, unix.SOL_SOCKET, unix.SO_PEERCRED)
 	if err == nil && !s.Admit(peer.Uid) {
-		err = why.Errorf(unix.EACCES, "the fabric belongs to user %d and does not admit user %d: start it with --allow-user",
-			unix.Geteuid(), peer.Uid)
+		err = why.Errorf(unix.EACCES, "the fabric belongs to user %d and does not admit user %d", unix.Geteuid(), peer.Uid)
 	}
 	if err != nil {
 		s.turnAway(door, err)

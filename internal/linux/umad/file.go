@@ -25,6 +25,9 @@ const (
 	maxUnread = 200000
 )
 
+// maxUnreadBytes bounds long RMPP messages. It is a little more than maxUnread of the usual size take.
+const maxUnreadBytes = 64 << 20
+
 type file struct {
 	linux.Base
 	devices *Devices
@@ -109,8 +112,8 @@ func (f *file) send(data []byte) error {
 }
 
 func (a *fileAgent) receive(m *agent.Message) {
-	if a.file.inbox.Len() >= maxUnread {
-		m.Blame(fmt.Sprintf("%s on %v has left %d MADs unread", a.file.program.Name, m.Port, maxUnread))
+	if in := a.file.inbox; in.Len() >= maxUnread || in.Bytes() >= maxUnreadBytes {
+		m.Blame(fmt.Sprintf("%s on %v has left %d MADs of %d bytes unread", a.file.program.Name, m.Port, in.Len(), in.Bytes()))
 		return
 	}
 	h := headerOf(a.id, &m.From)
