@@ -152,11 +152,12 @@ func explainOutcome(c *control.Client, status syscall.WaitStatus) {
 	if status == 0 {
 		return
 	}
-	if extra := len(refusals) - shown; extra > 0 {
+	lines := why.Fold(refusals)
+	if extra := len(lines) - shown; extra > 0 {
 		say("%d earlier refusals are not shown", extra)
-		refusals = refusals[extra:]
+		lines = lines[extra:]
 	}
-	for _, refusal := range refusals {
-		say("refused: %v", refusal)
+	for _, line := range lines {
+		say("refused: %s", line)
 	}
 }

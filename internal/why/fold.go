@@ -1,0 +1,37 @@
+package why
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+)
+
+var number = regexp.MustCompile(`\b(0x[[:xdigit:]]+|\d+)\b`)
+
+// Fold returns a line for each entry, but of a program's entries that differ only
+// in numbers just for the latest. Libraries find a limit by trying many values.
+func Fold(entries []Entry) (lines []string) {
+	type pattern struct {
+		pid  int
+		text string
+	}
+	patternOf := func(e Entry) pattern { return pattern{e.PID, number.ReplaceAllString(e.Text, "0")} }
+	latest, earlier := map[pattern]int{}, map[pattern]int{}
+	for i, e := range slices.Backward(entries) {
+		if p := patternOf(e); latest[p] > i {
+			earlier[p] += e.Count
+		} else {
+			latest[p] = i
+		}
+	}
+	for i, e := range entries {
+		switch p := patternOf(e); {
+		case latest[p] != i:
+		case earlier[p] > 0:
+			lines = append(lines, fmt.Sprintf("%v (and %d more with other numbers)", e, earlier[p]))
+		default:
+			lines = append(lines, e.String())
+		}
+	}
+	return lines
+}
