@@ -51,7 +51,8 @@ func rootCommand() *cobra.Command {
 	root.PersistentFlags().String("fabric", "", "the fabric's `NAME` (default: that of the enclosing softib run, else \"default\")")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(runCommand(), upCommand(), downCommand(), envCommand(), statusCommand(), addrCommand(),
-		linkCommand(), nodeCommand(), faultCommand(), whyCommand(), captureCommand(), topologyCommand(), doctorCommand(), daemonCommand())
+		linkCommand(), nodeCommand(), faultCommand(), whyCommand(), captureCommand(), topologyCommand(),
+		uiCommand(), doctorCommand(), daemonCommand())
 	return root
 }
 

@@ -14,12 +14,15 @@ import (
 )
 
 func statusCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, watch bool
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show nodes, ports, programs, objects and traffic",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if watch {
+				return watchStatus(cmd, asJSON)
+			}
 			status, err := ask[control.Status](dial, cmd, control.Request{Op: control.OpStatus})
 			if err != nil {
 				return err
@@ -33,42 +36,53 @@ func statusCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&watch, "watch", false, "show each port's traffic every second, until Ctrl-C")
 	return cmd
 }
 
-func printStatus(w io.Writer, s control.Status) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	row := func(cells ...any) {
-		texts := make([]string, len(cells))
-		for i, cell := range cells {
-			texts[i] = why.Printable(fmt.Sprint(cell))
-		}
-		fmt.Fprintln(table, strings.Join(texts, "\t"))
+// table aligns columns, and keeps users' text from acting on the terminal.
+type table struct{ *tabwriter.Writer }
+
+func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+func (t table) row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = why.Printable(fmt.Sprint(cell))
 	}
-	row(fmt.Sprintf("Fabric %s (%s, pid %d): %s, link layer %s, %s delivered",
-		s.Fabric, s.Lifetime, s.PID, s.Topology, s.LinkLayer, size(s.Bytes)))
-	row()
-	row("NODE", "PORT", "STATE", "LID", "RATE", "ADDRESS", "SENT", "RECEIVED", "OBJECTS")
+	fmt.Fprintln(t, strings.Join(texts, "\t"))
+}
+
+func headline(s control.Status) string {
+	return fmt.Sprintf("Fabric %s (%s, pid %d): %s, link layer %s, %s delivered",
+		s.Fabric, s.Lifetime, s.PID, s.Topology, s.LinkLayer, size(s.Bytes))
+}
+
+func printStatus(w io.Writer, s control.Status) error {
+	t := newTable(w)
+	t.row(headline(s))
+	t.row()
+	t.row("NODE", "PORT", "STATE", "LID", "RATE", "ADDRESS", "SENT", "RECEIVED", "OBJECTS")
 	for _, node := range s.Nodes {
 		for _, adapter := range node.Adapters {
 			objects := describeObjects(adapter.Objects)
 			for _, p := range adapter.Ports {
-				row(node.Name, fmt.Sprintf("%s/%d", adapter.Name, p.Port), p.State, p.LID, p.Rate, p.Address,
+				t.row(node.Name, fmt.Sprintf("%s/%d", adapter.Name, p.Port), p.State, p.LID, p.Rate, p.Address,
 					size(p.SentBytes), size(p.ReceivedBytes), objects)
 				objects = "-" // they are the adapter's, so they are shown once
 			}
 		}
 	}
-	row()
+	t.row()
 	if len(s.Programs) == 0 {
-		row("No programs.")
+		t.row("No programs.")
 	} else {
-		row("PID", "PROGRAM", "NODE")
+		t.row("PID", "PROGRAM", "NODE")
 	}
 	for _, p := range s.Programs {
-		row(p.PID, p.Name, p.Node)
+		t.row(p.PID, p.Name, p.Node)
 	}
-	return table.Flush()
+	return t.Flush()
 }
 
 func describeObjects(o control.Objects) string {

@@ -34,6 +34,8 @@ type client struct {
 	holds   bool
 	rules   []func() fault.Status // end with the connection
 	capture *capture.Capture      // ends with the connection
+	// numbered is nil until graph is called.
+	numbered *graph
 	// descendants holds the ids of the programs that ran below the client.
 	descendants map[int]struct{}
 }
@@ -176,6 +178,12 @@ func (c *client) perform(request control.Request) (any, error) {
 		return c.describeNode(request)
 	case control.OpStatus:
 		return c.status(), nil
+	case control.OpGraph:
+		return deferred(c.graph().describe), nil
+	case control.OpSample:
+		return c.sample(), nil
+	case control.OpDetail:
+		return c.graph().detail(request.Vertex)
 	case control.OpWhy:
 		return c.fabric.log().Entries(), nil
 	case control.OpRefusals:

@@ -15,18 +15,23 @@ func (d *daemon) status() control.Status {
 	s := control.Status{
 		Fabric: d.place.Name(), PID: os.Getpid(), Lifetime: d.lifetime, Shape: d.shape,
 		Bytes: c.Fabric.Delivered, Memory: d.fabric.server.MemoryUsage().Plus(d.fabric.goServer.MemoryUsage()),
-		Nodes: make([]control.NodeStatus, len(c.Hosts)), Programs: []control.ProgramStatus{},
+		Nodes: make([]control.NodeStatus, len(c.Hosts)), Programs: d.programs(),
 	}
 	for i, h := range c.Hosts {
 		s.Nodes[i] = hostStatus(h)
 	}
+	return s
+}
+
+func (d *daemon) programs() []control.ProgramStatus {
+	list := []control.ProgramStatus{}
 	for _, p := range d.fabric.server.Programs() {
-		s.Programs = append(s.Programs, control.ProgramStatus{PID: p.PID, Name: p.Name, Node: p.Host.Name, Memory: p.Memory})
+		list = append(list, control.ProgramStatus{PID: p.PID, Name: p.Name, Node: p.Host.Name, Memory: p.Memory})
 	}
 	for _, p := range d.fabric.goServer.Programs() {
-		s.Programs = append(s.Programs, control.ProgramStatus{PID: p.PID, Name: p.Name, Node: p.Node, Memory: p.Memory})
+		list = append(list, control.ProgramStatus{PID: p.PID, Name: p.Name, Node: p.Node, Memory: p.Memory})
 	}
-	return s
+	return list
 }
 
 func hostStatus(h *cluster.Host) control.NodeStatus {

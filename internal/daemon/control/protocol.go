@@ -23,6 +23,9 @@ const (
 	OpStop     Op = "stop"     // the daemon answers with Ended
 	OpNode     Op = "node"     // Node or Rank -> Node
 	OpStatus   Op = "status"   // -> Status
+	OpGraph    Op = "graph"    // -> Graph
+	OpSample   Op = "sample"   // -> Sample
+	OpDetail   Op = "detail"   // Vertex -> Detail
 	OpWhy      Op = "why"      // -> []why.Entry
 	OpRefusals Op = "refusals" // -> []why.Entry about the client's descendants
 	OpLink     Op = "link"     // Port, Up
@@ -39,6 +42,8 @@ type Request struct {
 	Op Op `json:"op"`
 	// Hold keeps an on-demand fabric from ending while this connection lasts.
 	Hold bool `json:"hold,omitempty"`
+	// Vertex is an index of Graph.Vertices.
+	Vertex int `json:"vertex,omitempty"`
 	// Node is a name or a GUID. The empty one is the first node.
 	Node string `json:"node,omitempty"`
 	// Rank, if set, counts round the nodes instead.
