@@ -170,3 +170,11 @@ func TestConnectionThatComesHomeLeavesTheWindow(t *testing.T) {
 		t.Fatalf("%d bytes of the window are held for good", f.inFlight)
 	}
 }
+
+func TestDatagramIsFlushedFromAQueuePairThatNeverHadAPort(t *testing.T) {
+	a, b := pair(t, wire.UD)
+	a.modify(QPAttr{State: Reset}, AttrState)
+	a.loop.Do(func() { a.ctx.Inject(Event{Type: QPFatal, QP: a.qp, Cause: "the test wants it"}) })
+	a.post(a.request(work.Send, b, 8))
+	a.wantFailure(work.Flushed, "the test wants it")
+}

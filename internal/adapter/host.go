@@ -56,6 +56,8 @@ func (h *host) Perform(wr *work.SendRequest) error {
 
 func (h *host) CheckDatagram(to work.Datagram) error {
 	switch ah := h.Context.Adapter.ahs[to.AH]; {
+	case h.port == nil: // a fatal event took it from RESET to ERR
+		return errors.New("the queue pair has no port")
 	case ah == nil:
 		return errors.New("its address handle does not exist, or was destroyed too soon")
 	case ah.pd != h.PD:

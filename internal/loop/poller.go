@@ -3,6 +3,7 @@ package loop
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -97,6 +98,8 @@ func (p *Poller) Deactivate(s Source) {
 // and a locked goroutine then waits for two other threads to get a core.
 func (p *Poller) Run() {
 	runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0))) // a raw wait keeps its P
+	// A program can truncate a shared file while a train points into it.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.stopped {
