@@ -48,6 +48,7 @@ func envCommand() *cobra.Command {
 func addNodeFlag(cmd *cobra.Command, node *string) {
 	cmd.Flags().StringVar(node, "node", "",
 		"the node's `NAME` or GUID, or auto to go by MPI rank (default: that of the enclosing softib run, else the first)")
+	_ = cmd.RegisterFlagCompletionFunc("node", completeNodes) // fails only if there is no such flag
 }
 
 // nodeVariables returns NAME=VALUE for each variable that puts a program on a node.

@@ -66,9 +66,10 @@ func downCommand() *cobra.Command {
 
 func addrCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "addr NODE",
-		Short: "Print a node's first IP address",
-		Args:  oneArgument("softib addr node2"),
+		Use:               "addr NODE",
+		Short:             "Print a node's first IP address",
+		Args:              oneArgument("softib addr node2"),
+		ValidArgsFunction: completeNodes,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			node, err := ask[control.Node](dialOrDefault, cmd, control.Request{Op: control.OpNode, Node: args[0]})
 			if err == nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,9 +40,7 @@ func rootCommand() *cobra.Command {
   softib run -- ib_write_bw localhost`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		root.Version = info.Main.Version
+		Version:       version(),
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
@@ -52,7 +49,7 @@ func rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root.AddCommand(runCommand(), upCommand(), downCommand(), envCommand(), statusCommand(), addrCommand(),
 		linkCommand(), nodeCommand(), faultCommand(), whyCommand(), captureCommand(), topologyCommand(),
-		uiCommand(), doctorCommand(), daemonCommand())
+		uiCommand(), doctorCommand(), versionCommand(), manCommand(), daemonCommand())
 	return root
 }
 

@@ -80,6 +80,9 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 	if err = o.faults.add(c, true); err != nil {
 		return 0, err
 	}
+	if cause := child.IgnoresPreload(argv[0], control.FabricVariable); cause != "" {
+		say("warning: %q %s, so it ignores LD_PRELOAD and cannot see the fabric", argv[0], cause)
+	}
 	finished, watched := make(chan struct{}), make(chan bool)
 	go func() { watched <- reportEnd(c, finished) }()
 	status, err := child.Run(argv, withVariables(os.Environ(), variables))
