@@ -22,6 +22,7 @@ type graph struct {
 	cluster *cluster.Cluster
 	others  []*fabric.Node
 	links   []*fabric.Port // one end of each
+	sampled int            // links in the last sample: growing the list costs more than filling it
 }
 
 // graph is made on first use and goes with the connection, so a fabric that nobody watches pays nothing.
@@ -95,6 +96,7 @@ func (c *client) sample() control.Sample {
 		Time: time.Now(), Bytes: g.cluster.Fabric.Delivered, Programs: c.programs(),
 		Why: entries[max(0, len(entries)-maxSampledEntries):], Faulty: map[int]string{},
 	}
+	s.Links = make([]control.LinkSample, 0, g.sampled)
 	for i, p := range g.links {
 		state, ends := min(p.State, p.Peer.State), [2]control.PortSample{samplePort(p), samplePort(p.Peer)}
 		switch {
@@ -104,6 +106,7 @@ func (c *client) sample() control.Sample {
 			s.Links = append(s.Links, control.LinkSample{Link: i, State: state.String(), Ends: ends})
 		}
 	}
+	g.sampled = len(s.Links)
 	for i, h := range g.cluster.Hosts {
 		if h.Nodes[0].Adapter != nil {
 			s.Hosts = append(s.Hosts, sampleHost(i, h))
