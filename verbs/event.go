@@ -2,8 +2,10 @@ package verbs
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/softib/softib/internal/adapter"
 )
@@ -56,6 +58,11 @@ type Event struct {
 func (d *Device) NextEvent(ctx context.Context) (Event, error) {
 	for {
 		n, err := d.events.take(ctx, d, "wait for an event")
+		if errors.Is(err, syscall.EIO) { // a removed device's last events can still be read
+			if last, ok := d.events.tryTake(); ok {
+				n, err = last, nil
+			}
+		}
 		if err != nil {
 			return Event{}, err
 		}

@@ -49,8 +49,8 @@ func (a *Adapter) Remove(cause string) {
 	gone := why.Errorf(syscall.EIO, "%s is gone: %s", a.Name, cause)
 	a.gone = gone
 	for _, c := range slices.Clone(a.contexts) {
-		c.raise(Event{Type: DeviceFatal, Cause: gone.Error()})
 		c.gone = gone
+		c.raise(Event{Type: DeviceFatal, Cause: gone.Error()})
 		c.Close()
 		if c.OnRemoval != nil {
 			c.OnRemoval()

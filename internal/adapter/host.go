@@ -118,6 +118,23 @@ func (h *host) Blame(cause string) {
 	}
 }
 
+// BlamePackets names a UC or UD message, for which no completion will.
+func (h *host) BlamePackets(t *wire.Train, b *wire.Burst, cause string) {
+	if h.Service != wire.RC {
+		message, to := b.Op.String(), fmt.Sprintf("LID %d", t.DLID)
+		if b.Op == wire.Write {
+			message += fmt.Sprintf(" of %d bytes", b.Length)
+		} else if b.Flags&wire.Only == wire.Only {
+			message += fmt.Sprintf(" of %d bytes", len(b.Payload))
+		}
+		if t.IP {
+			to = t.GRH.DGID.Addr().String()
+		}
+		cause += fmt.Sprintf(" (%s to qp %v at %s)", message, t.DestQP, to)
+	}
+	h.Blame(cause)
+}
+
 func (h *host) Delivered(bytes int) { h.Context.Adapter.driver.fabric.Delivered += uint64(bytes) }
 
 func (h *host) SendDone(c *work.Completion) { h.qp().complete(h.SendCQ, c) }

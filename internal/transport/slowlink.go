@@ -11,6 +11,6 @@ func (r *Requester) outlastLink() bool {
 	if r.linkBusy == 0 {
 		return false
 	}
-	r.deadline, r.linkBusy = r.linkBusy.Add(r.Config.Timeout.Duration()), 0
+	r.deadline = r.linkBusy.Add(r.Config.Timeout.Duration())
 	return r.Host.Now() < r.deadline
 }

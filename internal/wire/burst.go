@@ -124,6 +124,12 @@ type Origin interface {
 	Blame(cause string)
 }
 
+// Sender is an Origin that wants to know which of its packets it was.
+type Sender interface {
+	// BlamePackets takes Blame's place. The burst is the first that was dropped.
+	BlamePackets(t *Train, b *Burst, cause string)
+}
+
 // Witness hears of each dropped packet, as a capture must.
 type Witness interface {
 	// Dropped takes a burst of t, or a part of one, whose payload is valid only during the call.
@@ -157,8 +163,8 @@ func (t *Train) IsSubnetManagement() bool { return t.DestQP == QP0 && t.Service 
 
 // Blame tells the train's origin and its witness, if it has them, why it went no further.
 func (t *Train) Blame(cause string) {
-	if t.Origin != nil {
-		t.Origin.Blame(cause)
+	if len(t.Bursts) > 0 {
+		t.tellOrigin(&t.Bursts[0], cause)
 	}
 	for i := 0; t.Witness != nil && i < len(t.Bursts); i++ {
 		t.Discard(&t.Bursts[i], cause)
@@ -167,10 +173,16 @@ func (t *Train) Blame(cause string) {
 
 // BlameBurst is Blame for one burst, where the others go on.
 func (t *Train) BlameBurst(b *Burst, cause string) {
-	if t.Origin != nil {
+	t.tellOrigin(b, cause)
+	t.Discard(b, cause)
+}
+
+func (t *Train) tellOrigin(b *Burst, cause string) {
+	if sender, ok := t.Origin.(Sender); ok {
+		sender.BlamePackets(t, b, cause)
+	} else if t.Origin != nil {
 		t.Origin.Blame(cause)
 	}
-	t.Discard(b, cause)
 }
 
 // Discard tells the witness alone of a burst that was dropped in consequence of an earlier loss.

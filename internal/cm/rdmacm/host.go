@@ -79,7 +79,7 @@ func (h *Host) RemoveAdapter(adapter *fabric.Node) {
 		if id.port != nil && id.port.Node == adapter && id.state != Removed {
 			id.release()
 			id.state = Removed
-			id.fail(DeviceRemoval, why.Errorf(unix.ENODEV, "%v was removed", adapter))
+			id.fail(DeviceRemoval, why.Errorf(unix.ENODEV, "the adapter of %v was removed", adapter))
 		}
 	}
 }

@@ -47,7 +47,6 @@ func (s *stderr) tell(e why.Entry) {
 		s.paidTo = e.Time
 	}
 	s.paidTo = s.paidTo.Add(lineInterval)
-	e.Program = "" // it knows who it is
 	text := "softib: " + e.String()
 	if s.skipped > 0 {
 		text += fmt.Sprintf(" (and %d more before this: see softib why)", s.skipped)

@@ -42,6 +42,8 @@ func retire(owner any) uint32 { return owner.(*asyncSource).withdraw() }
 func (f *file) onEvent(e adapter.Event) {
 	var owner any
 	switch {
+	case f.context.Gone() != nil:
+		return // the first read that fails gives the file's Farewell, which is this event
 	case e.QP != nil:
 		owner = e.QP.Owner
 	case e.CQ != nil:
