@@ -62,7 +62,7 @@ func (m *madman) send() {
 		wr.Opcode, wr.Flags, wr.Inline = work.Opcode(m.IntN(int(work.Nop)+2)), work.SendFlags(m.Uint32()), make([]byte, m.IntN(10))
 		wr.RemoteAddr, wr.Immediate, wr.Binding.Key = base+m.Uint64N(2*heapSize), uint32(m.mr.Key()), m.mr.Key()
 	}
-	if m.rarely() && m.rarely() {
+	if m.IntN(500) == 0 {
 		wr.Malformed = "it is garbage"
 	}
 	if m.qp.CheckPost() == nil {
