@@ -131,7 +131,7 @@ func (p tab) pick(colour, pattern string) {
 func (p tab) screenshot(name string) {
 	p.t.Helper()
 	if dir := os.Getenv(screenshotVariable); dir != "" {
-		picture := run(p, "take a screenshot", chromedp.Screenshot(chromedp.CSS("body")))
+		picture := run(p, "take a screenshot", chromedp.CaptureScreenshot())
 		if err := os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644); err != nil {
 			p.t.Fatal(err)
 		}

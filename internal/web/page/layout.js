@@ -15,9 +15,10 @@ function layOut(fabric) {
     const middle = new Map(tier.map(v => [v, mean(neighbours(v).filter(n => n.x !== undefined).map(n => n.x))]));
     tier.sort((a, b) => middle.get(a) - middle.get(b) || byName(a.name, b.name));
     tier.forEach((v, i) => {
-      v.x = overBlocks && level === 0 ? centres.get(v) : (width - reach) / 2 + (i + 0.5) * reach / tier.length;
+      v.x = (width - reach) / 2 + (i + 0.5) * reach / tier.length;
       v.y = -Math.max(1.5 * cell, gap * lowest) - level * gap;
       v.room = reach / tier.length;
+      if (overBlocks && level === 0) Object.assign(v, centres.get(v));
     });
   });
   routeLinks(fabric.links, gap);
@@ -50,7 +51,7 @@ function placeHosts(hosts, switches) {
   const filled = [...blocks].filter(([, members]) => members.length > 0);
   const columnsWith = rows => filled.reduce((sum, [, members]) => sum + Math.ceil(members.length / rows), 0);
   let rows = 1;
-  while (columnsWith(rows) > Math.max(filled.length, 16, 2.5 * Math.sqrt(hosts.length))) rows++;
+  while (columnsWith(rows) > Math.max(filled.length, 16, 8 * rows, 2.5 * Math.sqrt(hosts.length))) rows++;
 
   const centres = new Map();
   let left = 0;
@@ -61,7 +62,7 @@ function placeHosts(hosts, switches) {
       Object.assign(host, {x, y: row * cell, room: cell, lane: row > 0 ? x - cell * (0.3 + 0.22 * row / rows) : undefined});
     });
     const width = Math.ceil(members.length / rows) * cell;
-    centres.set(above, left + width / 2);
+    centres.set(above, {x: left + width / 2, room: width});
     left += width + 0.2 * cell;
   }
   return {width: Math.max(cell, left - 0.2 * cell), rows, centres};
