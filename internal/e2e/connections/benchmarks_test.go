@@ -7,6 +7,7 @@ import (
 )
 
 func TestPerftest(t *testing.T) {
+	harness.Slow(t)
 	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
 		for _, program := range []string{"ib_write_bw", "ib_read_bw -q 2", "ib_send_lat", "ib_send_bw -c UD"} {
 			command := program + " -R -F -s 1024 -n 20"
@@ -19,6 +20,7 @@ func TestPerftest(t *testing.T) {
 }
 
 func TestQperf(t *testing.T) {
+	harness.Slow(t)
 	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
 		port := harness.FreePort(t)
 		server := f.Node("node1").Start(argv("qperf -lp %d", port)...)
@@ -32,6 +34,7 @@ func TestQperf(t *testing.T) {
 }
 
 func TestFio(t *testing.T) {
+	harness.Slow(t)
 	const job = "fio --thread --name=t --ioengine=rdma --port=8998 --bs=64k --size=1m --iodepth=1"
 	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
 		for _, verb := range []string{"write", "read"} {

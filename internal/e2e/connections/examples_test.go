@@ -43,6 +43,7 @@ func TestExamples(t *testing.T) {
 }
 
 func TestExamplesOfTheNewestLibrary(t *testing.T) {
+	harness.Slow(t)
 	bin := filepath.Join(harness.NewRDMACore(t), "bin")
 	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
 		for _, name := range []string{"rping", "ucmatose", "ucmatose options", "udaddy", "rdma_client", "rstream"} {
@@ -143,6 +144,7 @@ func TestUdpong(t *testing.T) {
 }
 
 func TestMckey(t *testing.T) {
+	harness.Slow(t)
 	for _, layer := range harness.LinkLayers {
 		t.Run(layer, func(t *testing.T) {
 			t.Parallel() // mckey sleeps for 3 s
@@ -170,6 +172,7 @@ func multicast(f *harness.Fabric) {
 }
 
 func TestUnderOpenSM(t *testing.T) {
+	harness.Slow(t)
 	t.Parallel()
 	f := harness.Start(t, "--sm", "none")
 	dir := f.Shell.Dir()
