@@ -31,8 +31,8 @@ softib's own failure is status 125.
 
 A fabric that is not running is started, and ends soon after its last program.
 Without --fabric, any of --private, --topology, --link-layer, --sm, --netdev,
---fault, --seed, --capture, --memlock and --strict makes a fabric for this
-command alone.`,
+--fault, --seed, --capture, --memlock, --strict and --zero-copy makes a fabric
+for this command alone.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			if len(argv) == 0 {

@@ -62,6 +62,7 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 	flags.Var(seedFlag{&shape.Seed}, "seed", "the seed of the fault rules' random choices (default random)")
 	flags.StringVar(&shape.Netdev, "netdev", "", "one RoCEv2 adapter on the network interface `IFACE`, to reach other machines")
 	addStrictFlags(cmd, shape)
+	flags.BoolVar(&shape.ZeroCopy, "zero-copy", false, "move registered pages onto memory that the fabric shares, for speed")
 }
 
 // open connects to a fabric that has the shape, starting it if need be.

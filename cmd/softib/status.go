@@ -61,6 +61,9 @@ func headline(s control.Status) string {
 func printStatus(w io.Writer, s control.Status) error {
 	t := newTable(w)
 	t.row(headline(s))
+	if m := s.Memory; s.ZeroCopy {
+		t.row(fmt.Sprintf("Programs' memory: %s read or written in shared pages, %s by copy", size(m.Shared), size(m.ProcessVM+m.ProcMem)))
+	}
 	t.row()
 	t.row("NODE", "PORT", "STATE", "LID", "RATE", "ADDRESS", "SENT", "RECEIVED", "OBJECTS")
 	for _, node := range s.Nodes {

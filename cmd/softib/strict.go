@@ -22,6 +22,7 @@ func checkSwitches(name string, asked, has control.Shape) error {
 	}{
 		{"strict", asked.Strict, has.Strict},
 		{"memlock", asked.Memlock, has.Memlock},
+		{"zero-copy", asked.ZeroCopy, has.ZeroCopy},
 	} {
 		if flag.asked && !flag.has {
 			return fmt.Errorf("fabric %s is already running without --%s: end it with softib down, or name another with --fabric", name, flag.name)

@@ -71,13 +71,16 @@ func (pd *PD) RegisterMR(space memory.Space, addr, length, iova uint64, access w
 	case access&work.ZeroBased == 0 && (addr^iova)%pageSize != 0:
 		err = invalid("the iova %#x lies at another offset in its page than the address does", iova)
 	}
-	region := memory.ByAddress(space, addr)
+	var region *memory.Region
 	if err == nil && access&work.OnDemand == 0 {
 		region, err = space.Register(addr, length, access&(work.LocalWrite|work.WindowBind) != 0)
+	} else if err == nil {
+		region = memory.ByAddress(space, addr)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("register %d bytes at %#x: %w", length, addr, err)
 	}
+	region.Share()
 	return pd.newMR(grant{valid: true, access: access, iova: iova, length: length, memory: region}), nil
 }
 

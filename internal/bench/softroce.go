@@ -8,13 +8,15 @@ import (
 )
 
 func init() {
-	register("softroce", "bandwidth and rate beside Linux's Soft-RoCE, both inside tools/rxe-vm", softRoCE)
+	register("softroce", "bandwidth and rate beside Linux's Soft-RoCE, both inside tools/rxe-vm", func(r *run) { softRoCE(r, "", ratioAtLeast(3)) })
+	register("softroce-zero-copy", "the same with --zero-copy", func(r *run) { softRoCE(r, " --zero-copy", ratioAtLeast(15)) })
 }
 
-// versusScript takes the number of rounds. "versus ARGS..." runs one perftest command line on
+// versusScript takes the fabric's flags and the number of rounds.
+// "versus ARGS..." runs one perftest command line on
 // Soft-RoCE and on softib in turn, and prints their rows of figures in that order.
 const versusScript = `
-softib up
+softib up%s
 port=18515
 versus() {
 	for _ in $(seq %d); do
@@ -26,7 +28,7 @@ versus() {
 }
 `
 
-func softRoCE(r *run) {
+func softRoCE(r *run, flags string, goal target) {
 	type comparison struct {
 		measure, command, unit string
 		figure                 func(harness.PerftestRow) float64
@@ -40,7 +42,7 @@ func softRoCE(r *run) {
 		"ib_write_bw -s 8 -n 40000 -N", "M/s", harness.PerftestRow.MillionsPerSecond})
 
 	var script strings.Builder
-	fmt.Fprintf(&script, versusScript, r.rounds)
+	fmt.Fprintf(&script, versusScript, flags, r.rounds)
 	for _, c := range comparisons {
 		fmt.Fprintln(&script, "versus", c.command)
 	}
@@ -54,6 +56,6 @@ func softRoCE(r *run) {
 			s.add("softib", c.figure(rows[1]))
 			rows = rows[2:]
 		})
-		r.report(row{c.measure + ", in rxe-vm", c.unit, s.median("softib"), "Soft-RoCE", s.median("rxe"), ratioAtLeast(3)})
+		r.report(row{c.measure + ", in rxe-vm" + flags, c.unit, s.median("softib"), "Soft-RoCE", s.median("rxe"), goal})
 	}
 }

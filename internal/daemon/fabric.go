@@ -39,6 +39,7 @@ func withDefaults(s control.Shape) control.Shape {
 	return control.Shape{
 		Netdev:    s.Netdev,
 		Strict:    s.Strict,
+		ZeroCopy:  s.ZeroCopy,
 		Memlock:   s.Memlock || s.Strict,
 		Topology:  cmp.Or(s.Topology, DefaultShape.Topology),
 		LinkLayer: cmp.Or(s.LinkLayer, DefaultShape.LinkLayer),
@@ -97,7 +98,7 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	admit := func(uid uint32) bool { return int(uid) == os.Geteuid() }
 	f.server, err = session.Listen(d.place.CallSocket(), session.Config{
 		Poller: d.poller, Log: f.log(), System: f.system, Host: c.Host,
-		Memlock: d.shape.Memlock, Strict: d.shape.Strict,
+		Memlock: d.shape.Memlock, Strict: d.shape.Strict, ZeroCopy: d.shape.ZeroCopy,
 		Admit: admit, Changed: d.programsChanged,
 	})
 	if err != nil {

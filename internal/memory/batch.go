@@ -29,11 +29,27 @@ type item struct {
 // Add pairs spans with data, which is as long as they are together.
 func (b *Batch) Add(spans []Span, data []byte, tag int) {
 	for i := range spans {
+		if spans[i].region.windows != nil {
+			data = b.addParts(spans[i], data, tag)
+			continue
+		}
 		// Field by field: a wide copy of what was just stored in parts stalls the processor.
 		b.items = append(b.items, item{})
 		s, it := &spans[i], &b.items[len(b.items)-1]
 		it.region, it.offset, it.length, it.data, it.tag = s.region, s.offset, s.length, data[:s.length], tag
 		data = data[s.length:]
+	}
+}
+
+// addParts adds a span that may go partly by shared pages and partly by address, and returns the rest of data.
+func (b *Batch) addParts(s Span, data []byte, tag int) []byte {
+	for {
+		part := s.firstPart()
+		b.items = append(b.items, item{Span: part, data: data[:part.length], tag: tag})
+		data = data[part.length:]
+		if _, s = s.cut(part.length); s.length == 0 {
+			return data
+		}
 	}
 }
 
@@ -58,6 +74,14 @@ func (b *Batch) OrderEnd() {
 // View returns the bytes of spans without copying them, or nil if it cannot.
 // They may be used once Read has succeeded.
 func (b *Batch) View(spans []Span, tag int) []byte {
+	if len(spans) == 1 && spans[0].region.windows != nil {
+		part := spans[0].firstPart()
+		if part.length < spans[0].length || part.region.direct == nil {
+			return nil
+		}
+		part.region.shared.owner.Usage.Shared += uint64(part.length)
+		return part.direct() // its file is sealed against truncation
+	}
 	if len(spans) != 1 || spans[0].region.direct == nil || spans[0].region.holes != nil {
 		return nil
 	}

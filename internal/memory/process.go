@@ -13,6 +13,8 @@ type Process struct {
 	Usage Usage
 	// OverLimit, if set, decides on a registration that would pass the memlock limit. It may return the error that it is given.
 	OverLimit func(error) error
+	// ZeroCopy lets Region.Share ask for pages to be moved.
+	ZeroCopy bool
 	// OnStale, if set, hears of each copy that fails on a stale registration.
 	OnStale func(error)
 
@@ -26,6 +28,7 @@ type Process struct {
 	mappings  map[fileRange]*mapping
 	unopened  fileID // the last shared file that could not be opened
 	pins      pins
+	moves     moves
 
 	surveys      []survey
 	surveySerial uint64
@@ -129,7 +132,7 @@ func (p *Process) Register(addr, length uint64, writable bool) (*Region, error) 
 	if p.maps < 0 {
 		inspect = p.inspectBlind
 	}
-	region := ByAddress(p, addr)
+	region := &Region{space: p, addr: addr}
 	pin := &pin{owner: p, region: region, length: length}
 	if p.OverLimit != nil {
 		if err := p.checkMemlock(pin); err != nil && p.OverLimit(err) != nil {
@@ -137,6 +140,7 @@ func (p *Process) Register(addr, length uint64, writable bool) (*Region, error) 
 		}
 	}
 	if err := inspect(pin, writable); err != nil {
+		region.Release()
 		return nil, err
 	}
 	region.pin = pin
@@ -157,6 +161,9 @@ func (p *Process) inspect(pin *pin, writable bool) error {
 			return why.Errorf(unix.EFAULT, "the memory at %#x is mapped with no access", at)
 		case writable && !a.writable:
 			return why.Errorf(unix.EFAULT, "the memory at %#x is read-only, and the access flags ask to write to it", at)
+		case p.isMoved(a):
+			p.openWindow(pin, a)
+			pin.shared = false
 		case a.shared && at == addr && end <= a.end:
 			if m := p.mapShared(a); m != nil {
 				region.shared, region.direct = m, m.bytes[addr-a.start:][:length]

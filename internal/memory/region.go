@@ -2,19 +2,25 @@ package memory
 
 // Region is a range of a program's memory that an adapter may use.
 type Region struct {
-	space  Space
-	addr   uint64
-	direct []byte   // the same bytes in our own address space, if they are there
-	shared *mapping // what direct lies in, unless it is Go's memory
-	pin    *pin     // if an adapter would have pinned its pages
-	holes  []hole   // the pages that have gone since
+	space   Space
+	addr    uint64
+	direct  []byte   // the same bytes in our own address space, if they are there
+	shared  *mapping // what direct lies in, unless it is Go's memory
+	pin     *pin     // if an adapter would have pinned its pages
+	windows []window // the parts that were moved, in order
+	holes   []hole   // the pages that have gone since
 }
 
 // Local returns a region over memory of this process, which it keeps alive.
 func Local(bytes []byte) *Region { return &Region{direct: bytes} }
 
 // ByAddress returns the region that starts at addr, with no check that anything is mapped there.
-func ByAddress(s Space, addr uint64) *Region { return &Region{space: s, addr: addr} }
+func ByAddress(s Space, addr uint64) *Region {
+	if p, ok := s.(*Process); ok {
+		p.moves.onDemand = true
+	}
+	return &Region{space: s, addr: addr}
+}
 
 // Addr returns where the region starts in its Space.
 func (r *Region) Addr() uint64 { return r.addr }
@@ -24,6 +30,7 @@ func (r *Region) Release() {
 	if r.shared != nil {
 		r.shared.release()
 	}
+	r.closeWindows()
 	if r.pin != nil {
 		r.pin.release()
 	}

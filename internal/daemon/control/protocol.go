@@ -88,6 +88,7 @@ type Shape struct {
 	Netdev    string `json:"netdev,omitempty"`
 	Strict    bool   `json:"strict,omitempty"`
 	Memlock   bool   `json:"memlock,omitempty"`
+	ZeroCopy  bool   `json:"zero_copy,omitempty"`
 }
 
 // Hello introduces a fabric.

@@ -133,6 +133,13 @@ func TestCasesWithinOneAdapterAsOrdinaryUser(t *testing.T) {
 	})
 }
 
+func TestCasesWithZeroCopy(t *testing.T) {
+	harness.Slow(t)
+	runCases(t, compileCases(t), said, func(t *testing.T) (*harness.Fabric, harness.Shell) {
+		return onNode1(twoAdapters(t, "--zero-copy"))
+	})
+}
+
 func TestCasesByWriteAlone(t *testing.T) {
 	harness.Slow(t)
 	library := harness.CompileC(t, "testdata/refuse_ioctl.c", "-shared", "-fPIC")

@@ -54,7 +54,10 @@ func (c *call) serve(p *session, channel int, m *message) bool {
 	target := p.server.files[c.request.file]
 	result, err := c.dispatch(m, target)
 	c.conclude(result, err)
-	c.collectDebts(target)
+	c.reply.chore = p.memory.NextChore()
+	if c.request.op != opMoved { // the shim reads only the chore from that reply
+		c.collectDebts(target)
+	}
 	return !p.ended && send(channel, abi.Bytes(&c.reply), c.stored, c.fds) == nil
 }
 
@@ -76,6 +79,14 @@ func (c *call) dispatch(m *message, f *file) (int, error) {
 		return 0, nil
 	case opUnmapping, opUnmapped, opDiscarded, opDetached, opTrimming, opTrimmed:
 		p.notePages(r, string(m.payload))
+		return 0, nil
+	case opMoved:
+		if c.lent = m.claimFD(); c.lent >= 0 {
+			p.memory.Moved(c.lent, uint64(r.address), r.length, r.value)
+		}
+		return 0, nil
+	case opUnmoving:
+		p.memory.Unmove(uint64(r.address), r.length)
 		return 0, nil
 	case opPosted:
 		p.seePosts()

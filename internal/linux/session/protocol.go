@@ -1,6 +1,9 @@
 package session
 
-import "github.com/softib/softib/internal/linux"
+import (
+	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/memory"
+)
 
 // These are the messages of the shim's protocol.h, which describes them.
 
@@ -35,6 +38,8 @@ const (
 	opTrimming
 	opTrimmed
 	opPosted
+	opMoved
+	opUnmoving
 )
 
 type outcome uint32
@@ -98,4 +103,5 @@ type reply struct {
 	debts      [maxDebts]debt
 	number     span
 	installed  description
+	chore      memory.Chore
 }

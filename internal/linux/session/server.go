@@ -33,6 +33,8 @@ type Config struct {
 	Admit func(uid uint32) bool
 	// Memlock refuses registrations past a program's limit. Strict goes with the fabric's.
 	Memlock, Strict bool
+	// ZeroCopy has programs move the pages that they register onto shared ones.
+	ZeroCopy bool
 	// Changed, if set, is called when a program has come, before its first call, or has gone.
 	Changed func()
 }

@@ -47,6 +47,7 @@ func (s *Server) startSession(m *message) bool {
 	}
 	defer unix.Close(watch)
 	p.holdToRules()
+	p.memory.ZeroCopy = s.ZeroCopy
 	s.sessions = append(s.sessions, p)
 	s.changed()
 	greet(socket, nil, watch)

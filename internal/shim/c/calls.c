@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core.h"
+#include "move.h"
 
 #define OPEN_RETRY_NANOSECONDS 20000000
 
@@ -32,6 +32,8 @@ static int64_t ask(struct softib_call *call, int fd)
 			return -1;
 		}
 		pay_debts(call, fd);
+		if (call->reply.chore.kind)
+			softib_do_chore(&call->reply.chore);
 		if (call->reply.outcome != SOFTIB_ASK || call->request.named_count == SOFTIB_MAX_NAMED)
 			return call->reply.error ? softib_fail(call->reply.error) : call->reply.result;
 

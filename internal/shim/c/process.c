@@ -6,9 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core.h"
+#include "move.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Recursive, since other fork handlers run under it, and may free registered memory. */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static pid_t owner; /* 0 until the lock is first needed */
 static bool program_named_ptracer;
 static sigset_t mask_before_fork;
@@ -19,12 +20,14 @@ static void before_fork(void)
 
 	softib_lock(&saved);
 	mask_before_fork = saved;
+	softib_copy_for_child();
 }
 
 static void after_fork_in_parent(void)
 {
 	sigset_t saved = mask_before_fork;
 
+	softib_drop_copies();
 	softib_unlock(&saved);
 }
 
@@ -70,9 +73,10 @@ void softib_own_process(void)
 {
 	int saved = errno;
 
-	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 	owner = getpid();
 	program_named_ptracer = false;
+	softib_adopt_copies();
 	softib_leave_session();
 	errno = saved;
 }

@@ -33,6 +33,20 @@ enum softib_op {
 	SOFTIB_OP_TRIMMING,    /* private pages anywhere may be about to be discarded */
 	SOFTIB_OP_TRIMMED,
 	SOFTIB_OP_POSTED,      /* a strict adapter looks at a request's buffers before the program goes on */
+	SOFTIB_OP_MOVED,       /* a chore is done. After a move: address, length; value: the offset; the file */
+	SOFTIB_OP_UNMOVING,    /* address, length: these pages are about to be private again */
+};
+
+enum softib_chore_kind {
+	SOFTIB_CHORE_MOVE = 1,    /* start is an address */
+	SOFTIB_CHORE_MOVE_BACK,   /* start is an offset in the file */
+	SOFTIB_CHORE_MAP_PRIVATE, /* the same, while the daemon may be writing by address */
+};
+
+struct softib_chore {
+	uint64_t kind; /* or 0 */
+	uint64_t start;
+	uint64_t length;
 };
 
 #define SOFTIB_GRANULE_SHIFT 20
@@ -107,6 +121,7 @@ struct softib_reply {
 	struct softib_debt debts[SOFTIB_MAX_DEBTS];
 	struct softib_span number; /* where to store an installed descriptor's number */
 	struct softib_description installed;
+	struct softib_chore chore;
 };
 
 #endif

@@ -8,7 +8,7 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
-#include "watch.h"
+#include "move.h"
 
 #ifndef MADV_DONTNEED_LOCKED
 #define MADV_DONTNEED_LOCKED 24
@@ -66,6 +66,7 @@ EXPORT int softib_munmap(void *address, size_t length)
 
 	if (serial && start == softib_page_up(start))
 		softib_lose(serial, start, length, "munmap");
+	softib_find_moved(start, length, true);
 	return REAL(munmap)(address, length);
 }
 EXPORT_TO_LINKER(munmap);
@@ -83,6 +84,10 @@ EXPORT void *softib_mremap(void *address, size_t old_length, size_t new_length, 
 
 	uint64_t serial = softib_before_loss(start, old_length);
 	uint64_t target_serial = flags & MREMAP_FIXED ? softib_before_loss((uintptr_t)target, new_length) : 0;
+
+	if (softib_may_be_moved(start, old_length))
+		softib_unmove(start, old_length);
+
 	void *result = REAL(mremap)(address, old_length, new_length, flags, target);
 
 	if (result == MAP_FAILED || !(serial || target_serial))
@@ -102,6 +107,11 @@ EXPORT int softib_madvise(void *address, size_t length, int advice)
 	bool discards = advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED;
 	uintptr_t start = (uintptr_t)address;
 	uint64_t serial = discards || advice == MADV_REMOVE ? softib_before_loss(start, length) : 0;
+
+	/* Moved pages would outlast the first, and refuse the second, which need not do anything. */
+	if ((discards || advice == MADV_FREE) && softib_find_moved(start, length, discards) && !discards)
+		return 0;
+
 	int result = REAL(madvise)(address, length, advice);
 
 	if (result < 0 && errno != ENOMEM) /* with ENOMEM it has done the parts that are mapped */

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "watch.h"
+#include "move.h"
 
 /* What precedes a block. For one that is a mapping of its own, before is the padding ahead of this. */
 struct chunk {
@@ -111,6 +111,7 @@ static __attribute__((noinline)) void free_watched(void *block, uint64_t serial)
 
 	if (chunk->size & OWN_MAPPING) {
 		softib_lose(serial, mapping_start(chunk), mapping_length(chunk), "free");
+		softib_find_moved(mapping_start(chunk), mapping_length(chunk), true);
 		REAL(free)(block);
 		return;
 	}
@@ -141,7 +142,7 @@ EXPORT void softib_free(void *block)
 
 	if (!LOAD(next))
 		free_first(block, &next);
-	else if (serial && block && heap_is_glibcs)
+	else if ((serial || LOAD(softib_moved_end)) && block && heap_is_glibcs)
 		free_watched(block, serial);
 	else
 		next(block);
@@ -154,6 +155,10 @@ static void *reallocate_mapping(void *block, size_t size)
 	uintptr_t start = mapping_start(chunk);
 	size_t length = mapping_length(chunk);
 	uint64_t serial = softib_before_loss(start, length);
+
+	if (softib_may_be_moved(start, length))
+		softib_unmove(start, length);
+
 	void *result = REAL(realloc)(block, size);
 	size_t kept = result == block ? mapping_length(chunk) : 0;
 
@@ -166,7 +171,7 @@ EXPORT void *softib_realloc(void *block, size_t size)
 {
 	uint64_t serial = softib_serial();
 
-	if (!serial || !block || !heap_is_glibcs)
+	if (!(serial || LOAD(softib_moved_end)) || !block || !heap_is_glibcs)
 		return REAL(realloc)(block, size);
 
 	const struct chunk *chunk = (struct chunk *)block - 1;
