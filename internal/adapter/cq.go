@@ -14,6 +14,8 @@ type CQ struct {
 	// Notify, if set, is called after completions become visible, and says whether any
 	// was solicited or an error. The layer above keeps whether the CQ is armed.
 	Notify func(solicited bool)
+	// NotifyEmpty is set where Notify would find out that there is no completion, and raise no event.
+	NotifyEmpty func()
 
 	asked     int    // the depth
 	told      uint64 // how many completions it has had, on a strict fabric

@@ -34,6 +34,15 @@ func (c *Context) Inject(e Event) {
 	}
 }
 
+// InjectNotice raises a completion event with no completion, if the queue is armed. It must have Notify.
+func (cq *CQ) InjectNotice() {
+	if cq.NotifyEmpty != nil {
+		cq.NotifyEmpty()
+	} else {
+		cq.Notify(true)
+	}
+}
+
 func (c *Context) failQPs(cause string, affected func(*QP) bool) {
 	for _, qp := range c.QPs() {
 		if affected(qp) && qp.state != Error {

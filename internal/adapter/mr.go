@@ -113,6 +113,10 @@ func (mr *MR) Deregister() error {
 	if err := mr.Context.refuse("dereg_mr", nil); err != nil {
 		return err
 	}
+	return mr.deregister()
+}
+
+func (mr *MR) deregister() error {
 	if mr.windows > 0 {
 		return busy("%d windows are still bound to the region of key %v", mr.windows, mr.key)
 	}

@@ -34,5 +34,5 @@ func (mr *MR) Reregister(space memory.Space, to Registration) error {
 	}
 	mr.grant, other.grant = other.grant, mr.grant
 	mr.key, other.key, mr.mr, other.mr = other.key, mr.key, mr, other
-	return other.Deregister()
+	return other.deregister()
 }

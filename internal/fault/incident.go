@@ -106,7 +106,7 @@ func raiseIn(c *adapter.Context, r *rule) bool {
 	events := eventsFor(c, r)
 	for _, e := range events {
 		if r.event.spurious {
-			e.CQ.Notify(true)
+			e.CQ.InjectNotice()
 		} else {
 			e.Type, e.Cause = r.event.verbs, fmt.Sprintf("%v raised it", r)
 			c.Inject(e)

@@ -34,16 +34,21 @@ func proceed(p *harness.Process) harness.Result {
 	return p.Succeed().Want("^passed$")
 }
 
+func onEachModel(t *testing.T, test func(t *testing.T, model string)) {
+	for _, model := range []string{"soft", "mlx4"} {
+		t.Run(model, func(t *testing.T) { test(t, model) })
+	}
+}
+
 func TestOneRuleDoesIt(t *testing.T) {
 	for rule, c := range map[string]struct{ part, want string }{
 		"fail,verb=reg_mr,nth=3,errno=ENOMEM":     {"registrations", "registered\nregistered\nCannot allocate memory\nregistered\n"},
 		"fail,verb=open_device,nth=1,errno=EBUSY": {"reopen", "passed"},
-		"complete,status=rem_op_err,nth=2":        {"writes", `(?s)status 0\nstatus 11\nstatus 5\n.*softib: node1 qp 0x11 \(victim\S*, pid \d+\): WRITE of 0 bytes failed with status 11: the fault rule`},
+		"complete,status=rem_op_err,nth=2":        {"writes", `(?s)status 0\nstatus 11\nstatus 5\n.*softib: node1 qp 0x\w+ \(victim\S*, pid \d+\): WRITE of 0 bytes failed with status 11: the fault rule`},
 		"drop,after=2":                            {"writes", `(?s)status 0\nstatus 12\n.*the fault rule drop,after=2 dropped a packet within node1 port 1`},
 	} {
-		t.Run(rule, func(t *testing.T) {
-			t.Parallel()
-			wantStatus(t, run(t, "--fault "+rule, victim(t), c.part), 0).Want(c.want).Reject("seed")
+		onEachModel(t, func(t *testing.T, model string) {
+			wantStatus(t, run(t, "--adapter "+model+" --fault "+rule, victim(t), c.part), 0).Want(c.want).Reject("seed")
 		})
 	}
 }
@@ -62,8 +67,10 @@ func TestRunJudgesItsRules(t *testing.T) {
 	wantStatus(t, run(t, "--topology "+file, "true"), 125).Want(`lab.yaml:6: .*did you mean "hold"`)
 }
 
-func TestRulesOfARunningFabric(t *testing.T) {
-	f := harness.Start(t, "--seed", "9", "--fault", "hold,nth=1")
+func TestRulesOfARunningFabric(t *testing.T) { onEachModel(t, changeRules) }
+
+func changeRules(t *testing.T, model string) {
+	f := harness.Start(t, "--adapter", model, "--seed", "9", "--fault", "hold,nth=1")
 	late := f.Node("node1").Start(victim(t), "late")
 	late.AwaitOutput("ready")
 	f.Softib("fault", "add", "drop,node=node7").Want(`^2$`)
@@ -92,9 +99,11 @@ func TestLostManagementPacketsAreSentAgain(t *testing.T) {
 	f.Softib("fault", "list").Want(` 1 +drop,class=sa`, ` 1 +drop,class=cm`)
 }
 
-func TestDeviceRemoval(t *testing.T) {
-	f := harness.Start(t)
-	node := f.Node("node2").WithEnv("ADDRESS=" + f.Addr("node2"))
+func TestDeviceRemoval(t *testing.T) { onEachModel(t, removeDevice) }
+
+func removeDevice(t *testing.T, model string) {
+	f := harness.Start(t, "--adapter", model)
+	node := f.Node("node2").WithEnv("ADDRESS="+f.Addr("node2"), "MODEL="+model)
 	verbs, cm, umad := node.Start(victim(t), "verbs_removal"), node.Start(victim(t), "cm_removal"), node.Start(victim(t), "umad_removal")
 	for _, p := range []*harness.Process{verbs, cm, umad} {
 		p.AwaitOutput("ready")

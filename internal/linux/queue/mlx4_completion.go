@@ -92,6 +92,16 @@ func (m *MLX4) WatchCQ(queue work.CompletionQueue, raise func()) (notify func(bo
 	}
 }
 
+// RaiseEmpty gives a watched queue that is armed its event, with no completion behind it.
+func (m *MLX4) RaiseEmpty(queue work.CompletionQueue) {
+	q := queue.(*mlx4CompletionQueue)
+	arm, ok := m.reach.word(q.record.plus(mlx4ArmRecord))
+	if ok && arm>>mlx4ArmSerialAt&3 == q.armSerial&3 && arm&(mlx4ArmAny|mlx4ArmSolicited) != 0 {
+		q.armSerial++
+		q.raise()
+	}
+}
+
 func (m *MLX4) scanArms() {
 	m.places = m.places[:0]
 	for _, q := range m.cqs.queues {

@@ -61,6 +61,7 @@ func (p mlx4) beforeCQ(r *request, _ string) error {
 func (p mlx4) afterCQ(r *request, c *cq) {
 	if c.Notify != nil {
 		c.Notify = p.WatchCQ(c.Queue, c.raise)
+		c.NotifyEmpty = func() { p.RaiseEmpty(c.Queue) }
 	}
 	respondForDriver(r, uint32(c.ID)&mlx4NumberMask)
 }

@@ -143,8 +143,9 @@ static void verbs_removal(void)
 	CHECK(ibv_get_async_event(context, &event) && errno == EIO);
 	CHECK(ibv_get_cq_event(channel, &cq, &unused) && errno == EIO);
 	CHECK(!ibv_alloc_pd(context) && errno == EIO);
-	CHECK(post_write() == EIO);
-	CHECK(ibv_req_notify_cq(cq, 0) == EIO);
+	int doorbell_error = strcmp(getenv("MODEL"), "soft") ? 0 : EIO; /* a store to a register cannot fail */
+	CHECK(post_write() == doorbell_error);
+	CHECK(ibv_req_notify_cq(cq, 0) == doorbell_error);
 	CHECK(ibv_poll_cq(cq, 1, &wc) == 0);
 	CHECK(ibv_destroy_qp(qp) == EIO);
 	CHECK(!ibv_close_device(context));
