@@ -54,7 +54,7 @@ func (a *Adapter) checkCQDepth(depth int) error {
 
 // Depth returns how many completions are sure to fit.
 func (cq *CQ) Depth() int {
-	if cq.Context.Adapter.isStrict() {
+	if cq.Context.Adapter.hasExactDepths() {
 		return cq.asked
 	}
 	return min(cq.Queue.Depth(), cq.Context.Adapter.Model.CQDepth)

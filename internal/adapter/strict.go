@@ -37,11 +37,18 @@ type lateCompletion struct {
 
 func (a *Adapter) isStrict() bool { return a.driver.fabric.Strict }
 
+// hasExactDepths is false for a provider that sizes its own rings, and tells the program their depths itself.
+func (a *Adapter) hasExactDepths() bool { return a.isStrict() && a.Model.Provider == Soft.Provider }
+
 // beStrict gives the queue pair the depths that were asked for, and returns the queue for its requester.
 func (qp *QP) beStrict(asked Capacity) work.SendQueue {
 	q := &strictQueue{SendQueue: qp.SendQueue, qp: qp}
 	q.timer.Fire = q.catchUp
-	qp.strict, qp.SendDepth = q, max(asked.SendDepth, 1)
+	qp.strict = q
+	if !qp.Context.Adapter.hasExactDepths() {
+		return q
+	}
+	qp.SendDepth = max(asked.SendDepth, 1)
 	if qp.SRQ == nil {
 		qp.ReceiveDepth = max(asked.ReceiveDepth, 1)
 		qp.receives.Queue = strictReceiveQueue{qp.ReceiveQueue, qp}
@@ -86,7 +93,7 @@ func (q *strictQueue) takeIn() {
 	for i := range q.late {
 		used += q.late[i].frees
 	}
-	if used > q.qp.SendDepth {
+	if used > q.qp.SendDepth && q.qp.Context.Adapter.hasExactDepths() {
 		q.qp.violate("the send queue overran: it holds more requests than max_send_wr, which is %d", q.qp.SendDepth)
 	}
 	q.wakeLater()
