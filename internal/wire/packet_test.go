@@ -41,9 +41,13 @@ func noise(seed uint64, n int) []byte {
 
 func TestVCRCOfEveryLength(t *testing.T) {
 	data := noise(1, MaxFrameLen)
-	for n := range len(data) + 1 {
-		if got, want := vcrc(data[:n]), ^updateVCRC(0xffff, data[:n]); got != want {
-			t.Fatalf("%d bytes: %#x, and byte by byte %#x", n, got, want)
+	want := uint16(0xffff)
+	for n, b := range data {
+		for bit := range 8 {
+			want = want>>1 ^ vcrcPolynomial*((want^uint16(b>>bit))&1)
+		}
+		if got := vcrc(data[:n+1]); got != ^want {
+			t.Fatalf("%d bytes: %#x, and bit by bit %#x", n+1, got, ^want)
 		}
 	}
 }

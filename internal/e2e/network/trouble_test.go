@@ -3,6 +3,7 @@ package network
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -17,12 +18,14 @@ func drop(t *testing.T, n *harness.Network, condition string) {
 	n.Switch.Script(`nft 'flush ruleset; add table bridge t; add chain bridge t c { type filter hook forward priority 0; }; add rule bridge t c udp dport 4791 %s counter drop'`, condition)
 }
 
-// reliablePrograms returns what must finish with right data whatever the network drops.
-func reliablePrograms(a, b *host) []func() {
-	programs := []func(){
+func conversations(a, b *host) []func() {
+	return []func(){
 		func() { pingpong(a, b, "ibv_rc_pingpong -g 1 -s 9000 -n 50") },
 		func() { rping(a, b, a.IPv4, 4) },
 	}
+}
+
+func streams(a, b *host) (programs []func()) {
 	for _, command := range []string{"ib_write_bw -q 4", "ib_read_bw -s 200000", "ib_send_bw", "ib_atomic_bw"} {
 		programs = append(programs, func() { a.Pair(b).Run(harness.Argv("%s -F -x 1 -n 20", command)...) })
 	}
@@ -66,9 +69,15 @@ func TestOnePercentLoss(t *testing.T) {
 	for _, h := range n.Hosts {
 		h.Script("ip link set eth0 gso_max_segs 1") // or the switch would drop whole datagrams, and few
 	}
-	drop(t, n, "numgen random mod 100 0")
+	const onePercent = "numgen random mod 100 0"
 	a, b := n.Hosts[0], n.Hosts[1]
-	for _, run := range append(reliablePrograms(a, b), mpi(t, n.Hosts)) {
+	// These end with a message and no farewell, so on any adapter they fail if its ACK is lost.
+	drop(t, n, "udp length != 28 "+onePercent)
+	for _, run := range conversations(a, b) {
+		run()
+	}
+	drop(t, n, onePercent)
+	for _, run := range append(streams(a, b), mpi(t, n.Hosts)) {
 		run()
 	}
 	if counter(b, "hw_counters/retransmits") == 0 {
@@ -89,7 +98,7 @@ func TestPartitionThatHeals(t *testing.T) {
 	t.Parallel()
 	n := harness.NewNetwork(t, 4, 9000)
 	a, b := n.Hosts[0], n.Hosts[1]
-	for _, run := range append(reliablePrograms(a, b), mpi(t, n.Hosts)) {
+	for _, run := range slices.Concat(conversations(a, b), streams(a, b), []func(){mpi(t, n.Hosts)}) {
 		drop(t, n, "numgen inc mod 1000000 >= 8") // once the transfer is under way
 		heal := n.Switch.Admin.Start("sh", "-c", `until nft list ruleset | grep -q 'packets [1-9]'; do sleep 0.02; done; sleep 0.2; nft flush ruleset`)
 		run()
