@@ -64,7 +64,10 @@ var refused = map[string][]string{
 
 // runCases runs every listed case, each on a fabric and node from start.
 func runCases(t *testing.T, program string, said map[string][]string, start func(*testing.T) (*harness.Fabric, harness.Shell)) {
-	names := strings.Fields(harness.Machine(t).Run(program).Stdout)
+	runNamedCases(t, program, strings.Fields(harness.Machine(t).Run(program).Stdout), said, start)
+}
+
+func runNamedCases(t *testing.T, program string, names []string, said map[string][]string, start func(*testing.T) (*harness.Fabric, harness.Shell)) {
 	if len(names) == 0 {
 		t.Fatal("the program lists no case")
 	}

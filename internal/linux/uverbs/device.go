@@ -18,7 +18,8 @@ const (
 	pageSizes       = 0xfffff000 // every power of two from 4 KiB to 2 GiB
 	atomicsWithinCA = 1          // IBV_ATOMIC_HCA
 	maxMessage      = 1 << 31
-	oneLane         = 1 // as PortInfo's VLCap counts
+	oneLane         = 1       // as PortInfo's VLCap counts
+	ipBasedGIDs     = 1 << 26 // IBV_PORT_IP_BASED_GIDS
 	eightLanes      = 4
 )
 
@@ -72,7 +73,7 @@ func (f *file) port(num uint32) (*fabric.Port, error) {
 	return f.device.Adapter.Port(fabric.PortNum(min(num, math.MaxUint8)))
 }
 
-func portAttributes(p *fabric.Port) abi.QueryPortResp {
+func (f *file) portAttributes(p *fabric.Port) abi.QueryPortResp {
 	resp := abi.QueryPortResp{
 		State: uint8(p.State), PhysState: uint8(p.Phys), PortCapFlags: p.Capabilities,
 		MaxMTU: uint8(p.MaxMTU), ActiveMTU: uint8(p.MTU), MaxMsgSz: maxMessage,
@@ -83,6 +84,9 @@ func portAttributes(p *fabric.Port) abi.QueryPortResp {
 	}
 	if p.IsRoCE() {
 		resp.LinkLayer, resp.Flags, resp.MaxVLNum = abi.LinkLayerEthernet, abi.PortGRHRequired, oneLane
+		if f.device.Driver().ipGIDs {
+			resp.PortCapFlags |= ipBasedGIDs
+		}
 		return resp
 	}
 	resp.LinkLayer, resp.MaxVLNum = abi.LinkLayerInfiniBand, eightLanes
@@ -94,7 +98,7 @@ func portAttributes(p *fabric.Port) abi.QueryPortResp {
 func (f *file) queryPort(r *request, in abi.QueryPort) error {
 	p, err := f.port(uint32(in.PortNum))
 	if err == nil {
-		respond(r, portAttributes(p))
+		respond(r, f.portAttributes(p))
 	}
 	return err
 }
@@ -103,7 +107,7 @@ func (f *file) queryPortMethod(call *invocation) error {
 	p, err := f.port(call.number32(abi.AttrQueryPortNum))
 	if err == nil {
 		answer(call, abi.AttrQueryPortResp, abi.QueryPortRespEx{
-			LegacyResp: portAttributes(p), PortCapFlags2: sma.Capabilities2(p), ActiveSpeedEx: uint32(p.Rate.Speed),
+			LegacyResp: f.portAttributes(p), PortCapFlags2: sma.Capabilities2(p), ActiveSpeedEx: uint32(p.Rate.Speed),
 		})
 	}
 	return err

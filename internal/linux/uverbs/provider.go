@@ -12,6 +12,9 @@ type Driver struct {
 	ID         uint32
 	ABIVersion int
 
+	// ipGIDs tells a provider that builds its own addresses that an Ethernet port's GIDs are IP addresses.
+	ipGIDs bool
+
 	// open answers GET_CONTEXT's private part. The file has its arena, and no context yet.
 	open func(*file, *request) (provider, error)
 }
@@ -19,7 +22,7 @@ type Driver struct {
 // drivers has an entry for each adapter.Model's Provider.
 var drivers = map[string]Driver{
 	"rxe":  {ID: 14, ABIVersion: 2, open: openRXE},
-	"mlx4": {ID: 2, ABIVersion: 4, open: openMLX4},
+	"mlx4": {ID: 2, ABIVersion: 4, ipGIDs: true, open: openMLX4},
 }
 
 // Driver returns the driver of the device's model.

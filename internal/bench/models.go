@@ -1,0 +1,29 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/e2e/harness"
+)
+
+func init() {
+	register("models", "each adapter model's write bandwidth, beside the default's", modelBandwidth)
+}
+
+func modelBandwidth(r *run) {
+	names := adapter.ModelNames()
+	var pairs []harness.Pair
+	for _, name := range names {
+		pairs = append(pairs, harness.Start(r, "--adapter", name).Pair("node1", "node2"))
+	}
+	s := r.repeat(func(s samples) {
+		for i, name := range names {
+			s.add(name, perftest(r, pairs[i], "ib_write_bw -s 65536 -n 30000 -N").GiBPerSecond())
+		}
+	})
+	for _, name := range names[1:] {
+		r.report(row{fmt.Sprintf("`ib_write_bw`, 64 KiB, `--adapter %s`", name), "GiB/s", s.median(name),
+			"the default adapter", s.median(names[0]), ratioAtLeast(0.7)})
+	}
+}
