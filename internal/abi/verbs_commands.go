@@ -34,6 +34,7 @@ const (
 	CmdQuerySRQ          Command = 34
 	CmdDestroySRQ        Command = 35
 	CmdOpenXRCD          Command = 37
+	CmdCloseXRCD         Command = 38
 	CmdCreateXSRQ        Command = 39
 
 	// CmdExtended marks a command's extended form, which has an ExCmdHdr.
@@ -94,6 +95,7 @@ const (
 	ObjectAH         = 6
 	ObjectMR         = 7
 	ObjectMW         = 8
+	ObjectXRCD       = 10
 	ObjectAsyncEvent = 16
 )
 
@@ -112,6 +114,7 @@ var (
 	MethodQPDestroy       = Method{ObjectQP, 1}
 	MethodSRQCreate       = Method{ObjectSRQ, 0}
 	MethodSRQDestroy      = Method{ObjectSRQ, 1}
+	MethodXRCDDestroy     = Method{ObjectXRCD, 0}
 	MethodAHDestroy       = Method{ObjectAH, 0}
 	MethodMRDestroy       = Method{ObjectMR, 1}
 	MethodAdviseMR        = Method{ObjectMR, 2}

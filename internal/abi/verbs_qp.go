@@ -211,6 +211,9 @@ const (
 	QPTypeRC = 2 + iota
 	QPTypeUC
 	QPTypeUD
+
+	QPTypeXRCSend    = 9
+	QPTypeXRCReceive = 10
 )
 
 // QPSignalAll is the flag by which QP_CREATE carries sq_sig_all.
@@ -218,3 +221,13 @@ const QPSignalAll = 1 << 12
 
 // SRQTypeBasic is a shared receive queue that is neither for XRC nor for tag matching.
 const SRQTypeBasic = 0
+
+// SRQTypeXRC is a shared receive queue in an XRC domain.
+const SRQTypeXRC = 1
+
+// OpenXRCD is struct ib_uverbs_open_xrcd.
+type OpenXRCD struct {
+	Response uint64
+	FD       uint32
+	OFlags   uint32
+}

@@ -60,6 +60,11 @@ type Adapter struct {
 	ahs      map[work.AHNumber]*AH
 	lastAH   work.AHNumber
 	groups   groupTable
+
+	xrcDomains map[FileID]*xrcDomain
+	xrcOpens   int
+	lastSRQN   wire.SRQN
+
 	counters []portCounters // by port number
 	frozen   bool
 	gone     error // once removed
@@ -75,7 +80,8 @@ type Counts struct{ Contexts, PDs, MRs, MWs, FMRs, AHs, CQs, QPs, SRQs int }
 func (d *Driver) Attach(node *fabric.Node, name string, model Model) *Adapter {
 	a := &Adapter{
 		Name: name, Node: node, Model: model, driver: d, loop: d.fabric.Loop,
-		keys: newKeyTable(), qps: map[wire.QPN]*QP{}, ahs: map[work.AHNumber]*AH{},
+		xrcDomains: map[FileID]*xrcDomain{},
+		keys:       newKeyTable(), qps: map[wire.QPN]*QP{}, ahs: map[work.AHNumber]*AH{},
 		// Nodes start at different numbers, so that a program that mixes up its own and its peer's fails.
 		lastQPN:  wire.QPN(node.Index%0x1000)<<8 | 0x10,
 		groups:   groupTable{slots: model.GroupSlots, overflow: model.GroupOverflow, members: model.GroupQPs, hash: hashGID},

@@ -27,7 +27,7 @@ func (h *host) Local(into []memory.Span, sge work.SGE, write bool) ([]memory.Spa
 
 func (h *host) Remote(into []memory.Span, key wire.Key, addr uint64, length int, need work.Access) ([]memory.Span, error) {
 	a := h.Context.Adapter
-	g, err := a.grantFor(key, asRKey, h.PD)
+	g, err := a.grantFor(key, asRKey, h.qp().pdFor(key))
 	if err != nil {
 		return nil, err
 	}
@@ -97,6 +97,7 @@ func (h *host) train(bursts []wire.Burst, origin wire.Origin) *wire.Train {
 	t := &h.Context.Adapter.driver.train
 	t.Service, t.MTU, t.PKey, t.DestQP = h.Service, h.config.MTU, h.port.PKey(int(h.pkeyIndex)), h.destQP
 	t.Migrated, t.SrcQP, t.QKey = h.migration == Migrated, h.Num, 0
+	t.XRC = h.XRC != NotXRC
 	t.Bursts, t.Origin, t.Refusal = bursts, origin, ""
 	return t
 }
@@ -139,7 +140,13 @@ func (h *host) Delivered(bytes int) { h.Context.Adapter.driver.fabric.Delivered 
 
 func (h *host) SendDone(c *work.Completion) { h.qp().complete(h.SendCQ, c) }
 
-func (h *host) ReceiveDone(c *work.Completion) { h.qp().complete(h.ReceiveCQ, c) }
+func (h *host) ReceiveDone(c *work.Completion) {
+	if h.target != nil {
+		h.target.complete(h.qp(), c)
+	} else {
+		h.qp().complete(h.ReceiveCQ, c)
+	}
+}
 
 var failureEvents = map[transport.Failure]EventType{
 	transport.InvalidRequest: QPRequestError, transport.AccessViolated: QPAccessError, transport.ResponderFault: QPFatal,

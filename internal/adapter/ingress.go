@@ -99,6 +99,8 @@ func (qp *QP) whyNotReceiving(t *wire.Train) string {
 	switch {
 	case t.Service != qp.Service:
 		return fmt.Sprintf("%v is %v, not %v", qp, qp.Service, t.Service)
+	case t.XRC != (qp.XRC != NotXRC):
+		return fmt.Sprintf("of %v and its peer, one is XRC and the other RC", qp)
 	case qp.state == Error:
 		return fmt.Sprintf("%v is in ERR, since %s", qp, qp.errorCause)
 	case qp.state < RTR:

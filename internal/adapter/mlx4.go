@@ -9,6 +9,7 @@ var MLX4 = Model{
 	Capabilities: CapBadPKeyCounter | CapBadQKeyCounter | CapAddressPortCheck | CapPathMigration | CapPortActiveEvent |
 		CapSystemImageGUID | CapRNRNak | CapWindows | CapMemoryExtensions | CapWindowsType2B,
 	Reregistration: true,
+	XRCDs:          1 << 16,
 	AckDelay:       15,
 	Limits: Limits{
 		PDs: 32764, MRs: 524272, MWs: 524272, AHs: 1<<31 - 1, CQs: 65408, QPs: 261056, SRQs: 65472, FMRs: 1 << 16,

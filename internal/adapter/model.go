@@ -62,6 +62,7 @@ type Model struct {
 	Capabilities               Capabilities
 	OnDemandPaging             bool
 	Reregistration             bool
+	XRCDs                      int // opens of XRC domains; 0 if it has no XRC
 	AckDelay                   uint8
 	Limits
 }

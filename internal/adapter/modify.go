@@ -60,8 +60,10 @@ func (qp *QP) Modify(attr *QPAttr, mask AttrMask) error {
 	if mask&AttrState != 0 {
 		next = attr.State
 	}
+	ignored := ignoredBy[qp.XRC]
+	mask &^= ignored
 	c := change{QPAttr: attr, mask: mask, port: qp.port, alternate: qp.alternate}
-	err := checkTransition(qp.Service, qp.state, next, mask)
+	err := checkTransition(qp.Service, qp.state, next, mask|ignored&rules[transition{qp.state, next}].required)
 	if err == nil {
 		err = cmp.Or(qp.checkValues(&c, next), qp.checkPaths(&c))
 	}

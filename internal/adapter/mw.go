@@ -130,7 +130,7 @@ func (qp *QP) bindWindow(b *work.Binding) error {
 // invalidate ends the key of a type 2 window or a fast-registered region.
 func (qp *QP) invalidate(key wire.Key, byPeer bool) error {
 	a := qp.Context.Adapter
-	g, err := a.grantFor(key, asRKey, qp.PD)
+	g, err := a.grantFor(key, asRKey, qp.pdFor(key))
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,7 @@ type QPInit struct {
 	SendCQ, ReceiveCQ *CQ
 	SRQ               *SRQ // may be nil
 	SignalAll         bool
+	XRC               XRCRole
 	Capacity
 }
 
@@ -48,6 +49,7 @@ type QP struct {
 	requester   transport.Requester
 	responder   transport.Responder
 	receives    receiver
+	target      *xrcTarget // nil unless it is XRCReceive
 	port        *fabric.Port
 	pkeyIndex   uint16
 	qkey        wire.QKey
@@ -92,7 +94,7 @@ func (pd *PD) CreateQP(init QPInit) (*QP, error) {
 	if err := qp.makeQueues(); err != nil {
 		return nil, err
 	}
-	qp.Num = a.freeQPN()
+	qp.Num = a.freeQPN(init.XRC)
 	qp.task.Run, qp.timer.Fire = qp.run, qp.Doorbell
 	qp.env = transport.Env{Config: &qp.config, Host: (*host)(qp), Scratch: &a.driver.scratch}
 	sends := qp.SendQueue
@@ -121,6 +123,8 @@ func (c *Context) checkQPInit(init *QPInit) error {
 	switch {
 	case init.Service != wire.RC && init.Service != wire.UC && init.Service != wire.UD:
 		return invalid("%s has no %v", a.Name, init.Service)
+	case init.SRQ != nil && init.SRQ.xrc != nil:
+		return invalid("the shared receive queue is in an XRC domain, which only XRC queue pairs reach")
 	case init.SendCQ == nil || init.ReceiveCQ == nil:
 		return invalid("a queue pair needs a send and a receive completion queue")
 	case init.SendCQ.Context != c || init.ReceiveCQ.Context != c || init.SRQ != nil && init.SRQ.Context != c:
@@ -133,12 +137,18 @@ func (c *Context) checkQPInit(init *QPInit) error {
 
 func (qp *QP) makeQueues() (err error) {
 	queues, limit := qp.Context.Queues, qp.Context.Adapter.Model.QueueDepth
+	if qp.XRC == XRCReceive { // what the program has no buffer for stays empty
+		queues = work.Local{}
+	}
 	if qp.SendQueue, err = queues.NewSendQueue(qp.Service, qp.SendDepth, qp.SendSGEs, qp.Inline); err != nil {
 		return err
 	}
 	qp.SendDepth = min(qp.SendQueue.Depth(), limit)
 	if qp.SRQ != nil {
 		return nil
+	}
+	if qp.XRC == XRCSend {
+		queues = work.Local{}
 	}
 	if qp.ReceiveQueue, err = queues.NewReceiveQueue(qp.ReceiveDepth, qp.ReceiveSGEs); err != nil {
 		qp.SendQueue.Close()
@@ -150,7 +160,11 @@ func (qp *QP) makeQueues() (err error) {
 
 // freeQPN counts upwards, so that packets for a dead queue pair do not reach a new one.
 // On a real network it starts anywhere each time.
-func (a *Adapter) freeQPN() wire.QPN {
+func (a *Adapter) freeQPN(role XRCRole) wire.QPN {
+	var mark wire.QPN
+	if role == XRCReceive { // the provider tells such completions by this bit
+		mark = a.Model.MaxQPN + 1
+	}
 	if a.driver.fabric.Outside != nil {
 		a.lastQPN = max(unguessableQPN()&a.Model.MaxQPN, wire.QP1)
 	}
@@ -158,8 +172,8 @@ func (a *Adapter) freeQPN() wire.QPN {
 		if a.lastQPN++; a.lastQPN >= a.Model.MaxQPN {
 			a.lastQPN = wire.QP1 + 1
 		}
-		if a.qps[a.lastQPN] == nil {
-			return a.lastQPN
+		if a.qps[a.lastQPN|mark] == nil {
+			return a.lastQPN | mark
 		}
 	}
 }
@@ -198,6 +212,9 @@ func (qp *QP) destroy() {
 		qp.SRQ.users--
 	} else {
 		qp.ReceiveQueue.Close()
+	}
+	if qp.target != nil {
+		qp.target.xrcd.users--
 	}
 	delete(a.qps, qp.Num)
 	delete(c.qps, qp)

@@ -44,6 +44,7 @@ type SRQ struct {
 	sges  int
 	limit int
 	users int
+	xrc   *xrcMember // nil outside an XRC domain
 }
 
 // SRQAttr is a shared receive queue's size, and the count of receives under which it raises an event.
@@ -136,6 +137,9 @@ func (s *SRQ) Destroy() error {
 	}
 	if s.users > 0 {
 		return busy("%d queue pairs still use the shared receive queue", s.users)
+	}
+	if s.xrc != nil {
+		s.leaveDomain()
 	}
 	s.Queue.Close()
 	delete(s.Context.srqs, s)

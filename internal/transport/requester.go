@@ -277,6 +277,7 @@ func (r *Requester) carry(out *outgoing, w *request) {
 		}
 	}
 	b := out.add(r.cursor)
+	b.SRQ = w.SRQ
 	b.Op, b.PSN, b.Flags = w.op, r.psn(r.next), place(offset, n, w.length)
 	b.Addr, b.RKey, b.Length, b.Immediate = w.RemoteAddr, w.RKey, uint32(w.length), w.Immediate
 	if b.Has(wire.Last) {
@@ -302,7 +303,7 @@ func (r *Requester) ask(out *outgoing, w *request) {
 	b := out.add(r.cursor)
 	b.Op, b.PSN, b.Flags = w.op, r.psn(r.next), wire.Only|wire.AckRequest
 	b.Addr, b.RKey, b.Length = w.RemoteAddr+uint64(offset), w.RKey, uint32(w.length-offset)
-	b.Operands, b.Placement = w.Operands, w.Placement
+	b.Operands, b.Placement, b.SRQ = w.Operands, w.Placement, w.SRQ
 	if w.op == wire.AtomicWrite {
 		b.Payload = w.Inline
 	}

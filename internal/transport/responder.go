@@ -192,6 +192,11 @@ func (r *Responder) executeAll(t *wire.Train, b *wire.Burst, from *work.Completi
 
 // execute checks a burst that has the expected PSN, and changes nothing if it refuses.
 func (r *Responder) execute(t *wire.Train, b *wire.Burst, from *work.Completion) (no *refusal) {
+	if t.XRC && b.Has(wire.First) && !r.inMessage {
+		if no = r.selectSRQ(b.SRQ); no != nil || !r.open {
+			return no
+		}
+	}
 	mtu := r.Config.MTU
 	switch first := b.Has(wire.First); {
 	case first && r.inMessage:

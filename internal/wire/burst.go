@@ -73,6 +73,7 @@ type Burst struct {
 	Immediate uint32    // ImmDt in the byte order of memory, or the key of an IETH
 	RKey      Key       // RETH, AtomicETH
 	Length    uint32    // RETH: the whole message's
+	SRQ       SRQN      // XRCETH
 	Addr      uint64    // RETH, AtomicETH
 	Operands  Operands  // AtomicETH
 	Original  uint64    // AtomicAckETH
@@ -143,6 +144,7 @@ type Train struct {
 	Service  Service
 	MTU      MTU
 	PKey     PKey
+	XRC      bool // Service is RC, and requests name a shared receive queue
 	Migrated bool // BTH MigReq
 	DestQP   QPN
 	SrcQP    QPN  // DETH; for RC and UC it crosses no real wire

@@ -134,6 +134,9 @@ func (k Key) Index() uint32 { return uint32(k) >> 8 }
 
 func (k Key) String() string { return fmt.Sprintf("%#x", uint32(k)) }
 
+// SRQN is the number by which XRC requests name a shared receive queue.
+type SRQN uint32
+
 // SL is a service level, 0 to 15.
 type SL uint8
 

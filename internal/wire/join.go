@@ -64,7 +64,7 @@ func (j *Joiner) admits(p *Packet, mtu MTU, exact bool) bool {
 	case j.exactMTU && mtu > t.MTU, exact && mtu < t.MTU:
 		return false
 	}
-	return t.DestQP == h.DestQP && t.Bursts[0].Op.IsResponse() == p.Burst.Op.IsResponse() && t.Service == h.Service &&
+	return t.DestQP == h.DestQP && t.Bursts[0].Op.IsResponse() == p.Burst.Op.IsResponse() && t.Service == h.Service && t.XRC == h.XRC &&
 		t.PKey == h.PKey && t.Migrated == h.Migrated && t.SrcQP == h.SrcQP && t.QKey == h.QKey && t.Route == h.Route
 }
 
@@ -75,7 +75,7 @@ func (j *Joiner) continues(b *Burst) bool {
 	}
 	t := &j.train
 	last := &t.Bursts[len(t.Bursts)-1]
-	return b.Op == last.Op && b.PSN == last.PSN.Add(last.Packets(t.MTU))
+	return b.Op == last.Op && b.SRQ == last.SRQ && b.PSN == last.PSN.Add(last.Packets(t.MTU))
 }
 
 // Flush delivers the train that is being put together, if there is one.

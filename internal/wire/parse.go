@@ -31,6 +31,7 @@ type meaning struct {
 	op      Op
 	flags   Flags
 	service Service
+	xrc     bool
 }
 
 var meanings = func() (table [256]meaning) {
@@ -53,6 +54,10 @@ var meanings = func() (table [256]meaning) {
 		service, base := code.split()
 		table[code] = byRCOpcode[base]
 		table[code].service = service
+		if service == RC && code < Opcode(UC) {
+			table[code|xrcOpcodes] = table[code]
+			table[code|xrcOpcodes].xrc = true
+		}
 	}
 	return table
 }()
@@ -86,6 +91,7 @@ func (p *Packet) parseTransport(data []byte) error {
 		return errOpcode
 	}
 	t.Service, t.PKey, t.Migrated, t.DestQP = m.service, h.PKey(), h.Migrated(), h.DestQP()
+	t.XRC = m.xrc
 	p.Burst = Burst{Op: m.op, PSN: h.PSN(), Flags: m.flags | bitIf(h.AckRequest(), AckRequest) | bitIf(h.Solicited(), Solicited)}
 	if len(data) < t.TransportLen(&p.Burst)-ICRCLen {
 		return errShort
@@ -93,6 +99,9 @@ func (p *Packet) parseTransport(data []byte) error {
 	rest := fields(data[BTHLen:])
 	if t.Service == UD {
 		t.QKey, t.SrcQP = QKey(rest.word()), QPN(rest.word()&mask24)
+	}
+	if t.xrcethLen(&p.Burst) > 0 {
+		p.Burst.SRQ = SRQN(rest.word() & mask24)
 	}
 	rest.readExtensions(&p.Burst)
 	switch {

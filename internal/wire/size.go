@@ -19,7 +19,7 @@ func (t *Train) Size() (s Size) {
 	for i := range t.Bursts {
 		b := &t.Bursts[i]
 		n := b.Packets(t.MTU)
-		octets := n*common + (len(b.Payload)+3)&^3
+		octets := n*(common+t.xrcethLen(b)) + (len(b.Payload)+3)&^3
 		if n == 1 {
 			octets += opcodes[opcodeOf(b.Op, b.Flags)].headers
 		} else {

@@ -153,6 +153,7 @@ type SendRequest struct {
 	RemoteAddr  uint64
 	Operands    wire.Operands
 	FlushLength uint32
+	SRQ         wire.SRQN // at the peer, for XRC
 	Placement   wire.Placement
 	To          Datagram
 	Binding     Binding

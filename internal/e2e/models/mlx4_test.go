@@ -49,3 +49,13 @@ func TestMLX4UnderPerftest(t *testing.T) {
 		}
 	}
 }
+
+func TestMLX4CarriesXRC(t *testing.T) {
+	for _, shape := range [][]string{nil, {"--strict"}} {
+		f := harness.Start(t, append(shape, "--adapter", "mlx4")...)
+		for _, peer := range []string{"node2", "node1"} { // on one node the two share a domain
+			f.WantBytes(2*50*10000, func() { f.Pair("node1", peer).Run("ibv_xsrq_pingpong", "-n", "50", "-s", "10000") })
+		}
+		f.Pair("node1", "node2").Run("ibv_xsrq_pingpong", "-n", "50", "-e")
+	}
+}

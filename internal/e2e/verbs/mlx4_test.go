@@ -15,6 +15,7 @@ var notOnMLX4 = []string{
 	"on_demand_region_follows_the_mapping", "implicit_region_covers_all_memory",
 	"sizes_that_real_programs_ask_for", // 128 reads in flight
 	"resizing_an_srq_keeps_its_receives",
+	"queue_limits_are_named",        // the provider refuses them itself
 	"transitions_check_their_masks", // the provider takes a send in any state
 }
 

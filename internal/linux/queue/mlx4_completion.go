@@ -159,6 +159,7 @@ func (q *mlx4CompletionQueue) Push(c *work.Completion) bool {
 		q.newestSolicited = q.polled - mlx4IndexMask
 	}
 	if c.Status != work.Success {
+		be.PutUint32(e[8:], uint32(c.SrcQP)) // for XRC, the SRQ
 		e[26], e[27] = mlx4Errors[c.Status].vendor, mlx4Errors[c.Status].syndrome
 		return true
 	}

@@ -63,17 +63,21 @@ type mlx4SendQueue struct {
 
 // WatchQP has the doorbells serve a queue pair whose queues m made. It takes over OnStateChange.
 func (m *MLX4) WatchQP(qp *adapter.QP) {
-	q := qp.SendQueue.(*mlx4SendQueue)
-	q.qp = qp
+	// The provider takes the geometry of its receive ring from these, and an XRC queue pair has none.
+	qp.ReceiveDepth, qp.ReceiveSGEs = 0, 0
+	if r, ok := qp.ReceiveQueue.(*mlx4ReceiveQueue); ok {
+		qp.ReceiveDepth, qp.ReceiveSGEs = int(r.count), 1<<r.shift/sgeSize
+	}
+	q, ok := qp.SendQueue.(*mlx4SendQueue)
+	if !ok { // it only receives, for XRC
+		return
+	}
+	q.qp, q.addresses.Depth = qp, q.Depth()
 	qp.OnStateChange = func() {
 		if qp.State() == adapter.Init { // only now has the provider set the ownership bits
 			m.senders.add(q)
 		}
 		m.stir()
-	}
-	if r, ok := qp.ReceiveQueue.(*mlx4ReceiveQueue); ok {
-		// The provider takes the geometry of its ring from these.
-		qp.ReceiveDepth, qp.ReceiveSGEs = int(r.count), 1<<r.shift/sgeSize
 	}
 }
 
@@ -139,6 +143,7 @@ func (q *mlx4SendQueue) Fetch(wr *work.SendRequest) {
 		units, size = mlx4SizeMask+1, 0
 	}
 	wr.Flags = flagIf(size&mlx4Fence, work.Fence) | flagIf(flags&mlx4Signal, work.Signaled) | flagIf(flags&mlx4Solicit, work.Solicited)
+	wr.SRQ = wire.SRQN(flags >> 8)
 	if q.datagrams {
 		op.units = mlx4AddressUnits
 	}

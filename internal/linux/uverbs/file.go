@@ -36,13 +36,14 @@ type file struct {
 	asyncFiles []*eventFile
 	channels   []*eventFile
 
-	pds  handles[adapter.PD]
-	mrs  handles[adapter.MR]
-	mws  handles[adapter.MW]
-	ahs  handles[adapter.AH]
-	srqs handles[adapter.SRQ]
-	qps  handles[adapter.QP]
-	cqs  handles[cq]
+	pds   handles[adapter.PD]
+	mrs   handles[adapter.MR]
+	mws   handles[adapter.MW]
+	ahs   handles[adapter.AH]
+	srqs  handles[adapter.SRQ]
+	qps   handles[adapter.QP]
+	cqs   handles[cq]
+	xrcds handles[adapter.XRCD]
 }
 
 // Open opens the device.
@@ -50,6 +51,7 @@ func (d Device) Open() linux.File {
 	f := &file{device: d}
 	f.Device = d.Number
 	f.pds.kind, f.mrs.kind, f.mws.kind, f.ahs.kind, f.srqs.kind, f.qps.kind, f.cqs.kind = "PD", "MR", "MW", "AH", "SRQ", "QP", "CQ"
+	f.xrcds.kind = "XRC domain"
 	f.doorbell = linux.NewDoorbell(&f.Base, f.ring)
 	return f
 }
@@ -63,6 +65,7 @@ func (f *file) ring(handle uint32) {
 func (f *file) Close() {
 	if f.context != nil {
 		f.context.Close()
+		f.closeXRCDs()
 		f.provider.close()
 		f.arena.Close()
 	}

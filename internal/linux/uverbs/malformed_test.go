@@ -45,7 +45,7 @@ func TestBadlyFramedWrites(t *testing.T) {
 		{"a wrong length", encode(abi.CmdHdr{Command: uint32(abi.CmdDeallocPD), InWords: 1000}, uint32(0)), unix.EINVAL},
 		{"an unknown command", encode(abi.CmdHdr{Command: 99, InWords: 2}), unix.EOPNOTSUPP},
 		{"unknown flags", encode(abi.CmdHdr{Command: 0x40000001, InWords: 2}), unix.EINVAL},
-		{"XRC", encode(abi.CmdHdr{Command: uint32(abi.CmdOpenXRCD), InWords: 2}), unix.EOPNOTSUPP},
+		{"flow steering", encode(abi.CmdHdr{Command: uint32(abi.CmdCreateFlow), InWords: 2}), unix.EOPNOTSUPP},
 		{"no second header", encode(abi.CmdHdr{Command: queryEx}), unix.EINVAL},
 		{"output with no address", encode(abi.CmdHdr{Command: queryEx, InWords: 1, OutWords: 40}, abi.ExCmdHdr{}, uint64(0)), unix.EINVAL},
 		{"a second context", encode(abi.CmdHdr{InWords: 4, OutWords: 2}, uint64(0)), unix.EINVAL},

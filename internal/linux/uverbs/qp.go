@@ -11,7 +11,7 @@ import (
 	"github.com/softib/softib/internal/wire"
 )
 
-var services = map[uint8]wire.Service{abi.QPTypeRC: wire.RC, abi.QPTypeUC: wire.UC, abi.QPTypeUD: wire.UD}
+var services = map[uint8]wire.Service{abi.QPTypeRC: wire.RC, abi.QPTypeUC: wire.UC, abi.QPTypeUD: wire.UD, abi.QPTypeXRCSend: wire.RC}
 
 const createQPVerb = "create QP"
 
@@ -27,6 +27,9 @@ func (f *file) qpInit(in *abi.ExCreateQP) (init adapter.QPInit, err error) {
 	send, err := f.cqs.get(createQPVerb, in.SendCQHandle)
 	if err != nil {
 		return init, err
+	}
+	if in.QPType == abi.QPTypeXRCSend { // it has none
+		in.RecvCQHandle = in.SendCQHandle
 	}
 	receive, err := f.cqs.get(createQPVerb, in.RecvCQHandle)
 	if err != nil {
@@ -47,22 +50,15 @@ func (f *file) qpInit(in *abi.ExCreateQP) (init adapter.QPInit, err error) {
 
 // newQP does the work of all three ways to create one.
 func (f *file) newQP(r *request, in *abi.ExCreateQP, asyncFD int) (resp abi.CreateQPResp, err error) {
-	init, err := f.qpInit(in)
+	create, err := f.qpMaker(r, in)
 	if err != nil {
-		return resp, err
-	}
-	pd, err := f.pds.get(createQPVerb, in.PDHandle)
-	if err != nil {
-		return resp, err
-	}
-	if err := f.provider.beforeQP(r, &init); err != nil {
 		return resp, err
 	}
 	source, err := f.newAsyncSource(r, createQPVerb, asyncFD, in.UserHandle)
 	if err != nil {
 		return resp, err
 	}
-	qp, err := pd.CreateQP(init)
+	qp, err := create()
 	if err != nil {
 		return resp, err
 	}
@@ -111,6 +107,9 @@ func (f *file) createQPMethod(call *invocation) error {
 		SQSigAll:     flag(flags&abi.QPSignalAll != 0),
 		QPCap:        abi.Decode[abi.QPCap](call.input(abi.AttrQPCap)),
 	}}
+	if in.QPType == abi.QPTypeXRCReceive {
+		in.PDHandle = call.handle(abi.AttrQPXRCD)
+	}
 	resp, err := f.newQP(&call.request, &in, call.descriptor(abi.AttrQPEventFD))
 	if err == nil {
 		call.setHandle(resp.QPHandle)

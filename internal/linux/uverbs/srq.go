@@ -11,8 +11,19 @@ import (
 // newSRQ does the work of all three ways to create one.
 func (f *file) newSRQ(r *request, in abi.CreateXSRQ, asyncFD int) (resp abi.CreateSRQResp, err error) {
 	const verb = "create SRQ"
-	if in.SRQType != abi.SRQTypeBasic {
-		return resp, why.Errorf(unix.EOPNOTSUPP, "%s: the type is %d, and this adapter has neither XRC nor tag matching", verb, in.SRQType)
+	var domain *adapter.XRCD
+	var completions *cq
+	switch in.SRQType {
+	case abi.SRQTypeBasic:
+	case abi.SRQTypeXRC:
+		if domain, err = f.xrcds.get(verb, in.XRCDHandle); err == nil {
+			completions, err = f.cqs.get(verb, in.CQHandle)
+		}
+	default:
+		err = why.Errorf(unix.EOPNOTSUPP, "%s: the type is %d, and this adapter has no tag matching", verb, in.SRQType)
+	}
+	if err != nil {
+		return resp, err
 	}
 	pd, err := f.pds.get(verb, in.PDHandle)
 	if err != nil {
@@ -31,8 +42,11 @@ func (f *file) newSRQ(r *request, in abi.CreateXSRQ, asyncFD int) (resp abi.Crea
 	}
 	srq.Owner = source
 	f.provider.afterSRQ(r, srq)
+	if domain != nil {
+		resp.SRQN = uint32(domain.Add(srq, completions.CQ))
+	}
 	attr := srq.Query()
-	return abi.CreateSRQResp{SRQHandle: f.srqs.add(srq), MaxWR: uint32(attr.Depth), MaxSGE: uint32(attr.SGEs)}, nil
+	return abi.CreateSRQResp{SRQN: resp.SRQN, SRQHandle: f.srqs.add(srq), MaxWR: uint32(attr.Depth), MaxSGE: uint32(attr.SGEs)}, nil
 }
 
 func (f *file) createSRQ(r *request, in abi.CreateSRQ) error {
@@ -52,6 +66,8 @@ func (f *file) createSRQMethod(call *invocation) error {
 		UserHandle: call.number(abi.AttrSRQUserHandle),
 		SRQType:    call.number32(abi.AttrSRQType),
 		PDHandle:   call.handle(abi.AttrSRQPD),
+		XRCDHandle: call.handle(abi.AttrSRQXRCD),
+		CQHandle:   call.handle(abi.AttrSRQCQ),
 		MaxWR:      call.number32(abi.AttrSRQMaxWR),
 		MaxSGE:     call.number32(abi.AttrSRQMaxSGE),
 	}, call.descriptor(abi.AttrSRQEventFD))
@@ -59,6 +75,7 @@ func (f *file) createSRQMethod(call *invocation) error {
 		call.setHandle(resp.SRQHandle)
 		answer(call, abi.AttrSRQRespMaxWR, resp.MaxWR)
 		answer(call, abi.AttrSRQRespMaxSGE, resp.MaxSGE)
+		answer(call, abi.AttrSRQRespNum, resp.SRQN)
 	}
 	return err
 }

@@ -38,6 +38,8 @@ var commands = map[abi.Command]command{
 	abi.CmdAttachMcast: newCommand("ATTACH_MCAST", noResponse, (*file).attachMulticast),
 	abi.CmdDetachMcast: newCommand("DETACH_MCAST", noResponse, (*file).detachMulticast),
 
+	abi.CmdOpenXRCD:   newCommand("OPEN_XRCD", handleResponse, (*file).openXRCD),
+	abi.CmdCloseXRCD:  freeCommand("CLOSE_XRCD", (*file).closeXRCD),
 	abi.CmdCreateSRQ:  newCommand("CREATE_SRQ", abi.Size[abi.CreateSRQResp](), (*file).createSRQ),
 	abi.CmdCreateXSRQ: newCommand("CREATE_XSRQ", abi.Size[abi.CreateSRQResp](), (*file).createTypedSRQ),
 	abi.CmdModifySRQ:  newCommand("MODIFY_SRQ", noResponse, (*file).modifySRQ),
@@ -56,7 +58,6 @@ var commands = map[abi.Command]command{
 
 // absentCommands names the features that programs ask for and this adapter lacks.
 var absentCommands = map[abi.Command]string{
-	abi.CmdOpenXRCD:   "XRC",
 	abi.CmdCreateFlow: "flow steering",
 	abi.CmdCreateWQ:   "a receive work queue",
 	abi.CmdModifyCQ:   "CQ moderation",
@@ -95,10 +96,11 @@ var methods = map[abi.Method]method{
 		abi.AttrGIDTableNumEntries: outputOf[uint64](),
 	}},
 
-	abi.MethodPDDestroy: freeMethod("PD_DESTROY", (*file).deallocPD),
-	abi.MethodAHDestroy: freeMethod("AH_DESTROY", (*file).destroyAH),
-	abi.MethodMWDestroy: freeMethod("MW_DESTROY", (*file).deallocMW),
-	abi.MethodMRDestroy: freeMethod("MR_DESTROY", (*file).deregisterMR),
+	abi.MethodPDDestroy:   freeMethod("PD_DESTROY", (*file).deallocPD),
+	abi.MethodXRCDDestroy: freeMethod("XRCD_DESTROY", (*file).closeXRCD),
+	abi.MethodAHDestroy:   freeMethod("AH_DESTROY", (*file).destroyAH),
+	abi.MethodMWDestroy:   freeMethod("MW_DESTROY", (*file).deallocMW),
+	abi.MethodMRDestroy:   freeMethod("MR_DESTROY", (*file).deregisterMR),
 	abi.MethodAdviseMR: {"ADVISE_MR", (*file).adviseMRMethod, rules{
 		abi.AttrAdvisePD:     object,
 		abi.AttrAdviseAdvice: number,
@@ -127,7 +129,8 @@ var methods = map[abi.Method]method{
 	abi.MethodQPDestroy: destroyMethod("QP_DESTROY", (*file).destroyQP),
 	abi.MethodQPCreate: {"QP_CREATE", (*file).createQPMethod, rules{
 		abi.AttrHandle:       object,
-		abi.AttrQPPD:         object,
+		abi.AttrQPPD:         optional(object),
+		abi.AttrQPXRCD:       optional(object),
 		abi.AttrQPSendCQ:     optional(object),
 		abi.AttrQPRecvCQ:     optional(object),
 		abi.AttrQPSRQ:        optional(object),
@@ -143,6 +146,8 @@ var methods = map[abi.Method]method{
 	abi.MethodSRQCreate: {"SRQ_CREATE", (*file).createSRQMethod, rules{
 		abi.AttrHandle:        object,
 		abi.AttrSRQPD:         object,
+		abi.AttrSRQXRCD:       optional(object),
+		abi.AttrSRQCQ:         optional(object),
 		abi.AttrSRQType:       number,
 		abi.AttrSRQUserHandle: inputOf[uint64](),
 		abi.AttrSRQMaxWR:      inputOf[uint32](),

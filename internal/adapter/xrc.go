@@ -1,0 +1,188 @@
+package adapter
+
+import (
+	"fmt"
+	"syscall"
+
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// XRCRole marks an RC queue pair as one end of an extended reliable connection,
+// whose requests each name a shared receive queue of the target's domain.
+type XRCRole uint8
+
+// The roles.
+const (
+	NotXRC XRCRole = iota
+	XRCSend
+	XRCReceive
+)
+
+// ignoredBy holds the attributes of the half that a role lacks. Linux takes them, and drops them.
+var ignoredBy = [...]AttrMask{
+	XRCSend:    AttrMaxDestReads | AttrMinRNRTimer,
+	XRCReceive: AttrMaxReads | AttrRetryCount | AttrRNRRetry,
+}
+
+// FileID names the file by which programs share an XRC domain. The zero value names none.
+type FileID struct{ Device, Inode uint64 }
+
+type xrcDomain struct {
+	file  FileID
+	opens int
+	srqs  map[wire.SRQN]*SRQ
+	pds   map[*PD]int // of those queues
+}
+
+// XRCD is one open of an XRC domain.
+type XRCD struct {
+	context *Context
+	domain  *xrcDomain
+	users   int
+}
+
+// OpenXRCD opens the domain of a file, or with no file a new one. The flags are those of open(2).
+func (c *Context) OpenXRCD(file FileID, flags int) (*XRCD, error) {
+	a := c.Adapter
+	d := a.xrcDomains[file]
+	switch {
+	case a.Model.XRCDs == 0:
+		return nil, why.Errorf(syscall.EOPNOTSUPP, "XRC is not supported by %s", a.Name)
+	case d != nil && flags&syscall.O_EXCL != 0:
+		return nil, invalid("the file already has an XRC domain, and oflags has O_EXCL")
+	case d == nil && file != FileID{} && flags&syscall.O_CREAT == 0:
+		return nil, why.Errorf(syscall.EAGAIN, "the file has no XRC domain, and oflags lacks O_CREAT")
+	}
+	if err := a.room("XRC domains", a.xrcOpens, a.Model.XRCDs); err != nil {
+		return nil, err
+	}
+	if d == nil {
+		d = &xrcDomain{file: file, srqs: map[wire.SRQN]*SRQ{}, pds: map[*PD]int{}}
+	}
+	if file != (FileID{}) {
+		a.xrcDomains[file] = d
+	}
+	d.opens++
+	a.xrcOpens++
+	return &XRCD{context: c, domain: d}, nil
+}
+
+// Close ends an open that no queue uses.
+func (x *XRCD) Close() error {
+	if x.users > 0 {
+		return busy("%d queue pairs or shared receive queues are still in the XRC domain", x.users)
+	}
+	a := x.context.Adapter
+	a.xrcOpens--
+	if x.domain.opens--; x.domain.opens == 0 {
+		delete(a.xrcDomains, x.domain.file)
+	}
+	return nil
+}
+
+// xrcMember is what an SRQ has in an XRC domain.
+type xrcMember struct {
+	xrcd   *XRCD
+	cq     *CQ
+	number wire.SRQN
+}
+
+// Add puts a new shared receive queue in the domain, to report to cq, and returns the number by which peers name it.
+func (x *XRCD) Add(s *SRQ, cq *CQ) wire.SRQN {
+	a := x.context.Adapter
+	for a.lastSRQN++; x.domain.srqs[a.lastSRQN&wire.SRQN(a.Model.MaxQPN)] != nil; a.lastSRQN++ {
+	}
+	s.xrc = &xrcMember{x, cq, a.lastSRQN & wire.SRQN(a.Model.MaxQPN)}
+	x.domain.srqs[s.xrc.number] = s
+	x.domain.pds[s.pd]++
+	x.users++
+	cq.users++
+	return s.xrc.number
+}
+
+func (s *SRQ) leaveDomain() {
+	m, d := s.xrc, s.xrc.xrcd.domain
+	delete(d.srqs, m.number)
+	if d.pds[s.pd]--; d.pds[s.pd] == 0 {
+		delete(d.pds, s.pd)
+	}
+	m.xrcd.users--
+	m.cq.users--
+	s.xrc = nil
+}
+
+// unusedCQ stands for the completion queue of a half that an XRC queue pair lacks.
+func (c *Context) unusedCQ() *CQ {
+	return &CQ{object: c.newObject(), Queue: new(work.LocalCompletionQueue)}
+}
+
+// CreateXRCSender returns a queue pair that only sends.
+func (pd *PD) CreateXRCSender(init QPInit) (*QP, error) {
+	if a := pd.Context.Adapter; a.Model.XRCDs == 0 {
+		return nil, why.Errorf(syscall.EOPNOTSUPP, "XRC is not supported by %s", a.Name)
+	}
+	init.Service, init.XRC, init.ReceiveCQ, init.SRQ = wire.RC, XRCSend, pd.Context.unusedCQ(), nil
+	return pd.CreateQP(init)
+}
+
+// CreateReceiver returns a queue pair that serves the domain's shared receive queues.
+func (x *XRCD) CreateReceiver() (*QP, error) {
+	c := x.context
+	cq, pd := c.unusedCQ(), &PD{object: c.newObject()}
+	qp, err := pd.CreateQP(QPInit{Service: wire.RC, XRC: XRCReceive, SendCQ: cq, ReceiveCQ: cq})
+	if err == nil {
+		qp.target = &xrcTarget{xrcd: x}
+		qp.responder.Init(&qp.env, qp.target)
+		x.users++
+	}
+	return qp, err
+}
+
+// xrcTarget is a transport.Selector: the shared receive queue that the latest message named.
+type xrcTarget struct {
+	xrcd *XRCD
+	srq  *SRQ
+}
+
+func (t *xrcTarget) alive() bool { return t.srq != nil && t.srq.xrc != nil }
+
+func (t *xrcTarget) Selected(n wire.SRQN) bool { return t.alive() && t.srq.xrc.number == n }
+
+func (t *xrcTarget) Select(n wire.SRQN) error {
+	if t.srq = t.xrcd.domain.srqs[n]; t.srq == nil {
+		return fmt.Errorf("the XRC domain on %v has no shared receive queue %#x", t.xrcd.context.Adapter.Node, n)
+	}
+	return nil
+}
+
+func (t *xrcTarget) Take(into *work.ReceiveRequest) bool { return t.alive() && t.srq.Take(into) }
+
+func (t *xrcTarget) Credits() (int, bool) { return 0, false }
+
+func (t *xrcTarget) Spans(into []memory.Span, sge work.SGE) ([]memory.Span, error) {
+	return t.srq.Spans(into, sge)
+}
+
+// complete names the shared receive queue in place of the sender, as hardware does.
+func (t *xrcTarget) complete(qp *QP, c *work.Completion) {
+	if t.alive() {
+		m := t.srq.xrc
+		c.SrcQP = wire.QPN(m.number)
+		qp.complete(m.cq, c)
+		m.cq.publish()
+	}
+}
+
+// pdFor returns the protection domain in which a peer's key must lie. An XRC peer
+// may name any queue of the domain, and so reaches the PDs of them all.
+func (qp *QP) pdFor(key wire.Key) *PD {
+	if qp.target != nil {
+		if g := qp.Context.Adapter.keys.grants[key.Index()]; g != nil && qp.target.xrcd.domain.pds[g.pd] > 0 {
+			return g.pd
+		}
+	}
+	return qp.PD
+}
