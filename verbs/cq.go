@@ -49,6 +49,7 @@ type CompletionFlags uint32
 const (
 	HasGRH         CompletionFlags = 1 << 0
 	HasImmediate   CompletionFlags = 1 << 1
+	ChecksumOK     CompletionFlags = 1 << 2 // on mlx4, an IPoIB frame of TCP or UDP over IPv4 has both checksums right
 	HasInvalidated CompletionFlags = 1 << 3
 )
 

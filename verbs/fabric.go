@@ -61,6 +61,8 @@ type FabricConfig struct {
 	// a file's name. With more than one line, it is the text of such a file.
 	Topology  string
 	LinkLayer LinkLayer
+	// Adapter is what --adapter takes, such as "mlx4". The topology alone gives the number of ports.
+	Adapter string
 }
 
 // NewFabric builds a fabric inside the process, with every cabled port active. It has no
@@ -71,7 +73,7 @@ func NewFabric(config FabricConfig) (*Fabric, error) {
 	if !ok {
 		return nil, invalid(op, "there is no link layer %d", config.LinkLayer)
 	}
-	local, err := direct.NewLocal(loop.New(), config.Topology, layer)
+	local, err := direct.NewLocal(loop.New(), config.Topology, config.Adapter, layer)
 	if err != nil {
 		return nil, invalid(op, "%v", err)
 	}

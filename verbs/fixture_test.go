@@ -54,7 +54,11 @@ func noise(n int) []byte {
 func newSide(t testing.TB, f *fabric, node string, config verbs.QPConfig) *side {
 	s := &side{t: t, ctx: f.Ctx, device: f.Device(node), buf: noise(16 * page)}
 	s.pd, s.cq = must(s.device.AllocPD()), must(s.device.CreateCQ(256))
-	s.mr = must(s.pd.Register(s.buf, allAccess))
+	access := allAccess
+	if f.Cluster.Model.Name == "mlx4" {
+		access &^= verbs.RemoteFlush
+	}
+	s.mr = must(s.pd.Register(s.buf, access))
 	s.renew(config)
 	return s
 }

@@ -75,6 +75,8 @@ const (
 	Fence     SendFlags = 1 << iota // wait for earlier READs and atomics
 	Signaled                        // complete it even if it succeeds
 	Solicited                       // end the peer's WaitSolicited
+
+	Checksum SendFlags = 1 << 4 // on mlx4 and UD, fill in an IPoIB frame's IP and TCP or UDP checksums
 )
 
 // SendRequest is a work request of a send queue. Opcode says which fields count.
@@ -95,6 +97,9 @@ type SendRequest struct {
 	FlushLength uint32
 	To          Destination
 	Bind        *Binding
+	// MSS, if not 0, makes an OpSend on mlx4 and UD a large send: its payload, an IPoIB frame with
+	// a TCP packet of up to 128 KiB, goes out as datagrams with this much TCP data each.
+	MSS uint16
 }
 
 // Atomic holds the operands of an atomic operation.
@@ -167,9 +172,11 @@ func (qp *QP) encode(wr *SendRequest, slot []byte) error {
 	}
 	e, data := direct.View[direct.SendEntry](slot), slot[direct.SendEntrySize:]
 	*e = direct.SendEntry{}
-	e.ID, e.Opcode, e.Flags = wr.ID, sendOpcodes[wr.Op], work.SendFlags(wr.Flags&(Fence|Signaled|Solicited))
+	e.ID, e.Opcode, e.Flags = wr.ID, sendOpcodes[wr.Op], work.SendFlags(wr.Flags&(Fence|Signaled|Solicited|Checksum))
 	e.RemoteAddr, e.RKey = wr.Remote.Addr, wire.Key(wr.Remote.Key)
 	switch a := &wr.Atomic; wr.Op {
+	case OpSend:
+		e.Length = uint64(wr.MSS)
 	case OpSendImmediate, OpWriteImmediate:
 		e.Immediate = networkOrder(wr.Immediate)
 	case OpSendInvalidate, OpLocalInvalidate:

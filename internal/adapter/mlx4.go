@@ -7,7 +7,7 @@ var MLX4 = Model{
 	VendorID: 0x0002c9, PartID: 26428, Revision: 0xb0,
 	Firmware: Firmware{2, 9, 1000},
 	Capabilities: CapBadPKeyCounter | CapBadQKeyCounter | CapAddressPortCheck | CapPathMigration | CapPortActiveEvent |
-		CapSystemImageGUID | CapRNRNak | CapWindows | CapMemoryExtensions | CapWindowsType2B,
+		CapSystemImageGUID | CapRNRNak | CapWindows | CapMemoryExtensions | CapWindowsType2B | CapIPoIBOffloads,
 	Reregistration: true,
 	XRCDs:          1 << 16,
 	AckDelay:       15,

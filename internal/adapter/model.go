@@ -23,6 +23,7 @@ const (
 	CapRNRNak            Capabilities = 1 << 12
 	CapSRQResize         Capabilities = 1 << 13
 	CapWindows           Capabilities = 1 << 17
+	CapIPoIBOffloads     Capabilities = 3 << 18 // checksums and large send
 	CapMemoryExtensions  Capabilities = 1 << 21
 	CapWindowsType2B     Capabilities = 1 << 24
 	CapFlushGlobal       Capabilities = 1 << 38

@@ -238,6 +238,7 @@ func (qp *QP) reset() {
 
 func (qp *QP) clearAttributes() {
 	qp.config = transport.Config{Service: qp.Service, MTU: wire.MTU256, SignalAll: qp.SignalAll, SendDepth: qp.SendQueue.Depth()}
+	qp.config.Offloads = qp.Context.Adapter.Model.Capabilities&CapIPoIBOffloads != 0
 	qp.port, qp.pkeyIndex, qp.qkey, qp.destQP, qp.path = nil, 0, 0, 0, path{}
 	qp.alternate, qp.migration, qp.upstream = nil, Migrated, nil
 	qp.established, qp.draining, qp.tellDrained = false, false, false

@@ -18,7 +18,7 @@ type SendEntry struct {
 	RKey       wire.Key
 	To         work.Datagram
 	Operands   wire.Operands
-	Length     uint64 // of a binding or a flush
+	Length     uint64 // of a binding or a flush, or the MSS of a SEND
 	PageSize   uint64
 	Region     wire.Key
 	Access     work.Access

@@ -1,11 +1,13 @@
 package direct
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
@@ -27,9 +29,12 @@ type Local struct {
 var LocalOf func(verbsFabric any) *Local
 
 // NewLocal builds a fabric on a loop. The topology is a value of --topology, or a file's text.
-func NewLocal(l *loop.Loop, spec string, layer fabric.LinkLayer) (*Local, error) {
+func NewLocal(l *loop.Loop, spec, model string, layer fabric.LinkLayer) (*Local, error) {
 	shape := cluster.Shape{LinkLayer: layer}
 	var err error
+	if shape.Model, err = adapter.ModelNamed(cmp.Or(model, adapter.Soft.Name)); err != nil {
+		return nil, err
+	}
 	if strings.Contains(spec, "\n") {
 		shape.Topology, err = topology.Parse("topology", []byte(spec))
 	} else if spec != "" {

@@ -115,6 +115,9 @@ func (q *sendQueue) Fetch(wr *work.SendRequest) {
 	wr.RemoteAddr, wr.RKey = e.RemoteAddr, e.RKey
 	if wr.Opcode != work.Write {
 		wr.To, wr.Operands = e.To, e.Operands
+		if wr.Opcode == work.Send {
+			wr.MSS = uint16(e.Length)
+		}
 	}
 	switch n := e.Count; {
 	case wr.Opcode <= work.FetchAdd && wr.Flags&work.Inline == 0 && n == 1 && q.sges > 0: // the usual request

@@ -3,6 +3,7 @@ package transport
 import (
 	"fmt"
 
+	"github.com/softib/softib/internal/ipoib"
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
@@ -163,7 +164,11 @@ func (r *Responder) receiveDatagram(t *wire.Train, b *wire.Burst, from *work.Com
 		t.PutGRH(grh, b)
 		r.Scratch.writes.Add(spans[:header], grh, len(r.Scratch.commits))
 	}
-	r.finish(r.stage(b, spans[header:]), b, from, work.DoneReceive, wire.GRHLen+len(b.Payload))
+	c := r.stage(b, spans[header:])
+	r.finish(c, b, from, work.DoneReceive, wire.GRHLen+len(b.Payload))
+	if r.Config.Offloads && ipoib.ChecksumsHold(b.Payload) {
+		c.completion.Flags |= work.ChecksumOK
+	}
 	if len(r.Scratch.commits) == len(r.Scratch.grhs) {
 		r.settle()
 	}

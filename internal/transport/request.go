@@ -71,6 +71,7 @@ type request struct {
 	receives   uint64 // how many of the peer's receives the queue has asked for, up to and with this one
 	costBefore int    // of the requests ahead of it, if metered
 	part       seq    // if not 0, the packets in each of the parts that a READ is asked for in
+	stride     int    // if not 0, the length of the frames of a large send, which Inline holds
 	status     work.Status
 	cause      string
 }
@@ -81,6 +82,7 @@ func (w *request) isLocal() bool { return w.local != work.Success }
 
 // inspect works out what the request is, and fails it if it cannot be sent.
 func (w *request) inspect(e *Env) {
+	w.stride = 0
 	w.operation, w.length, w.status, w.cause = &unknownOperation, 0, work.Success, ""
 	if int(w.Opcode) < len(operations) {
 		w.operation = &operations[w.Opcode]
@@ -108,7 +110,7 @@ func (w *request) inspect(e *Env) {
 	case w.op.IsAtomic():
 		w.length = atomicSize
 	case service != wire.UD || w.isLocal():
-	case w.length > e.Config.MTU.Bytes():
+	case w.length > e.Config.MTU.Bytes() && w.MSS == 0:
 		w.fail(work.LocalLengthError, fmt.Sprintf("a datagram is one packet, and the port's MTU is %d", e.Config.MTU.Bytes()))
 	default:
 		if err := e.Host.CheckDatagram(w.To); err != nil {
@@ -126,6 +128,8 @@ func (w *request) packets(mtu wire.MTU) int {
 		return 0
 	case w.answered && w.op != wire.Read:
 		return 1
+	case w.stride > 0:
+		return (len(w.Inline) + w.stride - 1) / w.stride
 	}
 	return mtu.Packets(w.length)
 }

@@ -181,6 +181,8 @@ func (r *Requester) build(out *outgoing, receives int) (to work.Datagram) {
 		from := r.next
 		if w.answered {
 			r.ask(out, w)
+		} else if w.stride > 0 {
+			r.carrySegment(out, w)
 		} else {
 			r.carry(out, w)
 		}
@@ -204,6 +206,9 @@ func (r *Requester) fetch() bool {
 	w := r.ring.push()
 	r.queue.Fetch(&w.SendRequest)
 	w.inspect(r.Env)
+	if (w.Flags&work.Checksum != 0 || w.MSS != 0) && w.status == work.Success {
+		r.offload(w)
+	}
 	if spoil := r.Scratch.Spoil; spoil != nil && w.status == work.Success && r.state != flushing {
 		w.fail(spoil(r.Host, w.done))
 	}

@@ -37,6 +37,7 @@ type Config struct {
 	MaxReads     uint8 // reads and atomics in flight as requester
 	MaxDestReads uint8 // and as responder
 	SendDepth    int
+	Offloads     bool // IPoIB checksums and large send
 	Metered      bool // the peer may be on another machine: see StepWithin
 }
 

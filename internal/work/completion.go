@@ -72,6 +72,7 @@ type CompletionFlags uint32
 const (
 	HasGRH         CompletionFlags = 1 << 0
 	HasImmediate   CompletionFlags = 1 << 1
+	ChecksumOK     CompletionFlags = 1 << 2
 	HasInvalidated CompletionFlags = 1 << 3
 )
 

@@ -59,6 +59,7 @@ const (
 	Signaled
 	Solicited
 	Inline
+	Checksum // of an IPoIB frame, by the adapter
 )
 
 // Access is a set of rights over memory.
@@ -154,6 +155,7 @@ type SendRequest struct {
 	Operands    wire.Operands
 	FlushLength uint32
 	SRQ         wire.SRQN // at the peer, for XRC
+	MSS         uint16    // if not 0, a datagram is cut into TCP segments of this much data
 	Placement   wire.Placement
 	To          Datagram
 	Binding     Binding

@@ -58,7 +58,7 @@ func Attached(t testing.TB, config verbs.FabricConfig) *Fabric {
 	dir := Must(os.MkdirTemp("", "go")) // t.TempDir can be too long for a socket
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	poller := Must(loop.NewPoller())
-	f := &Fabric{Local: Must(direct.NewLocal(poller.Loop, config.Topology, layer)), Place: control.Place(dir)}
+	f := &Fabric{Local: Must(direct.NewLocal(poller.Loop, config.Topology, config.Adapter, layer)), Place: control.Place(dir)}
 	f.Server = Must(attach.Listen(f.Place.GoSocket(), attach.Config{
 		Poller: poller, Cluster: f.Cluster, Admit: func(uint32) bool { return true }, Changed: func(int) {},
 	}))

@@ -19,7 +19,7 @@ const (
 )
 
 // leastPasses keeps -update from hiding a loss.
-var leastPasses = map[string]int{"roce": 105, "ib": 104}
+var leastPasses = map[string]int{"roce": 105, "ib": 104, "mlx4": 85}
 
 // copySuite leaves out the modules for other vendors' hardware.
 const copySuite = `cp -r ` + suite + ` tests && cd tests && gunzip *.gz && rm test_mlx5_* test_efa* test_cuda*`
@@ -29,28 +29,30 @@ func TestSuite(t *testing.T) {
 	if _, err := os.Stat(suite + "/run_tests.py"); err != nil {
 		harness.Missing(t, "python3-pyverbs, with its files under /usr/share/doc, is not installed: %v", err)
 	}
-	for layer, gid := range map[string]string{"ib": "0", "roce": "1"} {
-		t.Run(layer, func(t *testing.T) {
-			f := harness.Start(t, "--link-layer", layer)
+	for list, on := range map[string]struct{ adapter, layer, gid string }{
+		"ib": {"soft", "ib", "0"}, "roce": {"soft", "roce", "1"}, "mlx4": {"mlx4", "roce", "1"},
+	} {
+		t.Run(list, func(t *testing.T) {
+			f := harness.Start(t, "--adapter", on.adapter, "--link-layer", on.layer)
 			f.Shell.Run("sh", "-c", copySuite)
 			report := f.Shell.WriteFile("report.py", read(t, "testdata/report.py"))
-			result := f.Node("node1").WithTimeout(5*time.Minute).Try(python, report, "--dev", "softib0", "--gid", gid)
+			result := f.Node("node1").WithTimeout(5*time.Minute).Try(python, report, "--dev", "softib0", "--gid", on.gid)
 			if result.Status != 0 {
 				_, failures, _ := strings.Cut(result.Stderr, "\n=====")
 				t.Fatalf("the suite failed:\n%s", failures)
 			}
 
 			passed := column(result.Stdout, 2, func(f []string) bool { return f[0] == "RESULT" && f[1] == "pass" })
-			if len(passed) < leastPasses[layer] {
-				t.Errorf("%d tests pass, want at least %d", len(passed), leastPasses[layer])
+			if len(passed) < leastPasses[list] {
+				t.Errorf("%d tests pass, want at least %d", len(passed), leastPasses[list])
 			}
 			if *update {
-				if err := os.WriteFile(passList(layer), []byte(strings.Join(passed, "\n")+"\n"), 0o644); err != nil {
+				if err := os.WriteFile(passList(list), []byte(strings.Join(passed, "\n")+"\n"), 0o644); err != nil {
 					t.Fatal(err)
 				}
 			}
 			// More may pass than are listed, on a machine with huge pages for one.
-			for name := range strings.FieldsSeq(read(t, passList(layer))) {
+			for name := range strings.FieldsSeq(read(t, passList(list))) {
 				if !slices.Contains(passed, name) {
 					t.Errorf("%s no longer passes", name)
 				}
@@ -73,7 +75,7 @@ func TestEveryPassOfSoftRoCEIsListed(t *testing.T) {
 	}
 }
 
-func passList(layer string) string { return "testdata/passing-" + layer + ".txt" }
+func passList(name string) string { return "testdata/passing-" + name + ".txt" }
 
 // column returns, sorted, one column of the three-column lines that keep accepts.
 func column(text string, index int, keep func(fields []string) bool) (values []string) {

@@ -189,7 +189,7 @@ func mlx4CompletionOpcode(c *work.Completion) byte {
 }
 
 func (q *mlx4CompletionQueue) describeSender(e []byte, c *work.Completion) {
-	const hasGRH uint32 = 1 << 31
+	const hasGRH, ipv4ChecksumsOK uint32 = 1 << 31, 1<<28 | 1<<22 | 1<<2
 	switch {
 	case c.Flags&work.HasImmediate != 0:
 		binary.NativeEndian.PutUint32(e[4:], c.Immediate)
@@ -199,6 +199,7 @@ func (q *mlx4CompletionQueue) describeSender(e []byte, c *work.Completion) {
 		be.PutUint32(e[4:], uint32(c.PKeyIndex))
 	}
 	be.PutUint32(e[8:], flagIf(uint32(c.Flags&work.HasGRH), hasGRH)|uint32(c.PathBits)<<24|uint32(c.SrcQP))
+	be.PutUint32(e[16:], flagIf(uint32(c.Flags&work.ChecksumOK), ipv4ChecksumsOK))
 	level := uint16(c.SL) << 12
 	if q.maker.isRoCE(fabric.PortNum(c.Port)) {
 		level <<= 1

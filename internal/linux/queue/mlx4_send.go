@@ -21,6 +21,7 @@ const (
 	mlx4Fence      = 1 << 6
 	mlx4Solicit    = 1 << 1
 	mlx4Signal     = 3 << 2
+	mlx4Checksums  = 3 << 4
 	mlx4Inline     = 1 << 31
 
 	mlx4AddressUnits = 3
@@ -145,7 +146,7 @@ func (q *mlx4SendQueue) Fetch(wr *work.SendRequest) {
 	wr.Flags = flagIf(size&mlx4Fence, work.Fence) | flagIf(flags&mlx4Signal, work.Signaled) | flagIf(flags&mlx4Solicit, work.Solicited)
 	wr.SRQ = wire.SRQN(flags >> 8)
 	if q.datagrams {
-		op.units = mlx4AddressUnits
+		op.units, wr.Flags = mlx4AddressUnits, wr.Flags|flagIf(flags&mlx4Checksums, work.Checksum)
 	}
 	if !op.known || units <= op.units || units*mlx4Unit > len(entry) {
 		wr.Malformed = fmt.Sprintf("the send queue's entry, of opcode %#x and %d bytes, is no request of this adapter", code, units*mlx4Unit)

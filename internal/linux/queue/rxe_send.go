@@ -43,7 +43,7 @@ func (q *rxeSendQueue) Fetch(wr *work.SendRequest) {
 	slot := q.slot(q.fetched)
 	q.fetched++
 	w, data := view[rxeSend](slot), slot[rxeSendSize:]
-	wr.ID, wr.Opcode, wr.Flags, wr.Immediate = w.WRID, work.Opcode(w.Opcode), work.SendFlags(w.SendFlags), w.Immediate
+	wr.ID, wr.Opcode, wr.Flags, wr.Immediate = w.WRID, work.Opcode(w.Opcode), work.SendFlags(w.SendFlags)&^work.Checksum, w.Immediate
 	switch wr.Opcode {
 	case work.Write, work.WriteImmediate, work.Read, work.AtomicWrite:
 		o := operands[rxeRDMA](w)

@@ -66,6 +66,9 @@ func (f *file) queryDeviceEx(r *request, in abi.ExQueryDevice) error {
 		caps.RC = caps.UC | abi.ODPRead | abi.ODPAtomic | abi.ODPFlush | abi.ODPAtomicWrite
 	}
 	respond(r, resp)
+	if r.driverOut.length > 0 { // mlx4's provider does not clear it, and would find a clock and offloads there
+		r.store(r.driverOut, nil)
+	}
 	return nil
 }
 

@@ -1,0 +1,70 @@
+package transport
+
+import (
+	"fmt"
+
+	"github.com/softib/softib/internal/ipoib"
+	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// Bounds on a large send, whose frames are all made at once.
+const (
+	maxLargeSend = 128 << 10
+	minMSS       = 48 // as Linux's TCP has
+)
+
+// offload turns a datagram that asks for checksums or segmentation into finished frames, which it keeps inline.
+func (r *Requester) offload(w *request) {
+	switch mss := int(w.MSS); {
+	case !r.Config.Offloads || r.Config.Service != wire.UD || w.Opcode != work.Send:
+		w.fail(work.LocalOperationError, "checksum offload and large send are for a plain SEND on a UD queue pair of an mlx4 adapter")
+		return
+	case mss > 0 && (mss < minMSS || w.length > maxLargeSend):
+		w.fail(work.LocalLengthError, fmt.Sprintf("a large send has at most %d bytes, and an MSS of at least %d", maxLargeSend, minMSS))
+		return
+	}
+	if err := r.readInline(w); err != nil {
+		w.fail(work.LocalProtectionError, err.Error())
+		return
+	}
+	if w.MSS == 0 {
+		ipoib.SetChecksums(w.Inline)
+		return
+	}
+	frames, stride, err := ipoib.Segment(w.Inline, int(w.MSS))
+	switch mtu := r.Config.MTU.Bytes(); {
+	case err != nil:
+		w.fail(work.LocalOperationError, err.Error())
+	case stride > mtu:
+		w.fail(work.LocalLengthError, fmt.Sprintf("its headers and MSS make %d bytes, and the port's MTU is %d", stride, mtu))
+	default:
+		w.Inline, w.stride = frames, stride
+	}
+}
+
+func (r *Requester) readInline(w *request) error {
+	if w.isInline() {
+		return nil
+	}
+	spans, err := r.localSpans(w.SGEs, 0, w.length, false)
+	if err != nil {
+		return err
+	}
+	var batch memory.Batch
+	w.Inline, w.Flags = append(w.Inline[:0], make([]byte, w.length)...), w.Flags|work.Inline
+	batch.Add(spans, w.Inline, 0)
+	_, err = batch.Read()
+	return err
+}
+
+// carrySegment adds the next frame of a large send, as a datagram of its own.
+func (r *Requester) carrySegment(out *outgoing, w *request) {
+	rest := w.Inline[int(r.next-w.first)*w.stride:]
+	b := out.add(r.cursor)
+	b.Op, b.PSN, b.Flags, b.Payload = wire.Send, r.psn(r.next), wire.Only, rest[:min(len(rest), w.stride)]
+	if r.next++; r.next == w.end && w.Flags&work.Solicited != 0 {
+		b.Flags |= wire.Solicited
+	}
+}
