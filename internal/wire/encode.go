@@ -36,7 +36,7 @@ func (t *Train) Opcode(p *Burst) Opcode {
 // XRC's opcodes are RC's with these bits, and its requests have one more header.
 const (
 	xrcOpcodes Opcode = 0xa0
-	xrcethLen         = 4
+	xrcethLen  int    = 4
 )
 
 // xrcethLen returns the length of the XRCETH in each of a burst's packets.
