@@ -24,6 +24,7 @@ func TestCasesOnMLX4(t *testing.T) {
 	delete(said, "end_poll_after_empty_next_poll") // a fault of the rxe provider's
 	program := compileCases(t)
 	all := strings.Fields(harness.Machine(t).Run(program).Stdout)
+	harness.Start(t, "--adapter", "mlx4").Node("node1").Run(program, "checksums_are_offloaded").Want("^passed$")
 	for layer, leftOut := range map[string]func(string) bool{
 		"ib": func(name string) bool { return slices.Contains(notOnMLX4, name) },
 		"roce": func(name string) bool {

@@ -218,3 +218,24 @@ CASE(multicast_table_fills)
 			OK(detach(&s, group(&s, first + count)));
 	}
 }
+
+/* Needs an adapter with IBV_DEVICE_UD_IP_CSUM, on InfiniBand. */
+ROLE(checksums_are_offloaded)
+{
+	static const uint8_t frame[] = {
+		0x08, 0, 0, 0, /* IPoIB */
+		0x45, 0, 0, 30, 0, 0, 0, 0, 64, 17, 0, 0, 192, 0, 2, 1, 192, 0, 2, 2, /* IPv4, with no checksum */
+		0, 1, 0, 2, 0, 10, 0, 0, 'h', 'i', /* UDP, the same */
+	};
+	struct side a, b;
+
+	open_pair(&a, &b, of_type(IBV_QPT_UD));
+	memcpy(a.buffer, frame, sizeof(frame));
+	for (int offload = 0; offload < 2; offload++) {
+		post_receive(&b, 0, 0, GRH_SIZE + sizeof(frame));
+		POST(&a, .opcode = IBV_WR_SEND, .length = sizeof(frame), .flags = offload ? IBV_SEND_IP_CSUM : 0);
+		SUCCESS(&a);
+		CHECK_EQ(!!(SUCCESS(&b).wc_flags & IBV_WC_IP_CSUM_OK), offload);
+		CHECK_EQ(b.buffer[GRH_SIZE + 14] << 8 | b.buffer[GRH_SIZE + 15], offload ? 0xf6cb : 0);
+	}
+}
