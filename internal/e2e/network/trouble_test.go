@@ -122,7 +122,7 @@ func TestPartitionThatHeals(t *testing.T) {
 func TestSenderFitsADefaultSocketBuffer(t *testing.T) {
 	const defaultBuffer = 2 * 212992
 	a, b := twoHosts(t, 9000, "SOFTIB_OFFLOAD=off")
-	server, client := a.Pair(b).Start(harness.Argv("ib_write_bw -F -x 1 -q 4 -u 24 -s 1048576 --run_infinitely")...)
+	_, client := a.Pair(b).Start(harness.Argv("ib_write_bw -F -x 1 -q 4 -u 24 -s 1048576 --run_infinitely")...)
 	daemon := a.Fabric.DaemonPID()
 	client.Await("data flows", func() bool { return a.Fabric.Bytes() > 1<<22 })
 	if err := syscall.Kill(daemon, syscall.SIGSTOP); err != nil {
@@ -138,8 +138,6 @@ func TestSenderFitsADefaultSocketBuffer(t *testing.T) {
 	if held, _ := strconv.Atoi(a.Script("ss -4Huan sport = 4791").Find(`UNCONN +(\d+)`)[1]); held > defaultBuffer {
 		t.Errorf("the receiver's socket holds %d bytes, and a default one takes %d", held, defaultBuffer)
 	}
-	client.Kill()
-	server.Kill()
 }
 
 func TestSlowLinkLosesNothing(t *testing.T) {
