@@ -50,7 +50,7 @@ near() { nsenter --net=/run/netns/near "$@"; }
 export -f pair
 port=18515
 for _ in $(seq %d); do
-	for command in "ib_write_bw -s 65536 -n 2000 -N" "ib_write_lat -n 300"; do
+	for command in "ib_write_bw -s 65536 -n 500 -N" "ib_write_lat -n 300"; do
 		port=$((port + 1))
 		command="$command -F -x 1 -p $port"
 		pair $port "$command -d rxe0" "$command -d rxe0 192.0.2.1"
