@@ -160,6 +160,9 @@ func (d *Description) Watch() { d.base.doorbell.watch() }
 // Poll is that of a loop.Source.
 func (d *Description) Poll() bool { return d.base.doorbell.poll() }
 
+// Gather is that of a loop.Habit.
+func (d *Description) Gather(posts int) { d.page.gather.Store(uint32(posts)) }
+
 // CPU returns where the program last posted from, if it has said.
 func (d *Description) CPU() (cpu int, ok bool) {
 	cpu = int(d.page.cpu.Load()) - 1

@@ -23,7 +23,8 @@ type page struct {
 	summary atomic.Uint64
 	rung    [maxBells / 64]atomic.Uint64
 	backlog atomic.Uint32
-	_       [44]byte
+	gather  atomic.Uint32
+	_       [40]byte
 	mayRing [maxBells / 64]atomic.Uint64
 	arms    [maxArms]atomic.Uint32
 

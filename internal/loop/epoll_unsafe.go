@@ -13,8 +13,9 @@ const forever = time.Duration(math.MaxInt64)
 
 // nap is how long the thread waits without telling Go's scheduler. Telling it
 // wakes the runtime's monitor thread, which costs a busy fabric microseconds of
-// latency; not telling it holds up the garbage collector, so only briefly.
-const nap = 2 * time.Millisecond
+// latency; not telling it for 10 ms has that thread interrupt us. A shorter nap would
+// often end before the kernel's next tick, and reprogramming the timer is slow in a VM.
+const nap = 8 * time.Millisecond
 
 // coarse is set where epoll_pwait2 is missing (before Linux 5.11) or forbidden.
 var coarse atomic.Bool

@@ -30,21 +30,28 @@ const (
 type Habit struct {
 	// Watch makes the program's source active, if it is not.
 	Watch func()
+	// Gather asks the program to wake the loop only after so many posts, or with 0 after each.
+	Gather func(posts int)
 
-	cpu            int
-	follower       *Habit // who posted next, last time
-	skips, penalty int
+	cpu       int
+	follower  *Habit // who posted next, last time
+	spins     backoff
+	gathering gathering
 }
 
 // Served says that a source has found work, which its program posted from a CPU.
 func (p *Poller) Served(h *Habit, cpu int) {
 	w := &p.policy
+	p.stopGathering(h)
 	if w.last != nil {
 		if w.last.follower = h; w.spinning {
-			w.last.penalty = 0
+			w.last.spins.succeed()
 		}
 	}
 	h.cpu, w.last, w.served, w.spinning = cpu, h, true, false
+	if h.follower != nil { // its answer may come before this turn ends, and then needs no wake-up
+		h.follower.Watch()
+	}
 }
 
 // Forget lets go of a habit whose program has gone.
@@ -52,43 +59,56 @@ func (p *Poller) Forget(h *Habit) {
 	if w := &p.policy; w.last == h {
 		w.last, w.served, w.spinning = nil, false, false
 	}
+	p.Loop.Stop(&h.gathering.timer)
 	*h = Habit{Watch: func() {}}
 }
 
 type waitPolicy struct {
-	lastGlance Time
-	last       *Habit
-	served     bool // last has been served since the latest decision
-	spinning   bool
-	spinEnd    Time
+	lastGlance  Time
+	last        *Habit
+	served      bool // last has been served since the latest decision
+	spinning    bool
+	spinEnd     Time
+	cpu, cpuAge int
 }
 
-func (w *waitPolicy) next(now Time, busy bool) step {
+// ownCPU asks the kernel only now and then: the call costs half a microsecond, and we seldom move.
+func (w *waitPolicy) ownCPU() int {
+	if w.cpuAge%16 == 0 {
+		w.cpu = currentCPU()
+	}
+	w.cpuAge++
+	return w.cpu
+}
+
+func (p *Poller) nextStep(now Time) step {
 	switch {
-	case !busy && !w.spin(now):
+	case p.Idle() && !p.spin(now):
 		return sleep
-	case now.Sub(w.lastGlance) > glanceInterval:
+	case now.Sub(p.policy.lastGlance) > glanceInterval:
 		return glance
 	}
 	return carryOn
 }
 
-func (w *waitPolicy) spin(now Time) bool {
-	h := w.last
+func (p *Poller) spin(now Time) bool {
+	w, h := &p.policy, p.policy.last
 	if w.served {
 		w.served = false
-		if h.follower == nil || h.follower.cpu == currentCPU() {
+		if h.follower == nil || h.follower.cpu == w.ownCPU() {
+			if h.follower == h {
+				p.startGathering(h)
+			}
 			return false
 		}
-		if h.skips > 0 {
-			h.skips--
+		if h.spins.skip() {
 			return false
 		}
-		h.follower.Watch()
 		w.spinning, w.spinEnd = true, now.Add(maxSpin)
 	}
 	if w.spinning && now > w.spinEnd {
-		w.spinning, h.skips, h.penalty = false, h.penalty, min(2*h.penalty+1, maxSkips)
+		w.spinning = false
+		h.spins.fail(maxSkips)
 	}
 	return w.spinning
 }

@@ -98,6 +98,7 @@ func (p *Poller) Deactivate(s Source) {
 // and a locked goroutine then waits for two other threads to get a core.
 func (p *Poller) Run() {
 	runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0))) // a raw wait keeps its P
+	askForShortSlices()
 	// A program can truncate a shared file while a train points into it.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	p.mu.Lock()
@@ -111,7 +112,7 @@ func (p *Poller) Run() {
 		if p.fresh = false; worked {
 			p.turnTime += (min(p.Now().Sub(began), 2*p.turnTime+time.Microsecond) - p.turnTime) / 8 // deaf to being descheduled
 		}
-		switch p.policy.next(p.Now(), !p.Idle()) {
+		switch p.nextStep(p.Now()) {
 		case glance:
 			p.wait(0)
 		case sleep:

@@ -34,7 +34,8 @@ struct softib_page {
 	uint64_t summary; /* bit n: some word of rung whose index is n modulo 64 is not zero */
 	uint64_t rung[SOFTIB_BELLS / 64];
 	uint32_t backlog; /* microseconds of this program's work that wait for the daemon, if cores are short */
-	uint8_t pad_rung[44];
+	uint32_t gather;  /* posts to make before waking the daemon, which looks soon in any case */
+	uint8_t pad_rung[40];
 	uint64_t may_ring[SOFTIB_BELLS / 64];
 	uint32_t arms[SOFTIB_ARMS];
 

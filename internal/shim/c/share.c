@@ -43,10 +43,15 @@ static void nap_through(int64_t backlog_ns)
 
 void softib_post(struct softib_file *file, struct softib_page *page, uint32_t bell)
 {
+	static __thread uint32_t gathered __attribute__((tls_model("initial-exec")));
 	uint32_t backlog = LOAD(page->backlog);
 
 	__atomic_store_n(&page->cpu, sched_getcpu() + 1, __ATOMIC_RELAXED);
 	softib_ring(page, bell);
+	/* The daemon clears gather and then looks at the bells, so one of us sees the other's store. */
+	if (++gathered < __atomic_load_n(&page->gather, __ATOMIC_SEQ_CST))
+		return;
+	gathered = 0;
 	/* The daemon may have been woken on this core, where we are about to spin. */
 	if (softib_wake(file) && !backlog)
 		sched_yield();
