@@ -40,9 +40,8 @@ func (p *Poller) startGathering(h *Habit) {
 	}
 	if g.timer.Fire == nil {
 		g.timer.Fire = func() {
-			if g.posts /= 2; g.posts < 2 {
-				g.backoff.fail(maxGatherSkips)
-			}
+			g.posts = 0
+			g.backoff.fail(maxGatherSkips)
 			h.Gather(0)
 			h.Watch()
 		}
@@ -56,7 +55,7 @@ func (p *Poller) stopGathering(h *Habit) {
 	if g := &h.gathering; g.timer.Running() {
 		p.Loop.Stop(&g.timer)
 		h.Gather(0)
-		if g.posts = min(g.posts+1, maxGather); g.posts > 4 {
+		if g.posts = min(2*g.posts, maxGather); g.posts == maxGather { // a short run of posts is only a protocol's handshake
 			g.backoff.succeed()
 		}
 	}
