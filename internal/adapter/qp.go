@@ -135,26 +135,29 @@ func (c *Context) checkQPInit(init *QPInit) error {
 		a.within("max_inline_data", init.Inline, m.Inline))
 }
 
+// makeQueues keeps the order in which providers map the queues. The kernel then
+// merges the program's mappings, which would otherwise run out at 32,000 queue pairs.
 func (qp *QP) makeQueues() (err error) {
-	queues, limit := qp.Context.Queues, qp.Context.Adapter.Model.QueueDepth
-	if qp.XRC == XRCReceive { // what the program has no buffer for stays empty
-		queues = work.Local{}
+	sends, receives, limit := qp.Context.Queues, qp.Context.Queues, qp.Context.Adapter.Model.QueueDepth
+	switch qp.XRC { // what the program has no buffer for stays empty
+	case XRCReceive:
+		sends, receives = work.Local{}, work.Local{}
+	case XRCSend:
+		receives = work.Local{}
 	}
-	if qp.SendQueue, err = queues.NewSendQueue(qp.Service, qp.SendDepth, qp.SendSGEs, qp.Inline); err != nil {
+	if qp.SRQ == nil {
+		if qp.ReceiveQueue, err = receives.NewReceiveQueue(qp.ReceiveDepth, qp.ReceiveSGEs); err != nil {
+			return err
+		}
+		qp.ReceiveDepth, qp.receives = min(qp.ReceiveQueue.Depth(), limit), receiver{Queue: qp.ReceiveQueue, pd: qp.PD}
+	}
+	if qp.SendQueue, err = sends.NewSendQueue(qp.Service, qp.SendDepth, qp.SendSGEs, qp.Inline); err != nil {
+		if qp.SRQ == nil {
+			qp.ReceiveQueue.Close()
+		}
 		return err
 	}
 	qp.SendDepth = min(qp.SendQueue.Depth(), limit)
-	if qp.SRQ != nil {
-		return nil
-	}
-	if qp.XRC == XRCSend {
-		queues = work.Local{}
-	}
-	if qp.ReceiveQueue, err = queues.NewReceiveQueue(qp.ReceiveDepth, qp.ReceiveSGEs); err != nil {
-		qp.SendQueue.Close()
-		return err
-	}
-	qp.ReceiveDepth, qp.receives = min(qp.ReceiveQueue.Depth(), limit), receiver{Queue: qp.ReceiveQueue, pd: qp.PD}
 	return nil
 }
 
