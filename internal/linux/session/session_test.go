@@ -13,6 +13,7 @@ import (
 
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/abi/abitest"
+	"github.com/softib/softib/internal/e2e/harness"
 	"github.com/softib/softib/internal/shim"
 )
 
@@ -37,7 +38,7 @@ func TestChildOutlivesItsParent(t *testing.T) {
 
 func TestConnectedProgramMayChangeUser(t *testing.T) {
 	if os.Geteuid() != 0 {
-		t.Skip("only root can change user")
+		harness.Missing(t, "only root can change user")
 	}
 	d := startDaemon(t)
 	d.Poller.Do(func() { d.Admit = func(uid uint32) bool { return uid == 0 } })
