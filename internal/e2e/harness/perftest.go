@@ -29,7 +29,6 @@ func PerftestRows(output string) (rows []PerftestRow) {
 }
 
 func (r PerftestRow) MessageBytes() uint64         { return uint64(r[0]) }
-func (r PerftestRow) Iterations() uint64           { return uint64(r[1]) }
 func (r PerftestRow) GiBPerSecond() float64        { return r[3] / 1024 }
 func (r PerftestRow) MillionsPerSecond() float64   { return r[4] }
 func (r PerftestRow) TypicalMicroseconds() float64 { return r[4] }
