@@ -1,5 +1,6 @@
 """Runs rdma-core's suite from ./tests, with its usual options, and prints "RESULT<tab>outcome<tab>test" for each test."""
 import os
+import random
 import sys
 import unittest
 
@@ -11,7 +12,11 @@ import tests
 
 
 class Result(unittest.TextTestResult):
-    def stopTest(self, test):
+    def startTest(self, test: unittest.TestCase) -> None:
+        random.seed(test.id())  # the suite draws its flags and sizes, and skips what the adapter then refuses
+        super().startTest(test)
+
+    def stopTest(self, test: unittest.TestCase) -> None:
         super().stopTest(test)
         outcome = "pass"
         for name, entries in ("skip", self.skipped), ("fail", self.failures + self.errors):
