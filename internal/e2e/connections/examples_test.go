@@ -148,27 +148,9 @@ func TestMckey(t *testing.T) {
 	for _, layer := range harness.LinkLayers {
 		t.Run(layer, func(t *testing.T) {
 			t.Parallel() // mckey sleeps for 3 s
-			multicast(harness.Start(t, "--link-layer", layer))
+			harness.Start(t, "--link-layer", layer).Mckey("node1", "node2", "node3")
 		})
 	}
-}
-
-// multicast has node1 send ten messages of 100 bytes to two other nodes.
-func multicast(f *harness.Fabric) {
-	f.WantBytes(2*10*100, func() {
-		var receivers []*harness.Process
-		for _, node := range []string{"node2", "node3"} {
-			r := f.Node(node).WithWrapper("stdbuf", "-oL").Start("mckey", "-m", "239.1.1.1", "-b", f.Addr(node))
-			receivers = append(receivers, r)
-		}
-		for _, r := range receivers {
-			r.AwaitOutput("joined dgid")
-		}
-		f.Node("node1").Run("mckey", "-s", "-o", "-m", "239.1.1.1").Want("return status 0")
-		for _, r := range receivers {
-			r.Succeed().Want("data transfers complete", "return status 0")
-		}
-	})
 }
 
 func TestUnderOpenSM(t *testing.T) {
@@ -179,7 +161,7 @@ func TestUnderOpenSM(t *testing.T) {
 	sm := f.Node("node8").WithEnv("OSM_CACHE_DIR="+dir, "OSM_TMP_DIR="+dir).Start("opensm", "-f", "stdout", "-d2")
 	sm.AwaitOutput("SUBNET UP")
 	rping.run(f)
-	multicast(f)
+	f.Mckey("node1", "node2", "node3")
 }
 
 func TestCountersInSysfs(t *testing.T) {

@@ -18,8 +18,23 @@ const (
 	suite  = "/usr/share/doc/rdma-core/tests"
 )
 
-// leastPasses keeps -update from hiding a loss.
-var leastPasses = map[string]int{"roce": 105, "ib": 104, "mlx4": 85}
+// A run is of the whole suite on one kind of fabric. Its least number of passes keeps -update from hiding a loss.
+type run struct {
+	adapter, layer string
+	least          int
+}
+
+// runs returns the runs by the names of their lists: the default model on both link layers, and each other model.
+func runs() map[string]run {
+	soft := harness.Models[0]
+	all := map[string]run{"ib": {soft.Name, "ib", 104}, "roce": {soft.Name, "roce", soft.PyverbsPasses}}
+	for _, m := range harness.Models[1:] {
+		all[m.Name] = run{m.Name, m.LinkLayers[len(m.LinkLayers)-1], m.PyverbsPasses}
+	}
+	return all
+}
+
+var gidIndex = map[string]string{"ib": "0", "roce": "1"}
 
 // copySuite leaves out the modules for other vendors' hardware.
 const copySuite = `cp -r ` + suite + ` tests && cd tests && gunzip *.gz && rm test_mlx5_* test_efa* test_cuda*`
@@ -29,22 +44,20 @@ func TestSuite(t *testing.T) {
 	if _, err := os.Stat(suite + "/run_tests.py"); err != nil {
 		harness.Missing(t, "python3-pyverbs, with its files under /usr/share/doc, is not installed: %v", err)
 	}
-	for list, on := range map[string]struct{ adapter, layer, gid string }{
-		"ib": {"soft", "ib", "0"}, "roce": {"soft", "roce", "1"}, "mlx4": {"mlx4", "roce", "1"},
-	} {
+	for list, on := range runs() {
 		t.Run(list, func(t *testing.T) {
 			f := harness.Start(t, "--adapter", on.adapter, "--link-layer", on.layer)
 			f.Shell.Run("sh", "-c", copySuite)
 			report := f.Shell.WriteFile("report.py", read(t, "testdata/report.py"))
-			result := f.Node("node1").WithTimeout(5*time.Minute).Try(python, report, "--dev", "softib0", "--gid", on.gid)
+			result := f.Node("node1").WithTimeout(5*time.Minute).Try(python, report, "--dev", "softib0", "--gid", gidIndex[on.layer])
 			if result.Status != 0 {
 				_, failures, _ := strings.Cut(result.Stderr, "\n=====")
 				t.Fatalf("the suite failed:\n%s", failures)
 			}
 
 			passed := column(result.Stdout, 2, func(f []string) bool { return f[0] == "RESULT" && f[1] == "pass" })
-			if len(passed) < leastPasses[list] {
-				t.Errorf("%d tests pass, want at least %d", len(passed), leastPasses[list])
+			if len(passed) < on.least {
+				t.Errorf("%d tests pass, want at least %d", len(passed), on.least)
 			}
 			if *update {
 				if err := os.WriteFile(passList(list), []byte(strings.Join(passed, "\n")+"\n"), 0o644); err != nil {

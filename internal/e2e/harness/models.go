@@ -1,0 +1,31 @@
+package harness
+
+// A Model is a value of --adapter, with what the tests that run on every model must know of it.
+type Model struct {
+	Name string
+	// Provider is the part of the provider library's file name between "lib" and "-rdmav".
+	Provider   string
+	LinkLayers []string
+	// Inline says whether a send can carry its data in the request.
+	Inline bool
+	// WithoutCases names the C cases of package verbs that need what the adapter or its provider lacks.
+	WithoutCases []string
+	// PyverbsPasses is the least number of rdma-core's own tests that pass on its last link layer.
+	PyverbsPasses int
+}
+
+// Models is the table from which packages models, verbs and pyverbs run. The default model is first.
+var Models = []Model{
+	{Name: "soft", Provider: "rxe", LinkLayers: LinkLayers, Inline: true, PyverbsPasses: 105},
+	{
+		Name: "mlx4", Provider: "mlx4", LinkLayers: LinkLayers, Inline: true, PyverbsPasses: 85,
+		WithoutCases: []string{
+			"wr_set_sge_list", "wr_set_inline_data", "atomic_write", // ibv_wr_*
+			"on_demand_region_follows_the_mapping", "implicit_region_covers_all_memory",
+			"sizes_that_real_programs_ask_for", // 128 reads in flight
+			"resizing_an_srq_keeps_its_receives",
+			"queue_limits_are_named",        // the provider refuses them itself
+			"transitions_check_their_masks", // the provider takes a send in any state
+		},
+	},
+}
