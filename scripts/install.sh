@@ -1,6 +1,7 @@
 # Functions that install what the other scripts need. Sourced, with the repository as the current directory.
 
 staticcheck_version=v0.8.2
+nfpm_version=v2.48.0
 tool_cache=${XDG_CACHE_HOME:-$HOME/.cache}/softib-test
 PATH=$PATH:/usr/local/go/bin:/usr/sbin:/sbin
 
@@ -78,12 +79,36 @@ install_new_rdma_core() {
 	}
 }
 
-install_staticcheck() {
-	local dir=$tool_cache/staticcheck-$staticcheck_version-$(go env GOVERSION)
+# install_go_tool PACKAGE VERSION builds a program outside go.mod, and puts it on PATH.
+install_go_tool() {
+	local dir=$tool_cache/${1##*/}-$2-$(go env GOVERSION)
 	PATH=$dir:$PATH
-	[[ -x $dir/staticcheck ]] && return
-	say "Building staticcheck $staticcheck_version"
-	GOTOOLCHAIN=$(go env GOVERSION) GOBIN=$dir go install "honnef.co/go/tools/cmd/staticcheck@$staticcheck_version"
+	[[ -x $dir/${1##*/} ]] && return
+	say "Building ${1##*/} $2"
+	CGO_ENABLED=0 GOTOOLCHAIN=$(go env GOVERSION) GOBIN=$dir go install "$1@$2"
+}
+
+install_staticcheck() { install_go_tool honnef.co/go/tools/cmd/staticcheck $staticcheck_version; }
+install_nfpm() { install_go_tool github.com/goreleaser/nfpm/v2/cmd/nfpm $nfpm_version; }
+
+# Debian's rdma-core for arm64, only unpacked. Its own package lists leave the machine's architectures alone.
+install_arm64_rdma_core() (
+	local root=$tool_cache/arm64 state=$tool_cache/arm64.apt deb
+	[[ -d $root ]] && return
+	say "Unpacking rdma-core for arm64"
+	local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
+		-o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state")
+	mkdir -p "$state/lists/partial" && cd "$state" && "${apt[@]}" update &&
+		"${apt[@]}" download libc6 libnl-3-200 libnl-route-3-200 libibverbs1 ibverbs-providers ibverbs-utils || return
+	for deb in *.deb; do dpkg-deb --extract "$deb" root || return; done
+	mv root "$root" && rm -rf "$state"
+)
+
+# What the packages and the Action are tried with.
+install_release_judges() {
+	[[ -d $tool_cache/glibc-2.28/x86_64-conda-linux-gnu ]] || conda_create glibc-2.28 sysroot_linux-64=2.28 || return
+	[[ -x $tool_cache/actionlint/bin/actionlint ]] || conda_create actionlint actionlint=1.7.12 || return
+	install_arm64_rdma_core
 }
 
 # tools/rxe-vm downloads its kernel with apt, which needs the package lists.
