@@ -65,10 +65,14 @@ func latency(r *run) {
 
 // perftest runs a formatted command line at both ends and returns the client's figures.
 func perftest(r *run, pair harness.Pair, format string, args ...any) harness.PerftestRow {
-	_, client := pair.Run(harness.Argv(format+" -F", args...)...)
+	argv := harness.Argv(format+" -F", args...)
+	server, client := pair.Try(argv...)
+	for tries := 1; tries < 5 && harness.PerftestMissedItsClock(server.Stderr+client.Stderr); tries++ {
+		server, client = pair.Try(argv...)
+	}
 	rows := harness.PerftestRows(client.Stdout)
-	if len(rows) != 1 {
-		r.Fatalf("perftest printed %d rows of figures, want 1", len(rows))
+	if server.Status != 0 || client.Status != 0 || len(rows) != 1 {
+		r.Fatalf("perftest ended with statuses %d and %d and %d rows of figures, want 1", server.Status, client.Status, len(rows))
 	}
 	return rows[0]
 }

@@ -121,8 +121,10 @@ func CompileC(t T, args ...string) string {
 	dir, err := os.Getwd()
 	check(t, err)
 	name := strings.TrimSuffix(filepath.Base(args[0]), ".c") + "-" + digest(append([]string{dir}, args...)...)
-	return build(t, name, func(output string) *exec.Cmd {
-		flags := []string{"-D_GNU_SOURCE", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o", output}
-		return exec.Command(cc, append(flags, args...)...)
-	})
+	return build(t, name, func(output string) *exec.Cmd { return compiler(cc, output, args...) })
+}
+
+func compiler(cc, output string, args ...string) *exec.Cmd {
+	flags := []string{"-D_GNU_SOURCE", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o", output}
+	return exec.Command(cc, append(flags, args...)...)
 }

@@ -82,27 +82,29 @@ func (p Pair) Start(argv ...string) (server, client *Process) {
 
 // Run runs both ends, which must exit 0.
 func (p Pair) Run(argv ...string) (server, client Result) {
+	p.Server.t.Helper()
+	server, client = p.Try(argv...)
+	if server.Status != 0 || client.Status != 0 {
+		p.Server.t.Fatalf("%s: the server ended with status %d and the client with %d", server.line, server.Status, client.Status)
+	}
+	return server, client
+}
+
+// Try is like Run, but an end may fail. The other is then killed, or it would poll for ever.
+func (p Pair) Try(argv ...string) (server, client Result) {
 	t := p.Server.t
 	t.Helper()
-	for tries := 1; ; tries++ {
-		s, c := p.Start(argv...)
-		ends := [2]*Process{s, c}
-		select {
-		case <-s.exited:
-		case <-c.exited:
-			ends = [2]*Process{c, s}
-		case <-time.After(c.timeout):
-			t.Fatalf("%s: both ends still run after %v", s.line, c.timeout)
-		}
-		if ends[0].Wait().Status != 0 {
-			ends[1].Kill() // or it would poll for ever
-		}
-		server, client = s.Wait(), c.Wait()
-		if tries < 5 && PerftestMissedItsClock(server.Stderr+client.Stderr) {
-			continue
-		}
-		ends[0].Succeed()
-		ends[1].Succeed()
-		return server, client
+	s, c := p.Start(argv...)
+	first, second := s, c
+	select {
+	case <-s.exited:
+	case <-c.exited:
+		first, second = c, s
+	case <-time.After(c.timeout):
+		t.Fatalf("%s: both ends still run after %v", s.line, c.timeout)
 	}
+	if first.Wait().Status != 0 {
+		second.Kill()
+	}
+	return s.Wait(), c.Wait()
 }

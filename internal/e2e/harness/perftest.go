@@ -1,6 +1,9 @@
 package harness
 
 import (
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 )
@@ -34,8 +37,27 @@ func (r PerftestRow) MillionsPerSecond() float64   { return r[4] }
 func (r PerftestRow) TypicalMicroseconds() float64 { return r[4] }
 func (r PerftestRow) P99Microseconds() float64     { return r[7] }
 
-// PerftestMissedItsClock reports whether perftest gave up on measuring the CPU's frequency. It does that
-// anew for each row, with no RDMA involved, and fails if it is preempted between two readings of the clock.
+// PerftestMissedItsClock reports whether perftest gave up on measuring the CPU's frequency, which it
+// does if it is preempted between two readings of the clock. In tests it never measures.
 func PerftestMissedItsClock(stderr string) bool {
 	return strings.Contains(stderr, "Correlation coefficient r^2")
+}
+
+// perftestLaunchers returns a directory for PATH, whose programs run the installed perftest without
+// its measurement of the CPU's frequency: see testdata/perftest/clock.c.
+func perftestLaunchers(t T) string {
+	t.Helper()
+	dir, sources := filepath.Join(buildDir(t), "perftest"), filepath.Join(Root(t), "internal/e2e/harness/testdata/perftest")
+	check(t, os.MkdirAll(dir, 0o755))
+	cc := locate(t, "cc")
+	build(t, "perftest/clock.so", func(output string) *exec.Cmd {
+		return compiler(cc, output, filepath.Join(sources, "clock.c"), "-shared", "-fPIC")
+	})
+	build(t, "perftest/launch", func(output string) *exec.Cmd {
+		const script = `cp "$0" "$1"; for name in ib_{write,read,send,atomic}_{bw,lat}; do [ -L $name ] || ln -s launch $name; done`
+		cmd := exec.Command("bash", "-ec", script, filepath.Join(sources, "launch"), output)
+		cmd.Dir = dir
+		return cmd
+	})
+	return dir
 }

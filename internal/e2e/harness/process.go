@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -49,7 +50,7 @@ func (s Shell) Start(argv ...string) *Process {
 	s.t.Cleanup(func() {
 		p.Kill()
 		if s.t.Failed() {
-			s.t.Logf("%v", p.result())
+			logResult(p.result())
 		}
 	})
 	return p
@@ -142,7 +143,7 @@ func (p *Process) result() Result {
 	return Result{t: p.t, line: p.line, Stdout: p.stdout.String(), Stderr: p.stderr.String(), Status: status, State: state}
 }
 
-// A Result is what a command left. A test that fails logs the Results of all its commands.
+// A Result is what a command left. A test that fails logs the Results of its commands, the latest first.
 type Result struct {
 	Stdout, Stderr string
 	Status         int // as a shell gives it: 128+N after signal N
@@ -193,8 +194,23 @@ func (r Result) String() string {
 	return fmt.Sprintf("$ %s  (status %d)\n%s%s", r.line, r.Status, abridge(r.Stdout), abridge(r.Stderr))
 }
 
+// logged counts, for each failed test, the successful commands that it has logged.
+var logged sync.Map
+
+// logResult leaves out all but a test's latest successes: one that polls has run hundreds of commands.
+func logResult(r Result) {
+	const mostSuccesses = 8
+	if r.Status == 0 {
+		count, _ := logged.LoadOrStore(r.t, new(atomic.Int64))
+		if strings.Contains(r.line, " status --json ") || count.(*atomic.Int64).Add(1) > mostSuccesses {
+			return
+		}
+	}
+	r.t.Logf("%v", r)
+}
+
 func abridge(text string) string {
-	const keep = 3000
+	const keep = 1500
 	if len(text) <= 2*keep {
 		return text
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 )
 
@@ -26,7 +27,11 @@ func Machine(t T) Shell {
 	t.Helper()
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SOFTIB_") })
 	s := Shell{t: t, env: env, dir: TempDir(t), timeout: Patience}
-	return s.withHome(os.Getuid()).WithEnv("PATH="+buildDir(t)+":"+searchPath(), "LC_ALL=C")
+	path := buildDir(t) + ":" + searchPath()
+	if testing.Testing() { // the benchmark needs perftest's own measurement
+		path = perftestLaunchers(t) + ":" + path
+	}
+	return s.withHome(os.Getuid()).WithEnv("PATH="+path, "LC_ALL=C")
 }
 
 // nobody is the user that tests started by root drop to.

@@ -3,6 +3,7 @@ package harness
 import (
 	"os"
 	"path/filepath"
+	"testing"
 	"time"
 )
 
@@ -42,6 +43,10 @@ func InVM(t T, script string, programs ...string) Result {
 func (s Shell) StartVM(args ...string) *Process {
 	s.t.Helper()
 	Require(s.t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz")
+	if testing.Testing() { // the guest's /tmp hides the original
+		s.Run("cp", "-a", perftestLaunchers(s.t), "perftest")
+		s = s.WithEnv("PATH=" + filepath.Join(s.dir, "perftest") + ":" + searchPath())
+	}
 	return s.WithEnv("XDG_CACHE_HOME=" + toolCache(s.t)).WithTimeout(10 * time.Minute).
 		Start(append([]string{filepath.Join(Root(s.t), "tools", "rxe-vm")}, args...)...)
 }

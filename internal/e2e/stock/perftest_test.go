@@ -35,8 +35,7 @@ func TestPerftest(t *testing.T) {
 					iterations, sizes = 5, 23 // from 2 bytes to 8 MiB
 				}
 				t.Parallel()
-				// perftest spends a fifth of a second of CPU on its clock for each size.
-				f, pair := p.start(harness.Unprivileged(t).WithTimeout(3 * harness.Patience))
+				f, pair := p.start(harness.Unprivileged(t))
 				server, client := pair.Run(harness.Argv("%s -F -n %d", line, iterations)...)
 				server.Reject("^softib: ")
 				client.Reject("^softib: ")
