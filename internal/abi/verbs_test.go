@@ -33,6 +33,7 @@ func TestVerbsStructsMatchC(t *testing.T) {
 		"mlx4_ib_create_qp":              abi.MLX4CreateQP{},
 		"ib_uverbs_alloc_mw":             abi.AllocMW{},
 		"ib_uverbs_alloc_mw_resp":        abi.AllocMWResp{},
+		"ib_uverbs_send_wr":              abi.SendWR{},
 		"ib_uverbs_sge":                  abi.SGE{},
 		"ib_uverbs_create_cq":            abi.CreateCQ{},
 		"ib_uverbs_ex_create_cq":         abi.ExCreateCQ{},

@@ -119,8 +119,8 @@ func (a *Adapter) check(g *grant, use keyUse, addr, length uint64, need work.Acc
 	return nil
 }
 
-// local appends the memory that an SGE names.
-func (pd *PD) local(into []memory.Span, sge work.SGE, write bool) ([]memory.Span, error) {
+// localGrant returns the grant that an SGE lies within.
+func (pd *PD) localGrant(sge work.SGE, write bool) (*grant, error) {
 	a := pd.Context.Adapter
 	g, err := a.grantFor(sge.Key, asLKey, pd)
 	if err != nil {
@@ -130,7 +130,13 @@ func (pd *PD) local(into []memory.Span, sge work.SGE, write bool) ([]memory.Span
 	if write {
 		need = work.LocalWrite
 	}
-	if err := a.check(g, asLKey, sge.Addr, uint64(sge.Length), need); err != nil {
+	return g, a.check(g, asLKey, sge.Addr, uint64(sge.Length), need)
+}
+
+// local appends the memory that an SGE names.
+func (pd *PD) local(into []memory.Span, sge work.SGE, write bool) ([]memory.Span, error) {
+	g, err := pd.localGrant(sge, write)
+	if err != nil {
 		return nil, err
 	}
 	return g.spans(into, sge.Addr-g.iova, int(sge.Length)), nil

@@ -36,6 +36,8 @@ type page struct {
 	_             [44]byte
 	outbox        ring
 	inbox         ring
+
+	posts postArea
 }
 
 type ring struct {

@@ -33,11 +33,7 @@ func (q *rxeCompletionQueue) Push(c *work.Completion) bool {
 			return false
 		}
 	}
-	*view[uverbsWC](q.slot(q.pushed)) = uverbsWC{
-		WRID: c.ID, Status: uint32(c.Status), Opcode: uint32(c.Done), ByteLen: c.Bytes, Immediate: c.Immediate,
-		QPNum: uint32(c.QP), SrcQP: uint32(c.SrcQP), WCFlags: uint32(c.Flags), PKeyIndex: c.PKeyIndex,
-		SLID: uint16(c.SLID), SL: uint8(c.SL), DLIDPathBits: c.PathBits, PortNum: c.Port,
-	}
+	view[uverbsWC](q.slot(q.pushed)).set(c)
 	q.pushed++
 	return true
 }
@@ -60,4 +56,12 @@ func (q *rxeCompletionQueue) Resize(depth int) error {
 		q.pushed = q.published
 	}
 	return err
+}
+
+func (w *uverbsWC) set(c *work.Completion) {
+	*w = uverbsWC{
+		WRID: c.ID, Status: uint32(c.Status), Opcode: uint32(c.Done), ByteLen: c.Bytes, Immediate: c.Immediate,
+		QPNum: uint32(c.QP), SrcQP: uint32(c.SrcQP), WCFlags: uint32(c.Flags), PKeyIndex: c.PKeyIndex,
+		SLID: uint16(c.SLID), SL: uint8(c.SL), DLIDPathBits: c.PathBits, PortNum: c.Port,
+	}
 }

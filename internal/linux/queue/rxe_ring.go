@@ -20,7 +20,7 @@ type Mapping struct {
 	Size   uint32
 }
 
-// MappingOf returns the mapping of a queue that an RXE made. It changes when the queue is resized.
+// MappingOf returns the mapping of a queue that an RXE or a QIB made. It changes when the queue is resized.
 func MappingOf(q work.Queue) Mapping { return q.(interface{ mapping() Mapping }).mapping() }
 
 // ring is rxe's queue. The program can write to all of it, so its geometry and

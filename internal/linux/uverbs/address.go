@@ -51,5 +51,8 @@ func (f *file) createAH(r *request, in abi.CreateAH) error {
 
 func (f *file) destroyAH(handle uint32) error {
 	_, err := f.ahs.destroy(handle, (*adapter.AH).Destroy)
+	if err == nil {
+		f.provider.afterDestroyAH(handle)
+	}
 	return err
 }

@@ -40,7 +40,10 @@ func (f *file) registerMR(r *request, in abi.RegMR) error {
 }
 
 func (f *file) deregisterMR(handle uint32) error {
-	_, err := f.mrs.destroy(handle, (*adapter.MR).Deregister)
+	mr, err := f.mrs.destroy(handle, (*adapter.MR).Deregister)
+	if err == nil {
+		f.provider.afterDeregister(mr)
+	}
 	return err
 }
 

@@ -21,8 +21,9 @@ type Driver struct {
 
 // drivers has an entry for each adapter.Model's Provider.
 var drivers = map[string]Driver{
-	"rxe":  {ID: 14, ABIVersion: 2, open: openRXE},
-	"mlx4": {ID: 2, ABIVersion: 4, ipGIDs: true, open: openMLX4},
+	"rxe":        {ID: 14, ABIVersion: 2, open: openRXE},
+	"ipathverbs": {ID: 16, ABIVersion: 2, open: openQIB},
+	"mlx4":       {ID: 2, ABIVersion: 4, ipGIDs: true, open: openMLX4},
 }
 
 // Driver returns the driver of the device's model.
@@ -50,7 +51,11 @@ type provider interface {
 	afterSRQ(*request, *adapter.SRQ)
 	beforeResizeSRQ(*request) error
 	afterResizeSRQ(*request, *adapter.SRQ)
+	afterDeregister(*adapter.MR)
+	afterDestroyAH(handle uint32)
 
+	// postSend gets the whole command, unless the shim has dealt with it.
+	postSend(r *request, qp *adapter.QP, command []byte) error
 	mmap(offset, length uint64) (linux.Mapping, error)
 	// settle takes the doorbells that the program has rung without the shim, so that a call comes after them.
 	settle()
@@ -67,6 +72,8 @@ func (plainProvider) afterAH(*request, *adapter.AH)         {}
 func (plainProvider) afterResizeCQ(*request, *cq)           {}
 func (plainProvider) beforeResizeSRQ(*request) error        { return nil }
 func (plainProvider) afterResizeSRQ(*request, *adapter.SRQ) {}
+func (plainProvider) afterDeregister(*adapter.MR)           {}
+func (plainProvider) afterDestroyAH(uint32)                 {}
 func (plainProvider) settle()                               {}
 func (plainProvider) close()                                {}
 

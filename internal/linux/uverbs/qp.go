@@ -2,6 +2,7 @@ package uverbs
 
 import (
 	"math"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -135,13 +136,18 @@ func (f *file) destroyQP(handle uint32) (eventsRead uint32, err error) {
 	return retire(qp.Owner), nil
 }
 
-// postSend is the doorbell, when the shim could not ring it.
-func (f *file) postSend(r *request, in abi.PostSend) error {
-	qp, err := f.qps.get("post send", in.QPHandle)
+// postSend finds any requests within the input if that came by ioctl, and after it if by write.
+func (f *file) postSend(r *request, in []byte) error {
+	qp, err := f.qps.get("post send", abi.Decode[abi.PostSend](in).QPHandle)
 	if err != nil {
 		return err
 	}
-	if in.WRCount != 0 {
+	return f.provider.postSend(r, qp, slices.Concat(in, r.driverIn))
+}
+
+// postSend is the doorbell of a provider that has a send ring.
+func (plainProvider) postSend(r *request, qp *adapter.QP, command []byte) error {
+	if in := abi.Decode[abi.PostSend](command); in.WRCount != 0 {
 		return why.Errorf(unix.EOPNOTSUPP, "post send: the command carries %d requests, which this driver takes only from its ring",
 			in.WRCount)
 	}

@@ -1,13 +1,9 @@
 package uverbs
 
 import (
-	"golang.org/x/sys/unix"
-
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/adapter"
-	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/linux/queue"
-	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/work"
 )
 
@@ -63,15 +59,6 @@ func (rxe) afterSRQ(r *request, srq *adapter.SRQ) {
 	respondForDriver(r, abi.RXECreateSRQResp{Ring: mappingOf(srq.Queue), SRQNum: uint32(srq.ID)})
 }
 
-// beforeResizeSRQ checks the input, which says where the new ring's mapping goes: MODIFY_SRQ has no response.
-func (rxe) beforeResizeSRQ(r *request) error {
-	if abi.Decode[linux.Address](r.driverIn) == 0 {
-		return why.Errorf(unix.EINVAL, "modify SRQ: the provider gave no address for the new ring's mapping")
-	}
-	return nil
-}
+func (rxe) beforeResizeSRQ(r *request) error { return needResizeAddress(r) }
 
-func (rxe) afterResizeSRQ(r *request, srq *adapter.SRQ) {
-	mapping := mappingOf(srq.Queue)
-	r.CopyOut(abi.Decode[linux.Address](r.driverIn), abi.Bytes(&mapping))
-}
+func (rxe) afterResizeSRQ(r *request, srq *adapter.SRQ) { respondToResize(r, mappingOf(srq.Queue)) }

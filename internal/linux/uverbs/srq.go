@@ -5,6 +5,7 @@ import (
 
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -99,6 +100,18 @@ func (f *file) modifySRQ(r *request, in abi.ModifySRQ) error {
 		f.provider.afterResizeSRQ(r, srq)
 	}
 	return nil
+}
+
+// needResizeAddress checks the private input, which says where the new ring's mapping goes: MODIFY_SRQ has no response.
+func needResizeAddress(r *request) error {
+	if abi.Decode[linux.Address](r.driverIn) == 0 {
+		return why.Errorf(unix.EINVAL, "modify SRQ: the provider gave no address for the new ring's mapping")
+	}
+	return nil
+}
+
+func respondToResize[T any](r *request, mapping T) {
+	r.CopyOut(abi.Decode[linux.Address](r.driverIn), abi.Bytes(&mapping))
 }
 
 func (f *file) querySRQ(r *request, in abi.HandleRequest) error {

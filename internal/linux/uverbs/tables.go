@@ -34,7 +34,7 @@ var commands = map[abi.Command]command{
 	abi.CmdQueryQP:     newCommand("QUERY_QP", abi.Size[abi.QueryQPResp](), (*file).queryQP),
 	abi.CmdModifyQP:    newCommand("MODIFY_QP", noResponse, (*file).modifyQP),
 	abi.CmdDestroyQP:   destroyCommand("DESTROY_QP", (*file).destroyQP),
-	abi.CmdPostSend:    newCommand("POST_SEND", handleResponse, (*file).postSend),
+	abi.CmdPostSend:    {"POST_SEND", abi.Size[abi.PostSend](), handleResponse, (*file).postSend},
 	abi.CmdAttachMcast: newCommand("ATTACH_MCAST", noResponse, (*file).attachMulticast),
 	abi.CmdDetachMcast: newCommand("DETACH_MCAST", noResponse, (*file).detachMulticast),
 

@@ -135,6 +135,13 @@ bool softib_wake(struct softib_file *file);
 /* Rings for a send, and leaves the core to the daemon if that needs it. */
 void softib_post(struct softib_file *file, struct softib_page *page, uint32_t bell);
 
+/* posts.c */
+
+struct ib_uverbs_post_send;
+
+/* Queues a command that carries requests, or returns false if it has to be forwarded. The caller rings. */
+bool softib_posts_put(struct softib_posts *posts, const struct ib_uverbs_post_send *command, size_t length);
+
 /* mailbox.c */
 
 bool softib_outbox_put(struct softib_file *file, const void *data, size_t length);

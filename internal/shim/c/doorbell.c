@@ -30,11 +30,14 @@ bool softib_wake(struct softib_file *file)
 	return true;
 }
 
-static bool post_send(struct softib_file *file, struct softib_page *page, const struct ib_uverbs_post_send *command)
+static bool post_send(struct softib_file *file, struct softib_page *page, const struct ib_uverbs_post_send *command,
+		      size_t length)
 {
 	uint32_t qp = command->qp_handle;
 
-	if (command->wr_count || qp >= SOFTIB_BELLS || !(LOAD(page->may_ring[qp / 64]) >> qp % 64 & 1))
+	if (qp >= SOFTIB_BELLS || !(LOAD(page->may_ring[qp / 64]) >> qp % 64 & 1))
+		return false;
+	if (command->wr_count && !(IN_CALLING_FRAME((const char *)command + length) && softib_posts_put(&page->posts, command, length)))
 		return false;
 	softib_post(file, page, qp);
 
@@ -69,8 +72,8 @@ bool softib_quick_write(struct softib_file *file, const void *data, size_t lengt
 	if (length < sizeof(*header) || !IN_CALLING_FRAME(data) || header->in_words * 4U != length)
 		return false;
 	length -= sizeof(*header);
-	if (header->command == IB_USER_VERBS_CMD_POST_SEND && length == sizeof(struct ib_uverbs_post_send))
-		return header->out_words && post_send(file, page, (const void *)(header + 1));
+	if (header->command == IB_USER_VERBS_CMD_POST_SEND && length >= sizeof(struct ib_uverbs_post_send))
+		return header->out_words && post_send(file, page, (const void *)(header + 1), length);
 	if (header->command == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ && length == sizeof(struct ib_uverbs_req_notify_cq))
 		return arm(page, header + 1);
 	return false;
@@ -84,12 +87,16 @@ bool softib_quick_ioctl(struct softib_file *file, unsigned long request, const v
 	if (!page || softib_daemon_died(file) || (uint32_t)request != RDMA_VERBS_IOCTL || !IN_CALLING_FRAME(arg))
 		return false;
 	if (header->object_id != UVERBS_OBJECT_DEVICE || header->method_id != UVERBS_METHOD_INVOKE_WRITE ||
-	    header->num_attrs != 2 || header->length != sizeof(*header) + 2 * sizeof(header->attrs[0]))
+	    header->num_attrs < 2 || header->length != sizeof(*header) + header->num_attrs * sizeof(header->attrs[0]))
 		return false;
 
 	const struct ib_uverbs_attr *command = &header->attrs[0], *in = &header->attrs[1];
 
-	return command->attr_id == UVERBS_ATTR_WRITE_CMD && command->data == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ &&
-	       in->attr_id == UVERBS_ATTR_CORE_IN && in->len == sizeof(struct ib_uverbs_req_notify_cq) &&
-	       arm(page, &in->data);
+	if (command->attr_id != UVERBS_ATTR_WRITE_CMD || in->attr_id != UVERBS_ATTR_CORE_IN)
+		return false;
+	if (command->data == IB_USER_VERBS_CMD_POST_SEND && header->num_attrs == 3)
+		return header->attrs[2].attr_id == UVERBS_ATTR_CORE_OUT && in->len >= sizeof(struct ib_uverbs_post_send) &&
+		       IN_CALLING_FRAME(in->data) && post_send(file, page, (const void *)(uintptr_t)in->data, in->len);
+	return command->data == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ && header->num_attrs == 2 &&
+	       in->len == sizeof(struct ib_uverbs_req_notify_cq) && arm(page, &in->data);
 }

@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "posts.h"
+
 #define SOFTIB_BELLS 262144
 #define SOFTIB_ARMS 16384
 #define SOFTIB_SLOTS 64
@@ -47,6 +49,8 @@ struct softib_page {
 	uint8_t pad_outbox[44];
 	struct softib_ring outbox;
 	struct softib_ring inbox;
+
+	struct softib_posts posts;
 };
 
 #endif

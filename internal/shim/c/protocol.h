@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-/* Raise this with any change here or in page.h. */
-#define SOFTIB_VERSION 1
+/* Raise this with any change here, in page.h or in posts.h. */
+#define SOFTIB_VERSION 2
 
 #define SOFTIB_MAX_INLINE 4096
 #define SOFTIB_MAX_STORES 8

@@ -1,0 +1,86 @@
+package adapter
+
+import (
+	"syscall"
+
+	"github.com/softib/softib/internal/transport"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// A driver that takes sends in a command looks at each before it queues it, and so refuses
+// what other adapters report in a completion. The rules are those of Linux's rvt_post_one_wr.
+
+const atomicSize = 8
+
+// Postable returns a bit for each opcode that Vet accepts.
+func (qp *QP) Postable() uint32 {
+	opcodes := uint32(1<<work.Send | 1<<work.SendImmediate)
+	if qp.Service != wire.UD {
+		opcodes |= 1<<work.Write | 1<<work.WriteImmediate
+	}
+	if qp.Service == wire.RC && qp.config.MaxReads > 0 {
+		opcodes |= 1<<work.Read | 1<<work.CompareSwap | 1<<work.FetchAdd
+	}
+	return opcodes
+}
+
+// LongestSend returns the length of the longest message that Vet accepts.
+func (qp *QP) LongestSend() int {
+	if qp.Service == wire.UD {
+		return qp.config.MTU.Bytes()
+	}
+	return transport.MaxMessage
+}
+
+// Vet says whether a request may be queued. Only a datagram has an address handle.
+func (qp *QP) Vet(wr *work.SendRequest, ah *AH, queueFull bool) error {
+	refuse := func(errno syscall.Errno, format string, args ...any) error {
+		return why.Errorf(errno, "post a %v to qp %v: "+format, append([]any{wr.Opcode, qp.Num}, args...)...)
+	}
+	atomic := wr.Opcode == work.CompareSwap || wr.Opcode == work.FetchAdd
+	answered, postable := atomic || wr.Opcode == work.Read, qp.Postable()>>wr.Opcode&1 != 0
+	switch {
+	case len(wr.SGEs) > qp.SendSGEs:
+		return refuse(syscall.EINVAL, "it has %d SGEs, and max_send_sge is %d", len(wr.SGEs), qp.SendSGEs)
+	case !postable && answered && qp.Service == wire.RC:
+		return refuse(syscall.EINVAL, "max_rd_atomic is 0")
+	case !postable:
+		return refuse(syscall.EINVAL, "a %v queue pair of %s has no such operation", qp.Service, qp.Context.Adapter.Name)
+	case atomic && (len(wr.SGEs) == 0 || wr.SGEs[0].Length < atomicSize || wr.SGEs[0].Addr%atomicSize != 0):
+		return refuse(syscall.EINVAL, "its first SGE must be 8 aligned bytes")
+	case ah != nil && ah.pd != qp.PD:
+		return refuse(syscall.EINVAL, "its address handle belongs to another protection domain")
+	case queueFull:
+		return refuse(syscall.ENOMEM, "the send queue is full: max_send_wr is %d", qp.SendDepth)
+	case work.TotalLength(wr.SGEs) > qp.LongestSend():
+		return refuse(syscall.EINVAL, "it has %d bytes, and the longest message is %d", work.TotalLength(wr.SGEs), qp.LongestSend())
+	}
+	for i, sge := range wr.SGEs {
+		if sge.Length == 0 {
+			continue
+		}
+		if _, err := qp.PD.localGrant(sge, answered); err != nil {
+			return refuse(syscall.EINVAL, "SGE %d: %v", i, err)
+		}
+	}
+	return nil
+}
+
+// Posted is the doorbell for requests that came in a call. A strict adapter notes their buffers before it returns.
+func (qp *QP) Posted() {
+	if qp.strict != nil {
+		qp.strict.takeIn()
+	}
+	qp.Doorbell()
+}
+
+// Region returns the region of an L_Key that Vet has accepted.
+func (a *Adapter) Region(key wire.Key) *MR { return a.keys.grants[key.Index()].mr }
+
+// Access returns the region's rights.
+func (mr *MR) Access() work.Access { return mr.access }
+
+// Address returns what the handle was made from.
+func (ah *AH) Address() Address { return ah.path.Address }
