@@ -53,7 +53,7 @@ func TestMLX4ShowsNoCompletionUntilItsLastWrite(t *testing.T) {
 	q, _ := m.NewCompletionQueue(7)
 	for index := uint32(0); index < 40; index += 5 {
 		visible := func() bool {
-			return space.bytes[64+index%8*mlx4CQESize+mlx4CQELast]&mlx4CQEOwner == mlx4Ownership(index, 8)
+			return space.bytes[64+index%8*cqeSize+cqeLast]&cqeOwner == mlx4Ownership(index, 8)
 		}
 		space.beforeWrite = func() {
 			if visible() {
@@ -82,7 +82,7 @@ func TestMLX4ArmingBehindTheProducerFiresOnce(t *testing.T) {
 		want int
 	}{{1<<28 | mlx4ArmSolicited, 0}, {1<<28 | mlx4ArmAny | 1, 0}, {1<<28 | mlx4ArmAny, 1}, {1<<28 | mlx4ArmAny, 1}, {2<<28 | mlx4ArmAny, 2}} {
 		be.PutUint32(space.bytes[mlx4ArmRecord:], c.arm)
-		be.PutUint32(m.pages.bytes[mlx4CQDoorbell:], c.arm)
+		be.PutUint32(m.pages.bytes[cqDoorbell:], c.arm)
 		if m.Look(); events != c.want {
 			t.Errorf("after the request %#x there are %d events, want %d", c.arm, events, c.want)
 		}
@@ -94,7 +94,7 @@ func TestUARIsWatchedPromptlyOnlyWhileBusy(t *testing.T) {
 	m, _ := newTestMLX4(t, l)
 	looks, rings := 0, 0
 	m.timer.Fire = func() { looks++; m.tick() }
-	m.watch(0, func() { rings++ })
+	m.watch(0, func(uint64) { rings++ })
 	m.stir()
 	l.Advance(time.Second)
 	if looks > 600 {

@@ -74,7 +74,7 @@ func (r *reach) readEach(places []place, size int, visit func(i int, data []byte
 
 // check refuses a ring or record whose ends cannot be read.
 func (r *reach) check(what string, p place, size uint64) error {
-	if b := r.scratch(1); !r.read(p, b) || !r.read(p.plus(size-1), b) {
+	if b := r.scratch(1); size > 0 && (!r.read(p, b) || !r.read(p.plus(size-1), b)) {
 		return why.Errorf(unix.EFAULT, "the provider's %s, %d bytes at %#x, is not in the program's memory", what, size, p.addr)
 	}
 	return nil

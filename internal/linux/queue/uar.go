@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"sync/atomic"
 	"time"
@@ -26,8 +27,8 @@ type UAR struct {
 }
 
 type bell struct {
-	word *atomic.Uint32
-	ring func()
+	word *atomic.Uint64
+	ring func(stored uint64)
 }
 
 func newUAR(l *loop.Loop, arena *Arena, pages int) (*UAR, error) {
@@ -37,10 +38,10 @@ func newUAR(l *loop.Loop, arena *Arena, pages int) (*UAR, error) {
 	return u, err
 }
 
-// watch calls ring after anything but zero is stored in the word at an offset.
+// watch calls ring after anything but zero is stored in the eight bytes at an offset.
 // Stores overwrite one another, so what was stored is no more than a hint.
-func (u *UAR) watch(offset int, ring func()) {
-	u.bells = append(u.bells, bell{view[atomic.Uint32](u.pages.bytes[offset:]), ring})
+func (u *UAR) watch(offset int, ring func(stored uint64)) {
+	u.bells = append(u.bells, bell{view[atomic.Uint64](u.pages.bytes[offset:]), ring})
 }
 
 // Map returns where a range of the pages lies in the arena, if it is within them.
@@ -53,8 +54,9 @@ func (u *UAR) Map(offset, length uint64) (uint64, bool) {
 func (u *UAR) Look() {
 	for _, b := range u.bells {
 		if b.word.Load() != 0 {
-			b.word.Store(0)
-			b.ring()
+			var stored [8]byte
+			binary.NativeEndian.PutUint64(stored[:], b.word.Swap(0))
+			b.ring(be.Uint64(stored[:]))
 			u.stir()
 		}
 	}

@@ -7,19 +7,15 @@ import (
 
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/adapter"
-	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/linux/queue"
 	"github.com/softib/softib/internal/why"
 )
 
 // mlx4 serves ConnectX's provider, which makes its own rings and maps only its doorbells.
 type mlx4 struct {
-	plainProvider
+	mellanox
 	*queue.MLX4
 }
-
-// mlx4NumberMask fits an object's number in the bits that the provider has for it.
-const mlx4NumberMask = 1<<24 - 1
 
 func openMLX4(f *file, r *request) (provider, error) {
 	const cqeSize = 32
@@ -35,35 +31,13 @@ func openMLX4(f *file, r *request) (provider, error) {
 		QPTabSize: uint32(a.Model.MaxQPN) + 1, CQESize: cqeSize,
 		BFRegSize: queue.MLX4BlueFlameSize, BFRegsPerPage: uint16(os.Getpagesize() / queue.MLX4BlueFlameSize),
 	})
-	return mlx4{plainProvider{f}, queues}, nil
+	return mlx4{mellanox{plainProvider{f}, queues.Mellanox}, queues}, nil
 }
-
-func (p mlx4) mmap(offset, length uint64) (linux.Mapping, error) {
-	at, ok := p.Map(offset, length)
-	if !ok {
-		return linux.Mapping{}, why.Errorf(unix.EINVAL, "mmap: %d bytes at offset %#x are neither the UAR page nor the BlueFlame page", length, offset)
-	}
-	return linux.Mapping{FD: p.file.arena.FD(), Offset: at}, nil
-}
-
-func (p mlx4) settle() { p.Look() }
-
-func (p mlx4) close() { p.Close() }
-
-func (mlx4) afterPD(r *request, pd *adapter.PD) { respondForDriver(r, uint32(pd.ID)&mlx4NumberMask) }
 
 func (p mlx4) beforeCQ(r *request, _ string) error {
 	in := abi.Decode[abi.MLX4Buffers](r.driverIn)
 	p.Next = queue.MLX4Buffers{Space: r.Memory(), Buffer: in.BufAddr, Record: in.DBAddr}
 	return nil
-}
-
-func (p mlx4) afterCQ(r *request, c *cq) {
-	if c.Notify != nil {
-		c.Notify = p.WatchCQ(c.Queue, c.raise)
-		c.NotifyEmpty = func() { p.RaiseEmpty(c.Queue) }
-	}
-	respondForDriver(r, uint32(c.ID)&mlx4NumberMask)
 }
 
 func (p mlx4) beforeResizeCQ(r *request, verb string, _ *cq) error { return p.beforeCQ(r, verb) }
@@ -86,8 +60,4 @@ func (p mlx4) beforeSRQ(r *request, verb string) error {
 	err := p.beforeCQ(r, verb)
 	p.Next.Shared = true
 	return err
-}
-
-func (mlx4) afterSRQ(r *request, srq *adapter.SRQ) {
-	respondForDriver(r, uint32(srq.ID)&mlx4NumberMask)
 }
