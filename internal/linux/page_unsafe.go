@@ -76,6 +76,11 @@ func Share[T any](name string) (shared *T, memfd int, err error) {
 
 // Unshare frees what Share made.
 func Unshare[T any](shared *T, memfd int) {
-	_ = unix.MunmapPtr(unsafe.Pointer(shared), unsafe.Sizeof(*shared)) // fails only for a bad range
+	Unmap(shared)
 	unix.Close(memfd)
+}
+
+// Unmap is Unshare for one whose memfd is closed already.
+func Unmap[T any](shared *T) {
+	_ = unix.MunmapPtr(unsafe.Pointer(shared), unsafe.Sizeof(*shared)) // fails only for a bad range
 }

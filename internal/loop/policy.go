@@ -15,6 +15,8 @@ const (
 	maxSkips = 63
 	// glanceInterval is how long a busy loop leaves its descriptors unread.
 	glanceInterval = 50 * time.Microsecond
+	// cpuLife is how long the loop trusts what it knows of its own core.
+	cpuLife = 100 * time.Microsecond
 )
 
 // What the poller does after a turn.
@@ -64,26 +66,26 @@ func (p *Poller) Forget(h *Habit) {
 }
 
 type waitPolicy struct {
-	lastGlance  Time
-	last        *Habit
-	served      bool // last has been served since the latest decision
-	spinning    bool
-	spinEnd     Time
-	cpu, cpuAge int
+	lastGlance Time
+	last       *Habit
+	served     bool // last has been served since the latest decision
+	spinning   bool
+	spinEnd    Time
+	cpu        int
+	cpuRead    Time
 }
 
 // ownCPU asks the kernel only now and then: the call costs half a microsecond, and we seldom move.
-func (w *waitPolicy) ownCPU() int {
-	if w.cpuAge%16 == 0 {
-		w.cpu = currentCPU()
+func (w *waitPolicy) ownCPU(now Time) int {
+	if now.Sub(w.cpuRead) > cpuLife {
+		w.cpu, w.cpuRead = currentCPU(), now
 	}
-	w.cpuAge++
 	return w.cpu
 }
 
 func (p *Poller) nextStep(now Time) step {
 	switch {
-	case p.Idle() && !p.spin(now):
+	case p.Idle() && !p.spin(now) && !p.calls.spin(now):
 		return sleep
 	case now.Sub(p.policy.lastGlance) > glanceInterval:
 		return glance
@@ -95,7 +97,7 @@ func (p *Poller) spin(now Time) bool {
 	w, h := &p.policy, p.policy.last
 	if w.served {
 		w.served = false
-		if h.follower == nil || h.follower.cpu == w.ownCPU() {
+		if h.follower == nil || h.follower.cpu == w.cpu {
 			if h.follower == h {
 				p.startGathering(h)
 			}

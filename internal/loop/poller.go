@@ -24,6 +24,9 @@ type Source interface {
 // Its methods, but for Run, Stop and Close, are for code within the loop.
 type Poller struct {
 	*Loop
+	// Seat may be replaced by one in memory that programs share.
+	Seat *Seat
+
 	epoll, kick int
 	handlers    []watch // by descriptor
 	serial      int32
@@ -32,6 +35,7 @@ type Poller struct {
 	asleep      bool
 	stopped     bool
 	policy      waitPolicy
+	calls       callPolicy
 }
 
 type watch struct {
@@ -41,7 +45,7 @@ type watch struct {
 
 // NewPoller returns a loop that does nothing until Run.
 func NewPoller() (*Poller, error) {
-	p := &Poller{Loop: &Loop{start: time.Now()}}
+	p := &Poller{Loop: &Loop{start: time.Now()}, Seat: new(Seat)}
 	p.driver = p
 	var err error
 	if p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
@@ -106,17 +110,19 @@ func (p *Poller) Run() {
 	for !p.stopped {
 		p.fresh = false
 		began := p.Now()
+		p.Seat.take(p.policy.ownCPU(began))
 		worked := p.pollSources()
 		worked = p.Turn() || worked
 		worked = p.fireTimers() || worked
 		if p.fresh = false; worked {
-			p.turnTime += (min(p.Now().Sub(began), 2*p.turnTime+time.Microsecond) - p.turnTime) / 8 // deaf to being descheduled
+			p.turnTime = follow(p.turnTime, p.Now().Sub(began))
 		}
 		switch p.nextStep(p.Now()) {
 		case glance:
 			p.wait(0)
 		case sleep:
 			if p.restSources() {
+				p.Seat.leave()
 				p.wait(p.untilNextTimer())
 			}
 		}

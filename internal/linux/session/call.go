@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/why"
 )
@@ -34,7 +33,8 @@ type call struct {
 }
 
 // serve handles one request, and reports whether the channel is still good.
-func (c *call) serve(p *session, channel int, m *message) bool {
+func (c *call) serve(ch *channel, m *message) bool {
+	p := ch.session
 	c.session, c.request, c.reply, c.lent = p, m.request, reply{}, -1
 	c.stored, c.fds, c.fault, c.asking = c.stored[:0], c.fds[:0], false, false
 	c.pages.clear()
@@ -48,7 +48,7 @@ func (c *call) serve(p *session, channel int, m *message) bool {
 		p.catchUp()
 	}
 	if c.request.op == opExit {
-		p.replyToExit(channel, exitPatience)
+		ch.replyToExit(exitPatience)
 		return true
 	}
 	target := p.server.files[c.request.file]
@@ -58,7 +58,7 @@ func (c *call) serve(p *session, channel int, m *message) bool {
 	if c.request.op != opMoved { // the shim reads only the chore from that reply
 		c.collectDebts(target)
 	}
-	return !p.ended && send(channel, abi.Bytes(&c.reply), c.stored, c.fds) == nil
+	return !p.ended && ch.answer(&c.reply, c.stored, c.fds)
 }
 
 func (c *call) dispatch(m *message, f *file) (int, error) {
@@ -212,15 +212,16 @@ func (c *call) collectDebts(called *file) {
 
 // replyToExit holds the program back while lines for it are on their way, so that
 // they come before whatever its parent prints next.
-func (p *session) replyToExit(channel int, patience time.Duration) {
-	if _, open := p.channels.open[channel]; !open {
+func (ch *channel) replyToExit(patience time.Duration) {
+	p := ch.session
+	if ch.closed {
 		return
 	}
 	if p.stderr.pending.Load() > 0 && patience > 0 {
-		p.server.Poller.After(exitGlance, func() { p.replyToExit(channel, patience-exitGlance) })
+		p.server.Poller.After(exitGlance, func() { ch.replyToExit(patience - exitGlance) })
 		return
 	}
-	if send(channel, abi.Bytes(&reply{}), nil, nil) != nil {
-		p.channels.close(channel)
+	if !ch.answer(&reply{}, nil, nil) {
+		ch.close()
 	}
 }

@@ -14,6 +14,10 @@ const (
 	maxDebts  = 4
 	maxNamed  = 2
 	maxFDs    = 3
+
+	maxChannels = 64
+	callBytes   = 1024
+	frameBytes  = 2560
 )
 
 type op uint32

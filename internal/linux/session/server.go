@@ -45,6 +45,7 @@ type Server struct {
 	listener  int
 	resume    loop.Timer
 	pulse     *pulse
+	seat      int // the memfd of the poller's
 	doors     sockets
 	sessions  []*session
 	files     map[fileID]*file
@@ -69,12 +70,25 @@ func Listen(path string, config Config) (*Server, error) {
 	if err == nil {
 		s.pulse, err = startPulse()
 	}
+	if err == nil {
+		err = s.shareSeat()
+	}
 	if err != nil {
 		unix.Close(listener)
 		return nil, fmt.Errorf("listen for programs at %s: %w", path, err)
 	}
 	s.watchListener()
 	return s, nil
+}
+
+func (s *Server) shareSeat() error {
+	seat, memfd, err := linux.Share[loop.Seat]("softib-seat")
+	if err != nil {
+		s.pulse.close()
+		return err
+	}
+	s.Poller.Seat, s.seat = seat, memfd
+	return nil
 }
 
 // Program is a process that has made a call and still runs.
@@ -106,6 +120,8 @@ func (s *Server) MemoryUsage() memory.Usage {
 // Close ends every session and file. To programs, the daemon has died.
 func (s *Server) Close() {
 	s.pulse.close()
+	linux.Unshare(s.Poller.Seat, s.seat)
+	s.Poller.Seat = new(loop.Seat)
 	s.Poller.Loop.Stop(&s.resume)
 	s.Poller.Unwatch(s.listener)
 	unix.Close(s.listener)
@@ -143,8 +159,8 @@ func (s *Server) accept(uint32) {
 		s.turnAway(door, err)
 		return
 	}
-	greet(door, nil, s.pulse.memfd)
-	s.doors.add(door, func(m *message) bool { return m.request.op == opSession && s.startSession(m) })
+	greet(door, nil, s.pulse.memfd, s.seat)
+	s.doors.add(door, func(m *message) bool { return m.request.op == opSession && s.startSession(m) }, nil)
 }
 
 func (s *Server) turnAway(socket int, err error) {
@@ -165,17 +181,17 @@ func greet(socket int, refusal error, fds ...int) {
 // sockets is a set of sockets that requests arrive on.
 type sockets struct {
 	server *Server
-	open   map[int]struct{}
+	open   map[int]func() // with what to do once it is closed, or nil
 	// closed, if set, is called when one is closed by the program or for its fault.
 	closed func()
 }
 
 // add takes over socket, and keeps it until it hangs up or handle reports false.
-func (set *sockets) add(socket int, handle func(*message) bool) {
+func (set *sockets) add(socket int, handle func(*message) bool, forget func()) {
 	if set.open == nil {
-		set.open = map[int]struct{}{}
+		set.open = map[int]func(){}
 	}
-	set.open[socket] = struct{}{}
+	set.open[socket] = forget
 	m := &set.server.message
 	err := set.server.Poller.Watch(socket, unix.EPOLLIN, func(uint32) {
 		defer m.closeUnclaimed()
@@ -195,10 +211,14 @@ func (set *sockets) lose(socket int) {
 }
 
 func (set *sockets) close(socket int) (wasOpen bool) {
-	if _, wasOpen = set.open[socket]; wasOpen {
+	forget, wasOpen := set.open[socket]
+	if wasOpen {
 		delete(set.open, socket)
 		set.server.Poller.Unwatch(socket)
 		unix.Close(socket)
+	}
+	if forget != nil {
+		forget()
 	}
 	return wasOpen
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/why"
 )
@@ -22,6 +23,8 @@ type session struct {
 	memory      *memory.Process
 	own         sockets // just the session's socket, whose hang-up is its end
 	channels    sockets
+	numbered    [maxChannels]*channel
+	slots       *callSlots
 	stderr      stderr
 	doorbells   []*file // that it has used
 	debtors     []*file // whose tokens it should take out
@@ -40,18 +43,23 @@ func (s *Server) startSession(m *message) bool {
 		return true
 	}
 	watch, err := p.memory.StartWatch()
+	var slots int
+	if err == nil {
+		defer unix.Close(watch)
+		p.slots, slots, err = linux.Share[callSlots]("softib-calls")
+	}
 	if err != nil {
 		p.memory.Close()
 		s.turnAway(socket, err)
 		return true
 	}
-	defer unix.Close(watch)
+	defer unix.Close(slots)
 	p.holdToRules()
 	p.memory.ZeroCopy = s.ZeroCopy
 	s.sessions = append(s.sessions, p)
 	s.changed()
-	greet(socket, nil, watch)
-	p.own.add(socket, p.manage)
+	greet(socket, nil, watch, slots)
+	p.own.add(socket, p.manage, nil)
 	return true
 }
 
@@ -87,8 +95,8 @@ func (p *session) manage(m *message) bool {
 	case opStderr:
 		p.stderr.replace(m.claimFD())
 	case opChannel:
-		if channel := m.claimFD(); channel >= 0 {
-			p.channels.add(channel, func(m *message) bool { return p.server.call.serve(p, channel, m) })
+		if socket := m.claimFD(); socket >= 0 {
+			p.openChannel(socket, m.request.value)
 		}
 	default:
 		return false
@@ -104,6 +112,7 @@ func (p *session) end() {
 	p.ended = true
 	p.own.closeAll()
 	p.channels.closeAll()
+	linux.Unmap(p.slots)
 	p.stderr.close()
 	p.memory.Close()
 	p.server.pastUsage = p.server.pastUsage.Plus(p.memory.Usage)

@@ -14,6 +14,7 @@ import (
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/abi/abitest"
 	"github.com/softib/softib/internal/e2e/harness"
+	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/shim"
 )
 
@@ -174,9 +175,11 @@ func TestProtocolMatchesC(t *testing.T) {
 	abitest.Structs(t, []string{header}, map[string]any{
 		"softib_greeting": greeting{}, "softib_request": request{}, "softib_reply": reply{}, "softib_named": named{},
 		"softib_span": span{}, "softib_debt": debt{}, "softib_description": description{},
+		"softib_call_slot": callSlot{},
 	})
 	abitest.Constants(t, []string{header}, map[string]uint64{
 		"SOFTIB_VERSION": version, "SOFTIB_MAX_INLINE": maxInline, "SOFTIB_MAX_FDS": maxFDs,
 		"SOFTIB_OP_ADOPT": uint64(opAdopt), "SOFTIB_ASK": uint64(outcomeAsk),
+		"SOFTIB_CHANNELS": maxChannels, "SOFTIB_FRAME_BYTES": frameBytes, "SOFTIB_ANSWERED": slotAnswered, "SOFTIB_SEAT_AWAITED": loop.SeatAwaited,
 	})
 }

@@ -63,10 +63,8 @@ static int await_readable(int fd, int msg_flags)
 	return REAL(recv)(fd, &token, 1, MSG_PEEK | (msg_flags & MSG_DONTWAIT)) < 0 && errno != ECONNRESET ? -1 : 0;
 }
 
-static int64_t call_file(struct softib_call *call, int fd)
+static int64_t call_file(struct softib_call *call, int fd, struct softib_file *file)
 {
-	struct softib_file *file = softib_file(fd);
-
 	call->reply.outcome = SOFTIB_DONE;
 	if (!file)
 		return softib_fail(EBADF);
@@ -91,13 +89,15 @@ static int64_t call_file(struct softib_call *call, int fd)
 	return result;
 }
 
+/* The wrapper has just made sure of fd. */
 static int64_t call_and_wait(struct softib_call *call, int fd, int msg_flags)
 {
+	struct softib_file *file = softib_file_unchecked(fd);
 	int saved = errno;
 	int64_t result;
 
 	softib_note_waiting(fd); /* even if it need not wait this time */
-	while ((result = call_file(call, fd)) < 0)
+	for (; (result = call_file(call, fd, file)) < 0; file = softib_file(fd))
 		if (call->reply.outcome != SOFTIB_WAIT || await_readable(fd, msg_flags) < 0)
 			return -1;
 	errno = saved;

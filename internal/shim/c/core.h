@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "page.h"
 #include "protocol.h"
@@ -31,6 +32,14 @@ struct softib_file {
 	struct softib_file *next_free;
 };
 
+static inline int64_t softib_now(void)
+{
+	struct timespec t;
+
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * 1000000000LL + t.tv_nsec;
+}
+
 static inline bool softib_daemon_died(const struct softib_file *file)
 {
 	return LOAD(*file->daemon_alive) & FUTEX_OWNER_DIED;
@@ -44,6 +53,9 @@ void softib_unlock(const sigset_t *saved);
 
 /* True in a child that skipped the fork handlers: after vfork, our memory is still its parent's. */
 bool softib_in_unannounced_child(void);
+
+/* The same for a caller that cannot be a child of vfork, with no system call. */
+bool softib_in_unannounced_copy(void);
 
 /* Takes over the state that a child inherited. */
 void softib_own_process(void);
@@ -95,6 +107,22 @@ int softib_exchange(struct softib_call *call);
 bool softib_in_session(void);
 void softib_leave_session(void);
 const uint32_t *softib_daemon_alive(void);
+
+/* slot.c. A channel's number names its slot. */
+
+void softib_map_slots(int fd);
+
+/* Each returns false if the socket has to serve instead. */
+bool softib_slot_ask(unsigned channel, const struct softib_call *call);
+bool softib_slot_await(unsigned channel, struct softib_call *call);
+
+/* seat.c */
+
+void softib_map_seat(int fd);
+bool softib_daemon_runs_elsewhere(void);
+
+/* Says that the daemon, which this thread has just woken, may be waiting for its core. */
+void softib_offer_seat(void);
 
 /* linger.c */
 

@@ -16,8 +16,6 @@
 #include "core.h"
 #include "watch.h"
 
-#define CHANNELS 64
-
 struct channel {
 	struct softib_private socket;
 	unsigned session; /* the value of sessions when it was opened, or 0 */
@@ -26,7 +24,7 @@ struct channel {
 
 static struct softib_private door = { -1 }, session = { -1 };
 static unsigned sessions = 1;
-static struct channel channels[CHANNELS];
+static struct channel channels[SOFTIB_CHANNELS];
 static const uint32_t *daemon_alive;
 static pid_t daemon_pid;
 
@@ -82,10 +80,14 @@ static int enter_door(void)
 	/* Never unmapped: files of an earlier daemon still look at theirs. */
 	void *alive = REAL(mmap)(NULL, sizeof(*daemon_alive), PROT_READ, MAP_SHARED, fds[0], 0);
 
+	if (alive != MAP_FAILED) {
+		STORE(daemon_alive, alive);
+		if (count > 1)
+			softib_map_seat(fds[1]);
+	}
 	softib_close_all(fds, count);
 	if (alive == MAP_FAILED)
 		return -1;
-	daemon_alive = alive;
 	syscall(SYS_getsockopt, door.fd, SOL_SOCKET, SO_PEERCRED, &daemon, &size);
 	daemon_pid = daemon.pid;
 	return 0;
@@ -144,6 +146,7 @@ static int open_session(void)
 	}
 	if (result > 0)
 		softib_start_watch(fds[0]);
+	softib_map_slots(result > 1 ? fds[1] : -1);
 	softib_close_all(fds, result);
 	call = (struct softib_call){ .request.op = SOFTIB_OP_STDERR };
 	softib_send(&session, &call, &(int){ STDERR_FILENO }, 1);
@@ -159,7 +162,7 @@ static void end_session(void)
 
 static int try_channel(struct channel *channel)
 {
-	struct softib_call call = { .request.op = SOFTIB_OP_CHANNEL };
+	struct softib_call call = { .request = { .op = SOFTIB_OP_CHANNEL, .value = channel - channels } };
 
 	if (session.fd < 0 && open_session() < 0)
 		return -1;
@@ -196,7 +199,7 @@ static int open_channel(struct channel *channel)
 static struct channel *take_channel(void)
 {
 	for (;; sched_yield())
-		for (struct channel *channel = channels; channel < channels + CHANNELS; channel++)
+		for (struct channel *channel = channels; channel < channels + SOFTIB_CHANNELS; channel++)
 			if (!__atomic_exchange_n(&channel->busy, true, __ATOMIC_ACQUIRE))
 				return channel;
 }
@@ -218,13 +221,15 @@ static int send_call(struct channel *channel, const struct softib_call *call)
 
 int softib_exchange(struct softib_call *call)
 {
-	if (softib_in_unannounced_child()) /* one that makes calls came from clone or _Fork, not vfork */
+	if (softib_in_unannounced_copy()) /* one that makes calls came from clone or _Fork, not vfork */
 		softib_own_process();
 
 	struct channel *channel = take_channel();
-	int result = send_call(channel, call);
+	bool asked = channel->session == LOAD(sessions) && softib_slot_ask(channel - channels, call);
+	int result = asked ? 0 : send_call(channel, call);
+	bool answered = asked && softib_slot_await(channel - channels, call);
 
-	if (result == 0 && softib_receive_reply(&channel->socket, call) < 0) {
+	if (result == 0 && !answered && softib_receive_reply(&channel->socket, call) < 0) {
 		channel->session = 0;
 		result = softib_fail(EIO);
 	}
@@ -241,7 +246,7 @@ bool softib_in_session(void)
 void softib_leave_session(void)
 {
 	end_session();
-	for (struct channel *channel = channels; channel < channels + CHANNELS; channel++) {
+	for (struct channel *channel = channels; channel < channels + SOFTIB_CHANNELS; channel++) {
 		softib_drop(&channel->socket);
 		channel->busy = false;
 	}

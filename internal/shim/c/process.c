@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 /* Recursive, since other fork handlers run under it, and may free registered memory. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static pid_t owner; /* 0 until the lock is first needed */
+static bool *original; /* in a page that reads as zeros in any child with memory of its own; or NULL */
 static bool program_named_ptracer;
 static sigset_t mask_before_fork;
 
@@ -41,6 +43,12 @@ static void after_fork_in_child(void)
 
 static void watch_forks(void)
 {
+	bool *page = (void *)syscall(SYS_mmap, NULL, sizeof(*page), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+
+	if (page != MAP_FAILED && syscall(SYS_madvise, page, sizeof(*page), MADV_WIPEONFORK) == 0) {
+		*page = true;
+		STORE(original, page);
+	}
 	STORE(owner, getpid());
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
@@ -69,12 +77,21 @@ bool softib_in_unannounced_child(void)
 	return pid && pid != getpid();
 }
 
+bool softib_in_unannounced_copy(void)
+{
+	const bool *mark = LOAD(original);
+
+	return mark ? !*mark : softib_in_unannounced_child();
+}
+
 void softib_own_process(void)
 {
 	int saved = errno;
 
 	lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 	owner = getpid();
+	if (original)
+		*original = true;
 	program_named_ptracer = false;
 	softib_adopt_copies();
 	softib_leave_session();

@@ -12,10 +12,16 @@
 #define SOFTIB_MAX_DEBTS 4
 #define SOFTIB_MAX_NAMED 2
 #define SOFTIB_MAX_FDS 3
+#define SOFTIB_CHANNELS 64
+#define SOFTIB_CALL_BYTES 1024
+#define SOFTIB_FRAME_BYTES 2560
+
+/* In the seat, beside the number of the daemon's core plus one: a thread sleeps until that changes. */
+#define SOFTIB_SEAT_AWAITED 0x80000000U
 
 enum softib_op {
 	SOFTIB_OP_SESSION = 1, /* on the door: a socket, /proc/self/maps and mem; node and program names */
-	SOFTIB_OP_CHANNEL,     /* on the session's socket: a socket. No reply. */
+	SOFTIB_OP_CHANNEL,     /* on the session's socket: value: its number; a socket. No reply. */
 	SOFTIB_OP_STDERR,      /* the new standard error, if there is one */
 	SOFTIB_OP_OPEN,        /* value: flags; the name */
 	SOFTIB_OP_QUERY,       /* address and length of the answer; the request */
@@ -122,6 +128,25 @@ struct softib_reply {
 	struct softib_span number; /* where to store an installed descriptor's number */
 	struct softib_description installed;
 	struct softib_chore chore;
+};
+
+enum softib_slot_state {
+	SOFTIB_WATCHED = 1,  /* the daemon is polling the slot */
+	SOFTIB_ASKED = 2,    /* it holds a request */
+	SOFTIB_ASLEEP = 4,   /* the caller has stopped spinning, and waits on the socket */
+	SOFTIB_ANSWERED = 8, /* it holds the reply. Else that comes on the socket. */
+};
+
+/* A channel's shared memory. All of a session's come with its greeting. */
+struct softib_call_slot {
+	uint32_t state;
+	uint32_t cpu;    /* of the latest call */
+	uint64_t frame;  /* the shim can store to SOFTIB_FRAME_BYTES from here */
+	uint64_t length; /* of the payload */
+	struct softib_request request;
+	uint8_t payload[SOFTIB_CALL_BYTES];
+	struct softib_reply reply;
+	uint8_t stored[SOFTIB_CALL_BYTES];
 };
 
 #endif

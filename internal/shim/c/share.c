@@ -11,14 +11,6 @@
 #define WAITED_NS 15000
 #define MAX_NAP_NS 5000000
 
-static int64_t now(void)
-{
-	struct timespec t;
-
-	clock_gettime(CLOCK_MONOTONIC, &t);
-	return t.tv_sec * 1000000000LL + t.tv_nsec;
-}
-
 /*
  * With more threads than cores, a sender that spins on a full queue takes its core
  * from the daemon, which is what it waits for. So it sleeps through half of its
@@ -27,7 +19,7 @@ static int64_t now(void)
 static void nap_through(int64_t backlog_ns)
 {
 	static __thread int64_t last_post __attribute__((tls_model("initial-exec")));
-	int64_t time = now();
+	int64_t time = softib_now();
 
 	if (time - last_post > WAITED_NS) {
 		struct timespec nap = { .tv_nsec = backlog_ns / 2 < MAX_NAP_NS ? backlog_ns / 2 : MAX_NAP_NS };
@@ -36,7 +28,7 @@ static void nap_through(int64_t backlog_ns)
 		/* Not libc's, which is a cancellation point. */
 		syscall(SYS_nanosleep, &nap, NULL);
 		errno = saved;
-		time = now();
+		time = softib_now();
 	}
 	last_post = time;
 }
@@ -53,8 +45,10 @@ void softib_post(struct softib_file *file, struct softib_page *page, uint32_t be
 		return;
 	gathered = 0;
 	/* The daemon may have been woken on this core, where we are about to spin. */
-	if (softib_wake(file) && !backlog)
+	if (softib_wake(file) && !backlog) {
+		softib_offer_seat();
 		sched_yield();
-	else if (backlog)
+	} else if (backlog) {
 		nap_through(backlog * 1000LL);
+	}
 }
