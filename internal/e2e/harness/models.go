@@ -18,6 +18,19 @@ type Model struct {
 var Models = []Model{
 	{Name: "soft", Provider: "rxe", LinkLayers: LinkLayers, Inline: true, PyverbsPasses: 105},
 	{
+		Name: "qib", Provider: "ipathverbs", LinkLayers: []string{"ib"}, PyverbsPasses: 62,
+		WithoutCases: []string{
+			"wr_set_sge_list", "wr_set_inline_data", "atomic_write", // ibv_wr_*
+			"extended_cq", "end_poll_after_empty_next_poll",
+			"type1_window", "type2_window_and_local_invalidate", "type2_window_and_send_with_invalidate",
+			"type2_window_belongs_to_one_qp", "window_needs_the_bind_right",
+			"inline_needs_no_key_and_is_copied_at_once", "queue_limits_are_named", // it grants no inline data, and refuses none
+			"keys_go_stale", "ud_message_is_one_packet", "send_queue_error_spares_the_receive_queue", // refused in the call
+			"on_demand_region_follows_the_mapping", "implicit_region_covers_all_memory",
+			"sizes_that_real_programs_ask_for", // 128 reads in flight
+		},
+	},
+	{
 		Name: "mlx4", Provider: "mlx4", LinkLayers: LinkLayers, Inline: true, PyverbsPasses: 85,
 		WithoutCases: []string{
 			"wr_set_sge_list", "wr_set_inline_data", "atomic_write", // ibv_wr_*

@@ -48,9 +48,9 @@ var connectionPrograms = []program{
 		want: "ping data: rdma-ping-2: ", bytes: 6 * 5000, checksData: true},
 	{server: "ucmatose -c 4", client: "ucmatose -s $A -c 4", port: 7471, want: "return status 0", bytes: 8000},
 	{server: "udaddy -c 2", client: "udaddy -s $A -c 2", port: 7174, want: "return status 0", bytes: 4000},
-	{server: "rdma_server", client: "rdma_client -s $A", port: 7471, want: "rdma_client: end 0", bytes: 32, inline: true},
+	{server: "rdma_server", client: "rdma_client -s $A", port: 7471, want: "rdma_client: end 0", bytes: 32},
 	{server: "rstream -S 4096 -C 10 -I 1 -T v -T b", client: "rstream -s $A -S 4096 -C 10 -I 1 -T v -T b", port: 7471,
-		want: "custom +4k", bytes: 20 << 12, inline: true},
+		want: "custom +4k", bytes: 20 << 12},
 }
 
 // An end is a node and its model.

@@ -143,10 +143,15 @@ func TestCasesWithZeroCopy(t *testing.T) {
 	})
 }
 
+// withoutIoctl returns a wrapper under which libibverbs sends every command by write.
+func withoutIoctl(t *testing.T) []string {
+	library := harness.CompileC(t, "testdata/refuse_ioctl.c", "-shared", "-fPIC")
+	return []string{"sh", "-c", `LD_PRELOAD=$0:$LD_PRELOAD exec "$@"`, library}
+}
+
 func TestCasesByWriteAlone(t *testing.T) {
 	harness.Slow(t)
-	library := harness.CompileC(t, "testdata/refuse_ioctl.c", "-shared", "-fPIC")
-	withoutIoctl := []string{"sh", "-c", `LD_PRELOAD=$0:$LD_PRELOAD exec "$@"`, library}
+	withoutIoctl := withoutIoctl(t)
 	harness.Start(t).Node("node1").WithWrapper(withoutIoctl...).
 		Run("ibv_devinfo", "-v").Want("refusing the uverbs ioctl", "PORT_ACTIVE", `GID\[ *0\]`)
 	runCases(t, compileCases(t), said, func(t *testing.T) (*harness.Fabric, harness.Shell) {
