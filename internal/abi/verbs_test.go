@@ -9,7 +9,7 @@ import (
 
 var verbsHeaders = []string{
 	"rdma/ib_user_verbs.h", "rdma/ib_user_ioctl_verbs.h", "rdma/ib_user_ioctl_cmds.h", "rdma/rdma_user_ioctl_cmds.h",
-	"rdma/rdma_user_rxe.h", "rdma/mlx4-abi.h",
+	"rdma/rdma_user_rxe.h", "rdma/mlx4-abi.h", "rdma/mthca-abi.h",
 }
 
 func TestVerbsStructsMatchC(t *testing.T) {
@@ -31,6 +31,10 @@ func TestVerbsStructsMatchC(t *testing.T) {
 		"mlx4_ib_create_cq":              abi.MLX4Buffers{},
 		"mlx4_ib_create_srq":             abi.MLX4Buffers{},
 		"mlx4_ib_create_qp":              abi.MLX4CreateQP{},
+		"mthca_alloc_ucontext_resp":      abi.MTHCAContextResp{},
+		"mthca_create_cq":                abi.MTHCACreateCQ{},
+		"mthca_create_srq":               abi.MTHCACreateSRQ{},
+		"mthca_create_qp":                abi.MTHCACreateQP{},
 		"ib_uverbs_alloc_mw":             abi.AllocMW{},
 		"ib_uverbs_alloc_mw_resp":        abi.AllocMWResp{},
 		"ib_uverbs_send_wr":              abi.SendWR{},

@@ -72,7 +72,7 @@ type Model struct {
 type PCIIdentity struct{ Vendor, Device uint16 }
 
 // Models lists the models, the default first.
-var Models = []*Model{&Soft, &QIB, &MLX4}
+var Models = []*Model{&Soft, &QIB, &MLX4, &MTHCA}
 
 // ModelNames lists the names of the Models.
 func ModelNames() (names []string) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
 )
 
@@ -35,4 +36,13 @@ func (mr *MR) Reregister(space memory.Space, to Registration) error {
 	mr.grant, other.grant = other.grant, mr.grant
 	mr.key, other.key, mr.mr, other.mr = other.key, mr.key, mr, other
 	return other.deregister()
+}
+
+// RegistrationOf finds one of the context's regions by its key, for a provider that names its queues' buffers so.
+func (c *Context) RegistrationOf(key wire.Key) (Registration, error) {
+	g := c.Adapter.keys.grants[key.Index()]
+	if g == nil || g.key != key || g.mr == nil || g.memory == nil || g.pd.Context != c {
+		return Registration{}, invalid("lkey %v is not that of a region of this context", key)
+	}
+	return g.mr.Registration(), nil
 }

@@ -41,4 +41,19 @@ var Models = []Model{
 			"transitions_check_their_masks", // the provider takes a send in any state
 		},
 	},
+	{
+		Name: "mthca", Provider: "mthca", LinkLayers: []string{"ib"}, Inline: true, PyverbsPasses: 60,
+		WithoutCases: []string{
+			"wr_set_sge_list", "wr_set_inline_data", "atomic_write", // ibv_wr_*
+			"extended_cq", "end_poll_after_empty_next_poll",
+			"type1_window", "type2_window_and_local_invalidate", "type2_window_and_send_with_invalidate",
+			"type2_window_belongs_to_one_qp", "window_needs_the_bind_right",
+			"on_demand_region_follows_the_mapping", "implicit_region_covers_all_memory",
+			"sizes_that_real_programs_ask_for", // 128 reads in flight
+			"resizing_an_srq_keeps_its_receives",
+			"queue_limits_are_named",          // the provider refuses them itself
+			"transitions_check_their_masks",   // the provider takes a send in any state
+			"unsignaled_sends_fill_the_queue", // the provider returns -1 for ENOMEM
+		},
+	},
 }

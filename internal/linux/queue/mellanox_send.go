@@ -7,7 +7,7 @@ import (
 // sendFormat is what differs between the send queues of the two adapters.
 type sendFormat interface {
 	Depth() int
-	// telltale returns the word that changes when a request is posted, and hasNews judges it after a doorbell.
+	// telltale returns the word that changes when a request is posted, and hasNews takes note of it after a doorbell.
 	telltale() place
 	hasNews(word []byte, doorbell uint64) bool
 	// knows reports whether the adapter has an opcode.
@@ -24,7 +24,6 @@ type sendRing struct {
 	qp        *adapter.QP
 	addresses adapter.AddressSlots
 	datagrams bool
-	rung      bool   // there may be requests past the window
 	fetched   uint32 // counts on past the ring's end
 	loaded    uint32 // requests in the window that are yet to be fetched
 }
@@ -48,7 +47,6 @@ func (m *Mellanox) scanSends(doorbell uint64) {
 	}
 	m.reach.readEach(m.places, 4, func(i int, word []byte) {
 		if q := m.senders.queues[i]; q.format.hasNews(word, doorbell) {
-			q.rung = true
 			q.qp.Doorbell()
 		}
 	})
@@ -64,7 +62,7 @@ func (q *sendRing) take() (index uint32, entry []byte) {
 func (q *sendRing) Release(int) {}
 
 func (q *sendRing) Clear() {
-	q.fetched, q.loaded, q.rung = 0, 0, false
+	q.fetched, q.loaded = 0, 0
 	q.maker.senders.remove(q)
 }
 

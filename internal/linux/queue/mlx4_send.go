@@ -14,7 +14,10 @@ const (
 	mlx4Prefetch  = 2048   // the bytes of a send queue that a provider keeps free
 )
 
-type mlx4SendQueue struct{ sendRing }
+type mlx4SendQueue struct {
+	sendRing
+	rung bool // there may be requests past the window
+}
 
 // WatchQP has the doorbells serve a queue pair whose queues m made. It takes over OnStateChange.
 func (m *MLX4) WatchQP(qp *adapter.QP) {
@@ -31,7 +34,9 @@ func (m *MLX4) WatchQP(qp *adapter.QP) {
 func (q *mlx4SendQueue) telltale() place { return q.slot(q.fetched + q.loaded) }
 
 func (q *mlx4SendQueue) hasNews(word []byte, _ uint64) bool {
-	return q.isPosted(q.fetched+q.loaded, word)
+	news := q.isPosted(q.fetched+q.loaded, word)
+	q.rung = q.rung || news
+	return news
 }
 
 // isPosted reads the ownership bit, whose sense flips with each lap of the ring.
@@ -70,6 +75,11 @@ func (q *mlx4SendQueue) Fetch(wr *work.SendRequest) {
 	if q.datagrams {
 		wr.Flags |= flagIf(flags&mlx4Checksums, work.Checksum)
 	}
+}
+
+func (q *mlx4SendQueue) Clear() {
+	q.sendRing.Clear()
+	q.rung = false
 }
 
 func (q *mlx4SendQueue) knows(code uint32) bool { return operations[code].known }

@@ -24,6 +24,7 @@ var drivers = map[string]Driver{
 	"rxe":        {ID: 14, ABIVersion: 2, open: openRXE},
 	"ipathverbs": {ID: 16, ABIVersion: 2, open: openQIB},
 	"mlx4":       {ID: 2, ABIVersion: 4, ipGIDs: true, open: openMLX4},
+	"mthca":      {ID: 5, ABIVersion: 1, open: openMTHCA},
 }
 
 // Driver returns the driver of the device's model.

@@ -27,7 +27,7 @@ static int has_name(struct dl_phdr_info *library, size_t size, void *name)
 /* The providers of the adapter models. They come in one package. */
 static bool has_provider(void)
 {
-	static const char *const names[] = { "/librxe", "/libipathverbs", "/libmlx4" };
+	static const char *const names[] = { "/librxe", "/libipathverbs", "/libmlx4", "/libmthca" };
 
 	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
 		if (dl_iterate_phdr(has_name, (void *)names[i]))

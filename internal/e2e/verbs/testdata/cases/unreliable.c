@@ -188,16 +188,25 @@ CASE(multicast_gives_each_member_one_copy)
 		CHECK(cq_is_empty(&member[i]));
 }
 
+/* Twice: an emptied group must have all its room again. */
 CASE(multicast_group_fills)
 {
 	struct side s;
 
 	open_side(&s, FIRST_DEVICE, of_type(IBV_QPT_UD));
-	for (int i = query_device(&s).orig_attr.max_mcast_qp_attach; i > 0; i--) {
-		OK(attach(&s, group(&s, 2)));
-		replace_qp(&s);
+	int limit = query_device(&s).orig_attr.max_mcast_qp_attach;
+	struct address g = group(&s, 2);
+	struct ibv_qp *members[limit];
+	for (int round = 0; round < 2; round++) {
+		for (int i = 0; i < limit; i++) {
+			OK(attach(&s, g));
+			members[i] = s.qp;
+			replace_qp(&s);
+		}
+		CHECK_EQ(attach(&s, g), ENOMEM);
+		for (int i = 0; i < limit; i++)
+			OK(ibv_detach_mcast(members[i], &g.gid, g.lid));
 	}
-	CHECK_EQ(attach(&s, group(&s, 2)), ENOMEM);
 }
 
 /* Twice, with different groups: emptied entries must be free again. */
@@ -216,6 +225,30 @@ CASE(multicast_table_fills)
 		CHECK(count >= limit / 2);
 		while (count--)
 			OK(detach(&s, group(&s, first + count)));
+	}
+}
+
+/* Once the overflow area is full, only a group that hashes to an empty slot gets in. So this tries twice as many as fit. */
+ROLE(multicast_table_holds_exactly_its_limit)
+{
+	static bool joined[0x8000];
+	struct side s;
+
+	open_side(&s, FIRST_DEVICE, of_type(IBV_QPT_UD));
+	int limit = query_device(&s).orig_attr.max_mcast_grp;
+	CHECK(2 * limit <= (int)LENGTH(joined));
+	for (int first = 0; first <= 0x8000; first += 0x8000) {
+		int count = 0;
+
+		for (int i = 0; i < 2 * limit; i++) {
+			int error = attach(&s, group(&s, first + i));
+
+			CHECK(!error || error == ENOMEM);
+			count += joined[i] = !error;
+		}
+		CHECK_EQ(count, limit);
+		for (int i = 0; i < 2 * limit; i++)
+			CHECK_EQ(detach(&s, group(&s, first + i)), joined[i] ? 0 : EINVAL);
 	}
 }
 
