@@ -53,7 +53,7 @@ func (d *Device) open(op, node, device string) error {
 	d.info = DeviceInfo{
 		Node: c.Node, Name: c.Device, GUID: uint64(c.GUID), Ports: c.Ports,
 		MaxQueueDepth: l.QueueDepth, MaxCQDepth: l.CQDepth, MaxSRQDepth: l.SRQDepth, MaxSGEs: l.SGEs, MaxInline: l.Inline,
-		MaxReads: l.Reads, MaxPages: l.PageListLen, MaxFMRMaps: l.FMRMaps,
+		MaxReads: l.ReadsBothWays(), MaxPages: l.PageListLen, MaxFMRMaps: l.FMRMaps,
 	}
 	return err
 }

@@ -84,7 +84,7 @@ func (d *Driver) Attach(node *fabric.Node, name string, model Model) *Adapter {
 		keys:       newKeyTable(), qps: map[wire.QPN]*QP{}, ahs: map[work.AHNumber]*AH{},
 		// Nodes start at different numbers, so that a program that mixes up its own and its peer's fails.
 		lastQPN:  wire.QPN(node.Index%0x1000)<<8 | 0x10,
-		groups:   groupTable{slots: model.GroupSlots, overflow: model.GroupOverflow, members: model.GroupQPs, hash: hashGID},
+		groups:   groupTable{slots: model.GroupSlots, overflow: model.GroupOverflow, members: model.GroupQPs, most: model.Groups(), hash: hashGID},
 		counters: make([]portCounters, len(node.Ports)),
 	}
 	node.Adapter = a

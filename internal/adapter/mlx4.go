@@ -1,5 +1,7 @@
 package adapter
 
+import "github.com/softib/softib/internal/wire"
+
 // MLX4 is a ConnectX, the MT26428. Its counts are those of Linux's default profile, less what the firmware keeps.
 var MLX4 = Model{
 	Name: "mlx4", Provider: "mlx4", Type: "MT26428", PCI: PCIIdentity{0x15b3, 0x673c}, Ports: 2,
@@ -13,8 +15,9 @@ var MLX4 = Model{
 	AckDelay:       15,
 	Limits: Limits{
 		PDs: 32764, MRs: 524272, MWs: 524272, AHs: 1<<31 - 1, CQs: 65408, QPs: 261056, SRQs: 65472, FMRs: 1 << 16,
-		RegionSize: 1<<64 - 1, QueueDepth: 16351, SGEs: 32, Inline: 956, CQDepth: 1<<22 - 1, SRQDepth: 16383, SRQSGEs: 31,
-		Reads: 16, Vectors: 8, PageListLen: 511, FMRMaps: 255,
+		RegionSize: 1<<64 - 1, QueueDepth: 16351, SGEs: 32, Inline: 928, CQDepth: 1<<22 - 1, SRQDepth: 16383, SRQSGEs: 31,
+		ReadSGEs: 30, MessageSize: 1 << 30, MTU: wire.MTU4096,
+		Reads: 16, InitReads: 128, Vectors: 8, PageListLen: 511, FMRMaps: 255,
 		GroupSlots: 4096, GroupOverflow: 4096, GroupQPs: 248,
 	},
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/softib/softib/internal/transport"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -37,17 +38,22 @@ type Limits struct {
 	RegionSize    uint64
 	QueueDepth    int // of a send or receive queue
 	SGEs          int
+	ReadSGEs      int // of an RDMA READ
+	MessageSize   int
+	MTU           wire.MTU
 	Inline        int
 	CQDepth       int
 	SRQDepth      int
 	SRQSGEs       int
-	Reads         int // and atomics in flight on one queue pair, in each direction
+	Reads         int // and atomics that one queue pair serves at once
+	InitReads     int // and that it has in flight
 	Vectors       int // for completion events
 	PageListLen   int // for fast registration and FMRs
 	FMRMaps       int // between unmaps
 	GroupSlots    int // the multicast table's hashed part, a power of two
 	GroupOverflow int // and its overflow area
 	GroupQPs      int
+	GroupCap      int // if not 0, the most groups, wherever they lie in the table
 }
 
 // Model is what a kind of adapter says of itself, and holds programs to.
@@ -61,6 +67,7 @@ type Model struct {
 	VendorID, PartID, Revision uint32
 	Firmware                   Firmware
 	Capabilities               Capabilities
+	InfiniBandOnly             bool
 	OnDemandPaging             bool
 	Reregistration             bool
 	XRCDs                      int // opens of XRC domains; 0 if it has no XRC
@@ -103,7 +110,8 @@ var Soft = Model{
 	Limits: Limits{
 		PDs: 1 << 20, MRs: 1 << 21, MWs: 1 << 20, AHs: 1 << 20, CQs: 1 << 20, QPs: 1 << 18, SRQs: 1 << 20, FMRs: 1 << 16,
 		RegionSize: 1<<64 - 1, QueueDepth: 1 << 15, SGEs: 32, Inline: 512, CQDepth: 1 << 22, SRQDepth: 1 << 15, SRQSGEs: 32,
-		Reads: 128, Vectors: 8, PageListLen: 1 << 16, FMRMaps: 255,
+		ReadSGEs: 32, MessageSize: transport.MaxMessage, MTU: wire.MTU4096,
+		Reads: 128, InitReads: 128, Vectors: 8, PageListLen: 1 << 16, FMRMaps: 255,
 		GroupSlots: 4096, GroupOverflow: 4096, GroupQPs: 240,
 	},
 }

@@ -90,7 +90,7 @@ func (qp *QP) checkValues(c *change, next State) error {
 		{AttrMinRNRTimer, "min_rnr_timer", int(c.MinRNRTimer), maxTimer},
 		{AttrRetryCount, "retry_cnt", int(c.RetryCount), maxRetry},
 		{AttrRNRRetry, "rnr_retry", int(c.RNRRetry), maxRetry},
-		{AttrMaxReads, "max_rd_atomic", int(c.MaxReads), a.Model.Reads},
+		{AttrMaxReads, "max_rd_atomic", int(c.MaxReads), a.Model.InitReads},
 		{AttrMaxDestReads, "max_dest_rd_atomic", int(c.MaxDestReads), a.Model.Reads},
 		{AttrMigration, "path_mig_state", int(c.Migration), int(Armed)},
 	} {
@@ -238,7 +238,9 @@ func (qp *QP) reset() {
 
 func (qp *QP) clearAttributes() {
 	qp.config = transport.Config{Service: qp.Service, MTU: wire.MTU256, SignalAll: qp.SignalAll, SendDepth: qp.SendQueue.Depth()}
-	qp.config.Offloads = qp.Context.Adapter.Model.Capabilities&CapIPoIBOffloads != 0
+	model := &qp.Context.Adapter.Model
+	qp.config.Offloads = model.Capabilities&CapIPoIBOffloads != 0
+	qp.config.MessageSize, qp.config.ReadSGEs = model.MessageSize, model.ReadSGEs
 	qp.port, qp.pkeyIndex, qp.qkey, qp.destQP, qp.path = nil, 0, 0, 0, path{}
 	qp.alternate, qp.migration, qp.upstream = nil, Migrated, nil
 	qp.established, qp.draining, qp.tellDrained = false, false, false

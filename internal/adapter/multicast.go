@@ -5,6 +5,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 )
@@ -13,6 +14,7 @@ import (
 // entries (the MGM); groups that collide are chained through those after (the AMGM).
 type groupTable struct {
 	slots, overflow, members int
+	most, used               int // groups
 	hash                     func(wire.GID) uint32
 
 	entries []group
@@ -56,24 +58,32 @@ func (t *groupTable) find(gid wire.GID) []*QP {
 
 // attach adds a queue pair that is not in the group yet.
 func (t *groupTable) attach(gid wire.GID, qp *QP) error {
+	if t.most == 0 {
+		return why.Errorf(syscall.ENOMEM, "the multicast table has room for no group")
+	}
 	if t.entries == nil {
-		t.entries = make([]group, t.slots+t.overflow)
-		for i := len(t.entries) - 1; i >= t.slots; i-- {
-			t.free = append(t.free, i)
-		}
+		t.entries = make([]group, t.slots)
 	}
 	i, last := t.search(gid)
 	switch {
 	case i >= 0 && len(t.entries[i].qps) == t.members:
 		return why.Errorf(syscall.ENOMEM, "the multicast group %v already has %d queue pairs, which is the limit", gid, t.members)
 	case i >= 0:
+	case last >= 0 && len(t.free) == 0 && len(t.entries) == t.slots+t.overflow:
+		return why.Errorf(syscall.ENOMEM, "the multicast table is full: %v hashes to a slot in use, and all %d overflow entries are taken", gid, t.overflow)
+	case t.used == t.most:
+		return why.Errorf(syscall.ENOMEM, "the multicast table is full: it has %d groups, which is the limit", t.most)
 	case last < 0:
 		i = t.slot(gid)
 	case len(t.free) == 0:
-		return why.Errorf(syscall.ENOMEM, "the multicast table is full: %v hashes to a slot in use, and all %d overflow entries are taken", gid, t.overflow)
+		i, t.entries = len(t.entries), append(t.entries, group{})
+		t.entries[last].next = i
 	default:
 		i, t.free = t.free[len(t.free)-1], t.free[:len(t.free)-1]
 		t.entries[last].next = i
+	}
+	if len(t.entries[i].qps) == 0 {
+		t.used++
 	}
 	t.entries[i].gid, t.entries[i].qps = gid, append(t.entries[i].qps, qp)
 	return nil
@@ -86,6 +96,7 @@ func (t *groupTable) detach(gid wire.GID, qp *QP) {
 	if e.qps = slices.DeleteFunc(e.qps, func(member *QP) bool { return member == qp }); len(e.qps) > 0 {
 		return
 	}
+	t.used--
 	if previous >= 0 {
 		t.entries[previous].next = e.next
 	} else if e.next != 0 { // the chain's head lies in the hashed slot, so its successor moves up
@@ -109,7 +120,7 @@ func (qp *QP) Attach(gid wire.GID, lid wire.LID) error {
 		return invalid("qp %v is %v, and only UD can join a multicast group", qp.Num, qp.Service)
 	case !gid.IsMulticast():
 		return invalid("%v is not a multicast GID", gid)
-	case !a.Node.Ports[1].IsRoCE() && !lid.IsMulticast():
+	case !lid.IsMulticast() && !qp.mayBeOnRoCE():
 		return invalid("LID %#x is not a multicast LID, 0xc000 to 0xfffe", lid)
 	case slices.Contains(qp.groups, gid):
 		return nil
@@ -125,6 +136,14 @@ func (qp *QP) Attach(gid wire.GID, lid wire.LID) error {
 	}
 	qp.groups = append(qp.groups, gid)
 	return nil
+}
+
+// mayBeOnRoCE looks at the queue pair's port, or until it has one at them all.
+func (qp *QP) mayBeOnRoCE() bool {
+	if qp.port != nil {
+		return qp.port.IsRoCE()
+	}
+	return qp.Context.Adapter.Node.Has(fabric.Ethernet)
 }
 
 // Detach undoes Attach.

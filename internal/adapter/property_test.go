@@ -272,7 +272,7 @@ func TestGroupTableAgreesWithAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const slots, overflow, members = 3, 4, 3
 		hash := func(gid wire.GID) uint32 { return uint32(gid[15]) }
-		table := groupTable{slots: slots, overflow: overflow, members: members, hash: hash}
+		table := groupTable{slots: slots, overflow: overflow, members: members, most: slots + overflow, hash: hash}
 		model, qps := map[wire.GID][]*QP{}, []*QP{{}, {}, {}, {}}
 		for range 200 {
 			gid, qp := wire.GID{0: 0xff, 15: rapid.ByteRange(0, 11).Draw(t, "group")}, rapid.SampledFrom(qps).Draw(t, "qp")

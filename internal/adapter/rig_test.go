@@ -92,8 +92,8 @@ func must[T any](v T, err error) T {
 func newRig(t tester, layer fabric.LinkLayer) *rig {
 	r := &rig{t: t, loop: loop.NewVirtual()}
 	r.fabric = fabric.New(r.loop, layer)
-	r.fabric.Flood = true
 	sw := r.fabric.AddNode(fabric.Identity{Kind: fabric.Switch, Name: "sw"}, 6)
+	sw.Tables.Flood = true
 	sw.Tables.Linear, sw.Tables.LinearTop = []fabric.PortNum{fabric.NoRoute, 1, 2, 3, 4, 5, 6}, 6
 	driver := NewDriver(r.fabric)
 	for i, s := range []**side{&r.a, &r.b, &r.c} {

@@ -33,7 +33,7 @@ type Result struct {
 }
 
 func newCapture(r *Recorder, to *os.File, filter Filter, snapLen int) *Capture {
-	c := &Capture{recorder: r, filter: filter, format: newFormat(r.fabric.LinkLayer, snapLen)}
+	c := &Capture{recorder: r, filter: filter, format: newFormat(r.fabric, snapLen)}
 	c.flush.Fire = c.handOver
 	r.writers.Add(1)
 	c.out = newOutput(to, c.format.appendHeader(nil), func() { r.fabric.Loop.Do(c.End) }, func() { r.writers.Add(-1) })

@@ -3,6 +3,7 @@ package capture
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,15 +46,17 @@ const (
 
 // format appends the blocks of a capture. Packets are made in place, in the block that holds them.
 type format struct {
-	roce    bool
+	// layers has the link layer of each interface. Only a mixed fabric has two.
+	layers  []fabric.LinkLayer
 	snapLen int
 }
 
-func newFormat(layer fabric.LinkLayer, snapLen int) format {
+func newFormat(f *fabric.Fabric, snapLen int) format {
 	if snapLen == 0 || snapLen > maxBlockLen {
 		snapLen = maxBlockLen
 	}
-	return format{roce: layer == fabric.Ethernet, snapLen: snapLen}
+	layers := slices.DeleteFunc([]fabric.LinkLayer{fabric.InfiniBand, fabric.Ethernet}, func(l fabric.LinkLayer) bool { return !f.Has(l) })
+	return format{layers: layers, snapLen: snapLen}
 }
 
 func beginBlock(buf []byte, kind uint32) (_ []byte, start int) {
@@ -83,33 +86,44 @@ func appendComment(buf []byte, text string) []byte {
 	return appendOption(buf, optionComment, strings.ToValidUTF8(text[:min(len(text), maxComment)], ""))
 }
 
-// appendPlace appends the number of the only interface, and a time.
-func appendPlace(buf []byte, t time.Time) []byte {
+// appendPlace appends the number of an interface, and a time.
+func appendPlace(buf []byte, number int, t time.Time) []byte {
 	ns := uint64(t.UnixNano())
-	return le.AppendUint32(le.AppendUint32(le.AppendUint32(buf, 0), uint32(ns>>32)), uint32(ns))
+	return le.AppendUint32(le.AppendUint32(le.AppendUint32(buf, uint32(number)), uint32(ns>>32)), uint32(ns))
 }
 
 func (f format) appendHeader(buf []byte) []byte {
-	const major, minor, unknownLength, nanoseconds = 1, 0, ^uint64(0), "\x09"
+	const major, minor, unknownLength = 1, 0, ^uint64(0)
 	buf, start := beginBlock(buf, sectionBlock)
 	buf = le.AppendUint16(le.AppendUint16(le.AppendUint32(buf, byteOrderMagic), major), minor)
 	buf = endBlock(appendOption(le.AppendUint64(buf, unknownLength), optionApplication, "softib"), start)
+	for _, layer := range f.layers {
+		buf = f.appendInterface(buf, layer)
+	}
+	return buf
+}
 
+func (f format) appendInterface(buf []byte, layer fabric.LinkLayer) []byte {
+	const nanoseconds = "\x09"
 	link, snapLen := uint32(linkERF), erfHeaderLen+f.snapLen
-	if f.roce {
+	if layer == fabric.Ethernet {
 		link, snapLen = linkEthernet, f.snapLen
 	}
-	buf, start = beginBlock(buf, interfaceBlock)
+	buf, start := beginBlock(buf, interfaceBlock)
 	buf = le.AppendUint32(le.AppendUint32(buf, link), uint32(snapLen))
 	return endBlock(appendOption(appendOption(buf, optionName, "softib"), optionResolution, nanoseconds), start)
 }
 
 func (f format) appendPacket(buf []byte, p *packet, lostBefore uint64) []byte {
 	buf, start := beginBlock(buf, packetBlock)
-	buf = le.AppendUint64(appendPlace(buf, p.time), 0)
+	number := 0
+	if p.IP {
+		number = len(f.layers) - 1
+	}
+	buf = le.AppendUint64(appendPlace(buf, number, p.time), 0)
 	data := len(buf)
 	var whole int
-	if f.roce {
+	if f.layers[number] == fabric.Ethernet {
 		buf = appendEthernet(buf, p)
 		whole, buf = len(buf)-data, buf[:min(len(buf), data+f.snapLen)]
 	} else {
@@ -167,6 +181,6 @@ func appendEthernet(buf []byte, p *packet) []byte {
 
 func appendStatistics(buf []byte, now time.Time, accepted, lost uint64) []byte {
 	buf, start := beginBlock(buf, statisticsBlock)
-	buf = appendCount(appendPlace(buf, now), optionAccepted, accepted)
+	buf = appendCount(appendPlace(buf, 0, now), optionAccepted, accepted)
 	return endBlock(appendCount(buf, optionLost, lost), start)
 }

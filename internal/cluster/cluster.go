@@ -24,9 +24,10 @@ import (
 
 // Shape says what to build. The zero value is the default fabric.
 type Shape struct {
-	Topology  *topology.Topology
+	Topology *topology.Topology
+	// LinkLayer and Model are for the ports and adapters of which the topology does not say.
 	LinkLayer fabric.LinkLayer
-	Model     *adapter.Model // of every adapter
+	Model     *adapter.Model
 	// NoManager leaves InfiniBand ports in Init, for a program to bring up.
 	NoManager bool
 	// Progress, if set, is told how far routing has come. That is the only slow part.
@@ -38,7 +39,7 @@ type Cluster struct {
 	Fabric *fabric.Fabric
 	Hosts  []*Host    // in the topology's order
 	Netdev *roce.Link // nil unless the cluster is from OnNetdev
-	// Model is that of the adapters that are yet to be made.
+	// Model is that of the adapters that are yet to be made, and have none of their own.
 	Model *adapter.Model
 
 	MADs *agent.Layer
@@ -49,6 +50,7 @@ type Cluster struct {
 
 	manager    *sm.Manager // nil if there is none
 	partitions []topology.Partition
+	cards      map[*fabric.Node]card // of the adapters with a model or limits of their own
 	byName     map[string]*Host
 	byAddress  []*fabric.Port // from the network's first address on
 	addresses  *addresses
@@ -66,12 +68,15 @@ func New(l *loop.Loop, shape Shape) (*Cluster, error) {
 		}
 	}
 	f := fabric.New(l, cmp.Or(shape.LinkLayer, fabric.InfiniBand))
-	isRoCE := f.LinkLayer == fabric.Ethernet
-	if isRoCE && shape.NoManager {
+	c := &Cluster{Fabric: f, Model: cmp.Or(shape.Model, &adapter.Soft), partitions: t.Partitions}
+	addNodes(f, t)
+	if err := cmp.Or(chooseLayers(f, t), c.chooseModels(t)); err != nil {
+		return nil, err
+	}
+	if shape.NoManager && f.Has(fabric.Ethernet) {
 		return nil, errors.New("RoCE has no subnet manager to leave out")
 	}
-	build(f, t)
-	c := &Cluster{Fabric: f, Model: cmp.Or(shape.Model, &adapter.Soft), partitions: t.Partitions}
+	connect(f, t)
 	if err := c.addHosts(t.Hosts()); err != nil {
 		return nil, err
 	}
@@ -80,8 +85,7 @@ func New(l *loop.Loop, shape Shape) (*Cluster, error) {
 	c.startCM()
 
 	switch {
-	case isRoCE:
-		f.Flood = true
+	case !f.Has(fabric.InfiniBand):
 		c.manager = sm.New(f, sm.Config{Progress: shape.Progress})
 	case !shape.NoManager:
 		c.manager = sm.New(f, sm.Config{Partitions: t.Partitions, Progress: shape.Progress})

@@ -6,8 +6,8 @@ import (
 	"github.com/softib/softib/internal/wire"
 )
 
-// build gives an empty fabric a topology's nodes, at the same indexes, and its cables.
-func build(f *fabric.Fabric, t *topology.Topology) {
+// addNodes gives an empty fabric a topology's nodes, at the same indexes.
+func addNodes(f *fabric.Fabric, t *topology.Topology) {
 	// A port with no cable is taken to be like the best of its node's others.
 	best := make([]wire.Rate, len(t.Nodes))
 	for _, c := range t.Cables {
@@ -35,12 +35,19 @@ func build(f *fabric.Fabric, t *topology.Topology) {
 				p.Best, p.Rate = best[i], best[i]
 			}
 			if n.Port(p.Num) == p.EndPort() {
-				address := described.Address(uint8(num))
-				p.GUID = address.GUID
-				if !p.IsRoCE() {
-					p.LID, p.LMC = address.LID, address.LMC
-				}
+				p.GUID = described.Address(uint8(num)).GUID
 			}
+		}
+	}
+}
+
+// connect gives the ports their LIDs and cables, once they have their link layers.
+func connect(f *fabric.Fabric, t *topology.Topology) {
+	for p := range f.EndPorts() {
+		if address := t.Nodes[p.Node.Index].Address(uint8(p.Num)); !p.IsRoCE() {
+			p.LID, p.LMC = address.LID, address.LMC
+		} else if p.Node.Kind == fabric.Switch {
+			p.Node.Tables.Flood = true
 		}
 	}
 	for _, c := range t.Cables {
@@ -57,7 +64,7 @@ func build(f *fabric.Fabric, t *topology.Topology) {
 // Topology describes the fabric as it is now, with its current LIDs. The result
 // shares nothing that changes, so it may be used outside the loop.
 func (c *Cluster) Topology() *topology.Topology {
-	t := &topology.Topology{Nodes: make([]topology.Node, len(c.Fabric.Nodes)), Partitions: c.partitions}
+	t := &topology.Topology{Nodes: make([]topology.Node, len(c.Fabric.Nodes)), Partitions: c.partitions, Traits: c.traits()}
 	for i, n := range c.Fabric.Nodes {
 		t.Nodes[i] = topology.Node{
 			Kind: topology.Kind(n.Kind), GUID: n.GUID, SystemGUID: n.SystemGUID,

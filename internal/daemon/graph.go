@@ -189,6 +189,9 @@ func (g *graph) detailQPs(h *cluster.Host) (list []control.QPDetail) {
 				d := control.QPDetail{PID: context.Program.PID, Number: qp.Num.String(), Service: qp.Service.String(), State: qp.State().String()}
 				if attr := qp.Query(); qp.Service != wire.UD && attr.DestQP != 0 {
 					to := adapter.Address{DLID: attr.Path.DLID, DGID: attr.Path.DGID}
+					if port := context.Adapter.Node.Port(attr.Path.Port); port != nil && port.IsRoCE() {
+						to.DLID = 0
+					}
 					if _, known := peers[to]; !known {
 						peers[to] = g.hostAt(to)
 					}
@@ -202,16 +205,15 @@ func (g *graph) detailQPs(h *cluster.Host) (list []control.QPDetail) {
 }
 
 func (g *graph) hostAt(to adapter.Address) string {
-	f := g.cluster.Fabric
-	neighbour := f.Neighbour(to.DGID)
+	isRoCE, neighbour := to.DLID == 0, g.cluster.Fabric.Neighbour(to.DGID)
 	for _, h := range g.cluster.Hosts {
 		for _, p := range h.Ports {
-			if p == neighbour || f.LinkLayer == fabric.InfiniBand && p.HasLID(to.DLID) {
+			if isRoCE && p == neighbour || !isRoCE && !p.IsRoCE() && p.HasLID(to.DLID) {
 				return h.Name
 			}
 		}
 	}
-	if f.LinkLayer == fabric.Ethernet {
+	if isRoCE {
 		return to.DGID.Addr().String()
 	}
 	return fmt.Sprintf("LID %d", to.DLID)

@@ -24,6 +24,8 @@ func (d *daemon) newCluster(shape cluster.Shape) (*cluster.Cluster, error) {
 		return cluster.New(d.poller.Loop, shape)
 	case s.Topology != netdevTopology || s.LinkLayer != RoCE || s.SM == NoSM:
 		return nil, errors.New("--netdev makes one node with one RoCE adapter, so it cannot go with --topology, --link-layer ib or --sm none")
+	case shape.Model.InfiniBandOnly:
+		return nil, fmt.Errorf("--netdev makes a RoCE adapter, and the model %s has only InfiniBand", shape.Model.Name)
 	case offload != "" && offload != "on" && offload != "off":
 		return nil, fmt.Errorf("%s is %q: use on or off", offloadVariable, offload)
 	}

@@ -121,7 +121,7 @@ func (c *Dial) run(s *Session) error {
 		if err != nil {
 			return err
 		}
-		reads := uint8(min(offeredReads, s.context.Adapter.Model.Reads))
+		reads := uint8(min(offeredReads, s.context.Adapter.Model.ReadsBothWays()))
 		conn.params.ResponderResources, conn.params.InitiatorDepth = reads, reads
 		return conn.id.ResolveAddr(sourceFor(port, to.Addr()), rdmacm.IPAddr(to), resolveTimeout)
 	})

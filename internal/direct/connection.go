@@ -169,7 +169,7 @@ func (c *connection) admit(e rdmacm.Event) rdmacm.Handler {
 	c.waiting++
 	request := &connection{session: s, id: e.ID, listener: c}
 	request.handle = s.add(request)
-	reads := uint8(min(s.context.Adapter.Model.Reads, 255))
+	reads := uint8(s.context.Adapter.Model.ReadsBothWays())
 	request.params = cm.Params{ResponderResources: min(e.ResponderResources, reads), InitiatorDepth: min(e.InitiatorDepth, reads)}
 	request.notify(e, c.handle)
 	return request.onEvent

@@ -3,12 +3,14 @@
 package fabric
 
 import (
+	"slices"
+
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 )
 
-// LinkLayer is what the cables carry.
+// LinkLayer is what a cable carries.
 type LinkLayer uint8
 
 // The link layers, numbered as ibv_query_port reports them.
@@ -39,12 +41,11 @@ type Observer interface {
 	After()
 }
 
-// Fabric is one subnet.
+// Fabric is all the nodes, of either link layer.
 type Fabric struct {
-	Loop      *loop.Loop
-	Why       *why.Log
-	LinkLayer LinkLayer
-	Nodes     []*Node
+	Loop  *loop.Loop
+	Why   *why.Log
+	Nodes []*Node
 
 	// Management gets the trains for QP0 and QP1 of every node.
 	Management Receiver
@@ -52,21 +53,25 @@ type Fabric struct {
 	Outside Outside
 	// Observer is nil unless packets are being captured.
 	Observer Observer
-	// Flood makes switches send multicast to every node, and ignore their multicast tables.
-	Flood bool
 	// Strict makes adapters take their freedoms, and report what programs get away with elsewhere. Set it before any is opened.
 	Strict bool
 	// Delivered counts the payload bytes that adapters have placed in programs' memory.
 	Delivered uint64
 
+	layer      LinkLayer // that ports start with
 	listeners  []func(*Port, Event)
 	violations []func(*Port, Violation, *wire.Train)
 	byAddress  map[wire.GID]*Port // RoCE's neighbour table
 }
 
-// New returns a fabric with no nodes.
+// New returns a fabric with no nodes, whose ports will start with a link layer.
 func New(l *loop.Loop, layer LinkLayer) *Fabric {
-	return &Fabric{Loop: l, Why: new(why.Log), LinkLayer: layer, byAddress: map[wire.GID]*Port{}}
+	return &Fabric{Loop: l, Why: new(why.Log), layer: layer, byAddress: map[wire.GID]*Port{}}
+}
+
+// Has reports whether any port has a link layer.
+func (f *Fabric) Has(layer LinkLayer) bool {
+	return slices.ContainsFunc(f.Nodes, func(n *Node) bool { return n.Has(layer) })
 }
 
 // Neighbour returns the RoCE port that has an address, or else the gateway, or else nil.

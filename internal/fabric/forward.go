@@ -168,7 +168,7 @@ func (p *Port) relay(j journey) {
 
 func (n *Node) whyNoRoute(t *wire.Train) string {
 	address := fmt.Sprintf("LID %d", t.DLID)
-	if n.Fabric.LinkLayer == Ethernet {
+	if t.IP {
 		address = t.GRH.DGID.Addr().String()
 	}
 	for _, other := range n.Fabric.Nodes {
@@ -199,7 +199,7 @@ func (f *Fabric) pulledCable() string {
 
 // replicate sends a multicast train out of every port of its group but the one it came in by.
 func (p *Port) replicate(j journey) {
-	sw, flood := p.Node, p.Node.Fabric.Flood
+	sw, flood := p.Node, p.Node.Tables.Flood
 	// A flood is taken only from the direction of its source, so each node gets one copy.
 	if flood && p.Num != 0 && sw.Tables.Route(j.SLID) != p.Num {
 		return

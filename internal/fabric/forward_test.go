@@ -73,7 +73,9 @@ func TestEveryDropNamesItsPlace(t *testing.T) {
 
 func TestAFloodReachesEachNodeOnceDespiteLoops(t *testing.T) {
 	r := newRing()
-	r.switches[0].Fabric.Flood = true
+	for _, sw := range r.switches {
+		sw.Tables.Flood = true
+	}
 	if r.send(wire.FirstMulticastLID); r.got != [3]int{1, 1, 1} {
 		t.Errorf("delivered %v", r.got)
 	}

@@ -60,6 +60,16 @@ func (f *Fabric) AddNode(id Identity, ports int) *Node {
 // NumPorts returns the number of ports that take a cable.
 func (n *Node) NumPorts() int { return len(n.Ports) - 1 }
 
+// Has reports whether any of the ports that take a cable has a link layer.
+func (n *Node) Has(layer LinkLayer) bool {
+	for i := 1; i < len(n.Ports); i++ {
+		if n.Ports[i].Layer == layer {
+			return true
+		}
+	}
+	return false
+}
+
 // Port returns a port, or nil if the node has none of that number.
 func (n *Node) Port(num PortNum) *Port {
 	if int(num) >= len(n.Ports) || num == 0 && n.Kind != Switch {

@@ -71,6 +71,8 @@ type Port struct {
 	Node *Node
 	Peer *Port // the cable's other end, even while it is pulled
 	Num  PortNum
+	// Layer may be changed until the port has a cable or an address. A switch has the same on all its ports.
+	Layer LinkLayer
 
 	State  State     // set by SetState
 	Phys   PhysState // set by the cable, Disable and Enable
@@ -115,7 +117,7 @@ var defaultPKeys = []wire.PKey{wire.DefaultPKey}
 
 func (p *Port) init(n *Node, num PortNum) {
 	*p = Port{
-		Node: n, Num: num, State: Down, Phys: PhysPolling, Best: DefaultRate, Rate: DefaultRate,
+		Node: n, Num: num, Layer: n.Fabric.layer, State: Down, Phys: PhysPolling, Best: DefaultRate, Rate: DefaultRate,
 		MTU: wire.MTU4096, MaxMTU: wire.MTU4096, GUID: n.GUID, Prefix: wire.DefaultPrefix,
 		PKeys: defaultPKeys, Lanes: DefaultLanes,
 	}
@@ -127,7 +129,7 @@ func (p *Port) init(n *Node, num PortNum) {
 func (p *Port) String() string { return fmt.Sprintf("%v port %d", p.Node, p.Num) }
 
 // IsRoCE reports whether the port is addressed by IP.
-func (p *Port) IsRoCE() bool { return p.Node.Fabric.LinkLayer == Ethernet }
+func (p *Port) IsRoCE() bool { return p.Layer == Ethernet }
 
 // EndPort returns the port that holds p's addresses: on a switch, port 0.
 func (p *Port) EndPort() *Port {

@@ -26,6 +26,9 @@ func (m LaneMap) Lane(sl wire.SL) wire.VL { return wire.VL(m>>(60-4*(sl&15))) & 
 
 // Tables are what a switch forwards by.
 type Tables struct {
+	// Flood sends multicast to every node, whatever the multicast table says.
+	Flood bool
+
 	Linear    []PortNum // by LID; LIDs past its end have no route
 	LinearTop wire.LID  // the highest LID that is looked up
 	Multicast map[wire.LID]PortSet

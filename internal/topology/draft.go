@@ -31,6 +31,7 @@ type draft struct {
 	switches   int
 	ports      int
 	partitions []Partition
+	traits     map[int32]Traits
 	warnings   []string
 	unreported int
 }
@@ -146,7 +147,7 @@ func (d *draft) complete() (*Topology, error) {
 	if d.unreported > 0 {
 		d.warnings = append(d.warnings, fmt.Sprintf("%s: %d more warnings", *d.sources[0].at.file, d.unreported))
 	}
-	return &Topology{Nodes: d.nodes, Cables: d.cables, Partitions: d.partitions, Warnings: d.warnings}, nil
+	return &Topology{Nodes: d.nodes, Cables: d.cables, Partitions: d.partitions, Traits: d.traits, Warnings: d.warnings}, nil
 }
 
 func (d *draft) completeGUIDs() error {

@@ -45,7 +45,7 @@ func Load(spec string) (*Topology, error) {
 // cannot include others. Errors and warnings start with name.
 func Parse(name string, content []byte) (*Topology, error) {
 	if len(content) > maxFileBytes {
-		return nil, errTooLarge(name)
+		return nil, fmt.Errorf("%s: %w", name, errTooLarge)
 	}
 	return parse(name, string(content), nil)
 }
@@ -59,7 +59,7 @@ func parse(name, content string, include includer) (*Topology, error) {
 	err = r.read(name, text)
 	switch {
 	case len(r.nodes) == 0 && looksLikeYAML(name, text):
-		return parseYAML(name, text)
+		return parseYAML(name, text, include)
 	case err != nil:
 		return nil, err
 	case len(r.nodes) == 0:
@@ -108,7 +108,7 @@ func readFile(path string, limit int) (string, error) {
 	var content strings.Builder
 	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
 		if info.Size() > int64(limit) {
-			return "", errTooLarge(path)
+			return "", fmt.Errorf("%s: %w", path, errTooLarge)
 		}
 		content.Grow(int(info.Size()))
 	}
@@ -116,11 +116,9 @@ func readFile(path string, limit int) (string, error) {
 		return "", err
 	}
 	if content.Len() > limit {
-		return "", errTooLarge(path)
+		return "", fmt.Errorf("%s: %w", path, errTooLarge)
 	}
 	return content.String(), nil
 }
 
-func errTooLarge(path string) error {
-	return fmt.Errorf("%s: a topology, with the files it includes, is at most %d MiB", path, maxFileBytes>>20)
-}
+var errTooLarge = fmt.Errorf("a topology, with the files it includes, is at most %d MiB", maxFileBytes>>20)

@@ -31,6 +31,7 @@ type Topology struct {
 	Cables     []Cable
 	Partitions []Partition
 	Faults     []Fault
+	Traits     map[int32]Traits // by index of Nodes, of those that have any
 	// Warnings says what a file asked for that was left out or changed.
 	Warnings []string
 }

@@ -35,6 +35,7 @@ func (t *Topology) Write(w io.Writer) error {
 	for i := range t.Nodes {
 		n := &t.Nodes[i]
 		writeHeader(out, n)
+		t.Traits[int32(i)].write(out)
 		for port := uint8(1); port <= n.Ports; port++ {
 			end := End{int32(i), port}
 			if cable := cables[end]; cable != nil {
@@ -131,6 +132,8 @@ func (r *textReader) extensionLine(c cursor) (err error) {
 			return errors.New("max_mad must follow a Ca line")
 		}
 		r.nodes[r.record].MaxMAD, err = parseMaxMAD(c.word())
+	case "model", "limit", "link_layer":
+		return r.traitLine(word, c)
 	case "partition":
 		return r.addPartition(c.word())
 	case "full", "limited":

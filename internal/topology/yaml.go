@@ -26,9 +26,14 @@ type yamlReader struct {
 	rate wire.Rate
 	// ends holds each name's ports. A host's are counted across its adapters.
 	ends map[string][]End
+
+	include  includer           // nil unless the topology is from a file
+	devinfos map[string]devinfo // by the name that the topology gives
+	// traitsAt lets the nodes of a range share their traits, by the first of their settings.
+	traitsAt map[*field]Traits
 }
 
-func parseYAML(name, text string) (*Topology, error) {
+func parseYAML(name, text string, include includer) (*Topology, error) {
 	document, err := decodeYAML(name, text)
 	if err != nil {
 		return nil, err
@@ -49,7 +54,7 @@ func parseYAML(name, text string) (*Topology, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := yamlReader{rate: DefaultRate, ends: map[string][]End{}}
+	r := yamlReader{rate: DefaultRate, ends: map[string][]End{}, include: include, devinfos: map[string]devinfo{}, traitsAt: map[*field]Traits{}}
 	if err := setting(top, "rate", &r.rate, parseFullRate); err != nil {
 		return nil, err
 	}
@@ -139,14 +144,14 @@ func (r *yamlReader) declare(section value, add func(name string, settings value
 }
 
 func (r *yamlReader) addSwitch(name string, settings value) error {
-	object, err := settings.object("a switch", "ports", "guid", "lid")
+	object, err := settings.object("a switch", "ports", "guid", "lid", "link_layer")
 	if err != nil {
 		return err
 	}
-	return r.addNode(newSwitch(r.switches+1, name, defaultSwitchPorts), name, object, settings.at)
+	return r.addNode(newSwitch(r.switches+1, name, defaultSwitchPorts), name, object, settings)
 }
 
-var adapterKeys = []string{"ports", "guid", "lid", "lmc", "max_mad"}
+var adapterKeys = []string{"ports", "guid", "lid", "lmc", "max_mad", "link_layer", "model", "limits", "devinfo", "device"}
 
 // addHost takes a list or a number of adapters, or the settings of the only one.
 func (r *yamlReader) addHost(name string, settings value) error {
@@ -174,7 +179,7 @@ func (r *yamlReader) addHost(name string, settings value) error {
 			return err
 		}
 		n := newAdapter(len(r.nodes)+1, fmt.Sprintf("%s HCA-%d", name, i+1), 1)
-		if err := r.addNode(n, name, object, adapter.at); err != nil {
+		if err := r.addNode(n, name, object, adapter); err != nil {
 			return err
 		}
 	}
@@ -184,7 +189,7 @@ func (r *yamlReader) addHost(name string, settings value) error {
 // maxAdapterPorts is the most that libibumad finds.
 const maxAdapterPorts = 9
 
-func (r *yamlReader) addNode(n Node, name string, object map[string]value, at place) error {
+func (r *yamlReader) addNode(n Node, name string, object map[string]value, settings value) error {
 	parsePorts := func(s string) (uint8, error) {
 		limit := uint64(MaxPorts)
 		if n.Kind == Adapter {
@@ -204,9 +209,19 @@ func (r *yamlReader) addNode(n Node, name string, object map[string]value, at pl
 		return err
 	}
 	n.SystemGUID = n.GUID
-	node, err := r.add(n, name, at)
+	node, err := r.add(n, name, settings.at)
 	if err != nil {
-		return at.errorf("%w", err)
+		return settings.at.errorf("%w", err)
+	}
+	if len(settings.fields) > 0 {
+		traits, known := r.traitsAt[&settings.fields[0]]
+		if !known || n.Kind == Switch { // an adapter may have had these settings, through an anchor
+			if traits, err = r.readTraits(object, n.addressCount()); err != nil {
+				return err
+			}
+			r.traitsAt[&settings.fields[0]] = traits
+		}
+		r.setTraits(node, traits)
 	}
 	for i := range r.nodes[node].Addresses {
 		r.nodes[node].Addresses[i].LMC = first.LMC

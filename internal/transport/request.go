@@ -101,8 +101,10 @@ func (w *request) inspect(e *Env) {
 		w.fail(work.LocalOperationError, w.Malformed)
 	case w.on&serviceBit(service) == 0:
 		w.fail(work.LocalOperationError, fmt.Sprintf("a %v queue pair has no such operation", service))
-	case w.length > MaxMessage:
-		w.fail(work.LocalLengthError, fmt.Sprintf("the longest message is %d bytes", MaxMessage))
+	case w.length > e.Config.MessageSize:
+		w.fail(work.LocalLengthError, fmt.Sprintf("the longest message is %d bytes", e.Config.MessageSize))
+	case w.op == wire.Read && len(w.SGEs) > e.Config.ReadSGEs:
+		w.fail(work.LocalOperationError, fmt.Sprintf("it has %d SGEs, and max_sge_rd is %d", len(w.SGEs), e.Config.ReadSGEs))
 	case w.answered && w.Flags&work.Inline != 0 && w.op != wire.AtomicWrite:
 		w.fail(work.LocalOperationError, "it has the inline flag, which is only for SEND and WRITE")
 	case w.op.IsAtomic() && w.length < atomicSize, w.op == wire.AtomicWrite && w.length != atomicSize:

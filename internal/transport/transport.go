@@ -37,6 +37,8 @@ type Config struct {
 	MaxReads     uint8 // reads and atomics in flight as requester
 	MaxDestReads uint8 // and as responder
 	SendDepth    int
+	MessageSize  int // the longest that it sends, up to MaxMessage
+	ReadSGEs     int
 	Offloads     bool // IPoIB checksums and large send
 	Metered      bool // the peer may be on another machine: see StepWithin
 }

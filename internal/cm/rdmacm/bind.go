@@ -64,7 +64,7 @@ func (id *ID) portToBind(a Addr) (*fabric.Port, error) {
 	case a.Family == IPv6 && ip.Is6() && ip.IsLinkLocalUnicast() && a.Scope == 0:
 		return nil, why.Errorf(unix.EINVAL, "bind to %v: a link-local address needs a scope", a)
 	case port == nil && h.Network.IsMachine(ip):
-		port, errno = h.firstPort(0), unix.ENODEV
+		port, errno = h.firstPort(0, anyLayer), unix.ENODEV
 	}
 	switch {
 	case port == nil:

@@ -109,10 +109,15 @@ func (h *Host) has(port *fabric.Port) bool {
 	return port != nil && slices.Contains(h.adapters, port.Node)
 }
 
-// firstPort returns the first active port that is in a partition, or failing
+const anyLayer fabric.LinkLayer = 0
+
+// firstPort returns, of the ports of a link layer, the first active one that is in a partition, or failing
 // that the first port with an address. It is nil if there is neither.
-func (h *Host) firstPort(pkey wire.PKey) (first *fabric.Port) {
+func (h *Host) firstPort(pkey wire.PKey, layer fabric.LinkLayer) (first *fabric.Port) {
 	for port := range h.ports {
+		if layer != anyLayer && port.Layer != layer {
+			continue
+		}
 		if port.State == fabric.Active && (pkey == 0 || port.FindPKey(pkey|wire.FullMember) >= 0) {
 			return port
 		}

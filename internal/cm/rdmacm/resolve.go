@@ -1,6 +1,7 @@
 package rdmacm
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -32,10 +33,10 @@ func (id *ID) ResolveAddr(src, dst Addr, timeout time.Duration) error {
 		return why.Errorf(unix.EINVAL, "resolve %v: the source, %v, is of another address family", dst, id.src)
 	}
 	h := id.host
-	if dst.Family == Native && h.Fabric.LinkLayer == fabric.Ethernet {
+	if dst.Family == Native && h.firstPort(0, fabric.InfiniBand) == nil && h.firstPort(0, fabric.Ethernet) != nil {
 		return why.Errorf(unix.ENODEV, "resolve %v: AF_IB addresses need InfiniBand, and this fabric is RoCE", dst)
 	}
-	if id.port == nil && h.firstPort(0) == nil {
+	if id.port == nil && h.firstPort(0, anyLayer) == nil {
 		return why.Errorf(unix.ENODEV, "resolve %v: %s has no adapter", dst, h.name)
 	}
 	id.state, id.dst = ResolvingAddr, dst
@@ -73,7 +74,13 @@ func (id *ID) findEnds() error {
 	if local == nil && h.has(remote) {
 		local = remote
 	} else if local == nil {
-		local = h.firstPort(dst.PKey)
+		layer := anyLayer
+		if remote != nil {
+			layer = remote.Layer
+		} else if dst.Family == Native {
+			layer = fabric.InfiniBand
+		}
+		local = cmp.Or(h.firstPort(dst.PKey, layer), h.firstPort(dst.PKey, anyLayer))
 	}
 	if local == nil {
 		return why.Errorf(unix.ENODEV, "resolve %v: %s has no adapter", dst, h.name)
@@ -86,6 +93,8 @@ func (id *ID) findEnds() error {
 	case dst.Family == Native:
 		source = netip.AddrFrom16(gidFor(local, dst.IP))
 	case ip.IsMulticast():
+	case remote != nil && remote.Layer != local.Layer:
+		return why.Errorf(unix.ENODEV, "resolve %v: it is on %v, which is %v, and %v is %v", dst, remote, remote.Layer, local, local.Layer)
 	case remote != nil:
 		for _, port := range []*fabric.Port{local, remote} {
 			if port.State != fabric.Active {

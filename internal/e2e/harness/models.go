@@ -10,6 +10,8 @@ type Model struct {
 	Inline bool
 	// WithoutCases names the C cases of package verbs that need what the adapter or its provider lacks.
 	WithoutCases []string
+	// FixedLimits names the limits that a topology cannot replace.
+	FixedLimits []string
 	// PyverbsPasses is the least number of rdma-core's own tests that pass on its last link layer.
 	PyverbsPasses int
 }
@@ -18,7 +20,7 @@ type Model struct {
 var Models = []Model{
 	{Name: "soft", Provider: "rxe", LinkLayers: LinkLayers, Inline: true, PyverbsPasses: 105},
 	{
-		Name: "qib", Provider: "ipathverbs", LinkLayers: []string{"ib"}, PyverbsPasses: 62,
+		Name: "qib", Provider: "ipathverbs", LinkLayers: []string{"ib"}, PyverbsPasses: 62, FixedLimits: []string{"max_inline_data", "max_mw"},
 		WithoutCases: []string{
 			"wr_set_sge_list", "wr_set_inline_data", "atomic_write", // ibv_wr_*
 			"extended_cq", "end_poll_after_empty_next_poll",
@@ -31,7 +33,7 @@ var Models = []Model{
 		},
 	},
 	{
-		Name: "mlx4", Provider: "mlx4", LinkLayers: LinkLayers, Inline: true, PyverbsPasses: 85,
+		Name: "mlx4", Provider: "mlx4", LinkLayers: LinkLayers, Inline: true, PyverbsPasses: 85, FixedLimits: []string{"max_ah"},
 		WithoutCases: []string{
 			"wr_set_sge_list", "wr_set_inline_data", "atomic_write", // ibv_wr_*
 			"on_demand_region_follows_the_mapping", "implicit_region_covers_all_memory",

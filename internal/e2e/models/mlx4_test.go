@@ -1,7 +1,7 @@
 package models
 
 import (
-	"strings"
+	"path/filepath"
 	"testing"
 
 	"github.com/softib/softib/internal/e2e/harness"
@@ -9,7 +9,8 @@ import (
 
 func TestMLX4IsAConnectXWithTwoPorts(t *testing.T) {
 	node := harness.Start(t, "--adapter", "mlx4").Node("node1")
-	node.Run("ibv_devinfo", "-v").Want(`vendor_part_id:\s+26428`, `phys_port_cnt:\s+2`, `max_qp_wr:\s+16351`, "PORT_ACTIVE", "PORT_DOWN",
+	node.Run("ibv_devinfo", "-v").Want(`vendor_part_id:\s+26428`, `phys_port_cnt:\s+2`, `max_qp_wr:\s+16351`,
+		`max_sge_rd:\s+30`, `max_qp_rd_atom:\s+16`, `max_qp_init_rd_atom:\s+128`, `max_msg_sz:\s+0x40000000`, "PORT_ACTIVE", "PORT_DOWN",
 		`max_tso:\s+0$`).Reject("Warning")
 	node.Run("cat", "/sys/class/infiniband/softib0/device/modalias").Want("^pci:v000015B3d0000673C")
 }
@@ -24,17 +25,45 @@ func TestMLX4CarriesXRC(t *testing.T) {
 	}
 }
 
-func TestMLX4SecondPortCanBeClosedAndBroughtUp(t *testing.T) {
-	file := harness.Machine(t).WriteFile("two.yaml", "version: 1\nhosts:\n  node1..2: {ports: 2}\nswitches:\n  leaf:\n"+
-		"cables:\n  - node1:1 leaf\n  - node1:2 leaf\n  - node2:1 leaf\n  - node2:2 leaf\n")
-	f := harness.Start(t, "--adapter", "mlx4", "--topology", file)
-	f.Softib("link", "down", "node1:2")
-	f.Node("node1").Run("ibv_devinfo", "-i", "2").Want("PORT_DOWN")
-	f.Softib("link", "up", "node1:2")
-	harness.Eventually(t, "the port is active", func() bool {
-		return strings.Contains(f.Node("node1").Run("ibv_devinfo", "-i", "2").Stdout, "PORT_ACTIVE")
-	})
-	for _, program := range []string{"ibv_rc_pingpong", "ibv_ud_pingpong"} {
-		f.Pair("node1", "node2").Run(program, "-i", "2", "-c", "-n", "20")
+// Each host has one port on InfiniBand and one on Ethernet, and the other way round on the last.
+const mixedPorts = `hosts:
+  node1..2: {model: mlx4, ports: 2}
+  node3: {model: mlx4, ports: 2, link_layer: [roce, ib]}
+switches: {leaf: , ethernet: {link_layer: roce}}
+cables: [node1..2 leaf, node1..3 ethernet, node3 leaf]
+partitions: {key: 0x10, full: node1..3}
+`
+
+func TestMLX4PortsOfBothLinkLayersCanBeClosedAndBroughtUp(t *testing.T) {
+	f := harness.Start(t, "--topology", writeTopology(t, mixedPorts))
+	node := f.Node("node1")
+	watch := node.WithWrapper("stdbuf", "-oL").Start("ibv_asyncwatch")
+	watch.AwaitOutput("async event FD")
+	for _, port := range []struct{ number, other, layer, gid string }{{"1", "2", "InfiniBand", ""}, {"2", "1", "Ethernet", " -g 1"}} {
+		node.Run("cat", "/sys/class/infiniband/softib0/ports/"+port.number+"/link_layer").Want("^" + port.layer + "$")
+		f.Softib("link", "down", "node1:"+port.number)
+		watch.AwaitOutput(`PORT_ERR \(10\), port ` + port.number)
+		node.Run("ibv_devinfo", "-i", port.number).Want("PORT_DOWN", `link_layer:\s+`+port.layer)
+		node.Run("ibv_devinfo", "-i", port.other).Want("PORT_ACTIVE")
+		f.Softib("link", "up", "node1:"+port.number)
+		watch.AwaitOutput(`PORT_ACTIVE \(9\), port ` + port.number)
+		for _, program := range []string{"ibv_rc_pingpong", "ibv_ud_pingpong"} {
+			server, _ := f.Pair("node1", "node2").Run(harness.Argv("%s -i %s -c -n 20 -s 1024%s", program, port.number, port.gid)...)
+			server.Reject("invalid data")
+		}
 	}
+}
+
+func TestMLX4ConnectsOverThePeersLinkLayer(t *testing.T) {
+	file := filepath.Join(harness.TempDir(t), "both.pcapng")
+	f := harness.Start(t, "--topology", writeTopology(t, mixedPorts), "--capture", file)
+	for _, server := range []string{"node1", "node3"} { // whose first addresses are on InfiniBand and on Ethernet
+		process := f.Serve(server, 7174, "rping", "-s", "-C", "2", "-V")
+		f.Node("node2").Run("rping", "-c", "-a", f.Addr(server), "-C", "2", "-v", "-V").Want("rdma-ping-1")
+		process.Succeed()
+	}
+	f.Node("node2").Try("rping", "-c", "-I", f.Addr("node2"), "-a", f.Addr("node3")).Want("ADDR_ERROR", "softib: .*Ethernet.*InfiniBand")
+	f.Node("node1").Run("ibnetdiscover").Want("leaf", "node3").Reject("ethernet")
+	f.Softib("down")
+	f.Shell.Run("tshark", "-r", file, "-Y", "infiniband.reth", "-T", "fields", "-e", "frame.protocols").Want("^erf:infiniband", "^eth:.*udp:infiniband")
 }

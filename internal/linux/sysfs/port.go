@@ -27,7 +27,7 @@ func portEntries(p *machine.Port) entries {
 		"sm_sl":          live("%d", &p.SMSL),
 		"cap_mask":       live("0x%08x", &p.Capabilities),
 		"rate":           attribute(func() string { return rateText(p.Rate) }),
-		"link_layer":     constant("%v", p.Node.Fabric.LinkLayer),
+		"link_layer":     constant("%v", p.Layer),
 		"pkeys":          table(fabric.PKeyTableLen, func(i int) string { return p.PKey(i).String() }),
 		"gids": table(fabric.GIDTableLen, func(i int) string {
 			gid, _ := p.GID(i)

@@ -17,15 +17,14 @@ import (
 const (
 	pageSizes       = 0xfffff000 // every power of two from 4 KiB to 2 GiB
 	atomicsWithinCA = 1          // IBV_ATOMIC_HCA
-	maxMessage      = 1 << 31
-	oneLane         = 1       // as PortInfo's VLCap counts
-	ipBasedGIDs     = 1 << 26 // IBV_PORT_IP_BASED_GIDS
+	oneLane         = 1          // as PortInfo's VLCap counts
+	ipBasedGIDs     = 1 << 26    // IBV_PORT_IP_BASED_GIDS
 	eightLanes      = 4
 )
 
 func (f *file) attributes() abi.QueryDeviceResp {
 	m, node := &f.device.Adapter.Model, f.device.Adapter.Node
-	groups := m.GroupSlots + m.GroupOverflow
+	groups := m.Groups()
 	resp := abi.QueryDeviceResp{
 		FWVer: m.Firmware.Packed(), VendorID: m.VendorID, VendorPartID: m.PartID, HWVer: m.Revision,
 		DeviceCapFlags: uint32(m.Capabilities), AtomicCap: atomicsWithinCA, LocalCAAckDelay: m.AckDelay,
@@ -34,10 +33,10 @@ func (f *file) attributes() abi.QueryDeviceResp {
 		MaxPD: uint32(m.PDs), MaxMR: uint32(m.MRs), MaxMW: uint32(m.MWs), MaxAH: uint32(m.AHs),
 		MaxMRSize: m.RegionSize, PageSizeCap: pageSizes,
 		MaxCQ: uint32(m.CQs), MaxCQE: uint32(m.CQDepth),
-		MaxQP: uint32(m.QPs), MaxQPWR: uint32(m.QueueDepth), MaxSGE: uint32(m.SGEs), MaxSGERd: uint32(m.SGEs),
-		MaxQPRdAtom: uint32(m.Reads), MaxQPInitRdAtom: uint32(m.Reads), MaxResRdAtom: uint32(min(m.Reads*m.QPs, math.MaxInt32)),
+		MaxQP: uint32(m.QPs), MaxQPWR: uint32(m.QueueDepth), MaxSGE: uint32(m.SGEs), MaxSGERd: uint32(min(m.ReadSGEs, m.SGEs)),
+		MaxQPRdAtom: uint32(m.Reads), MaxQPInitRdAtom: uint32(m.InitReads), MaxResRdAtom: uint32(min(m.Reads*m.QPs, math.MaxInt32)),
 		MaxSRQ: uint32(m.SRQs), MaxSRQWR: uint32(m.SRQDepth), MaxSRQSGE: uint32(m.SRQSGEs),
-		MaxMcastGrp: uint32(groups), MaxMcastQPAttach: uint32(m.GroupQPs), MaxTotalMcastQPAttach: uint32(groups * m.GroupQPs),
+		MaxMcastGrp: uint32(groups), MaxMcastQPAttach: uint32(m.GroupQPs), MaxTotalMcastQPAttach: uint32(min(groups*m.GroupQPs, math.MaxInt32)),
 	}
 	binary.BigEndian.PutUint64(resp.NodeGUID[:], uint64(node.GUID))
 	binary.BigEndian.PutUint64(resp.SysImageGUID[:], uint64(node.SystemGUID))
@@ -79,7 +78,7 @@ func (f *file) port(num uint32) (*fabric.Port, error) {
 func (f *file) portAttributes(p *fabric.Port) abi.QueryPortResp {
 	resp := abi.QueryPortResp{
 		State: uint8(p.State), PhysState: uint8(p.Phys), PortCapFlags: p.Capabilities,
-		MaxMTU: uint8(p.MaxMTU), ActiveMTU: uint8(p.MTU), MaxMsgSz: maxMessage,
+		MaxMTU: uint8(p.MaxMTU), ActiveMTU: uint8(p.MTU), MaxMsgSz: uint32(f.device.Adapter.Model.MessageSize),
 		ActiveWidth: uint8(p.Rate.Width), ActiveSpeed: uint8(min(p.Rate.Speed, wire.NDR)),
 		GIDTblLen: fabric.GIDTableLen, PKeyTblLen: fabric.PKeyTableLen,
 		BadPKeyCntr:  uint32(min(p.Counters.PKeyViolations, math.MaxUint16)),

@@ -39,7 +39,7 @@ func (m *Manager) applyPartitions(chosen func(*fabric.Port) bool) {
 		enrol(partition.Limited, partition.Key)
 	}
 	for p := range m.fabric.EndPorts() {
-		if !chosen(p) {
+		if !chosen(p) || p.IsRoCE() {
 			continue
 		}
 		enrol([]wire.GUID{p.GUID}, defaultKey)

@@ -115,7 +115,7 @@ func fastest(end *fabric.Port) wire.Speed {
 func announceCapabilities(n *fabric.Node) {
 	for i := range n.Ports {
 		p := n.Port(fabric.PortNum(i))
-		if p == nil || p != p.EndPort() {
+		if p == nil || p != p.EndPort() || p.IsRoCE() {
 			continue
 		}
 		p.Capabilities |= mad.CapTraps | mad.CapSLMapping | mad.CapSystemGUID | mad.CapMask2 | mad.CapDirectedNotice | mad.CapMaskNotice

@@ -35,7 +35,7 @@ type portState struct {
 func New(l *agent.Layer) *Agents {
 	f := l.Fabric
 	s := &Agents{layer: l, nodes: make([]*nodeState, len(f.Nodes))}
-	if f.LinkLayer != fabric.InfiniBand {
+	if !f.Has(fabric.InfiniBand) {
 		return s
 	}
 	for _, n := range f.Nodes {

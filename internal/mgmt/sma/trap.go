@@ -89,6 +89,7 @@ func (s *Agents) repress(end *fabric.Port, tid mad.TID) bool {
 func (s *Agents) portChanged(p *fabric.Port, e fabric.Event) {
 	end := p.EndPort()
 	switch {
+	case p.IsRoCE():
 	case (e == fabric.LinkUp || e == fabric.LinkDown) && p.Node.Kind == fabric.Switch:
 		s.node(p.Node).changeIsRead = false
 		mad.LinkChangeLID.Set(s.raise(end, mad.TrapLinkChange, mad.NoticeUrgent), end.LID)
@@ -101,6 +102,9 @@ func (s *Agents) portChanged(p *fabric.Port, e fabric.Event) {
 }
 
 func (s *Agents) keyViolated(p *fabric.Port, v fabric.Violation, t *wire.Train) {
+	if p.IsRoCE() {
+		return
+	}
 	number, key := mad.TrapBadPKey, uint32(t.PKey)
 	if v == fabric.BadQKey {
 		number, key = mad.TrapBadQKey, uint32(t.QKey)

@@ -1,0 +1,161 @@
+package adapter
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/softib/softib/internal/transport"
+	"github.com/softib/softib/internal/wire"
+)
+
+// Groups returns how many multicast groups fit.
+func (l *Limits) Groups() int { return cmp.Or(l.GroupCap, l.GroupSlots+l.GroupOverflow) }
+
+// ReadsBothWays returns how many reads and atomics a queue pair can both have in flight and serve.
+func (l *Limits) ReadsBothWays() int { return min(l.Reads, l.InitReads) }
+
+// A setting is a limit that a user can replace, by the name that ibv_devinfo or the verbs give it.
+type setting struct {
+	name        string
+	least, most uint64 // that softib can hold
+	set         func(*Model, uint64)
+}
+
+func count(field func(*Model) *int) func(*Model, uint64) {
+	return func(m *Model, value uint64) { *field(m) = int(value) }
+}
+
+const (
+	mostObjects = math.MaxInt32 // ibv_device_attr has ints
+	mostKeys    = 1 << 24
+	mostDepth   = 1 << 20
+	mostSGEs    = 128
+	groupSlots  = 4096
+)
+
+var settings = []setting{
+	{"max_mr_size", 1, math.MaxUint64, func(m *Model, size uint64) { m.RegionSize = size }},
+	{"max_qp", 1, mostObjects, count(func(m *Model) *int { return &m.QPs })},
+	{"max_qp_wr", 1, mostDepth, count(func(m *Model) *int { return &m.QueueDepth })},
+	{"max_sge", 1, mostSGEs, count(func(m *Model) *int { return &m.SGEs })},
+	{"max_sge_rd", 1, mostSGEs, count(func(m *Model) *int { return &m.ReadSGEs })},
+	{"max_inline_data", 0, 4096, count(func(m *Model) *int { return &m.Inline })},
+	{"max_cq", 1, mostObjects, count(func(m *Model) *int { return &m.CQs })},
+	{"max_cqe", 1, 1 << 24, count(func(m *Model) *int { return &m.CQDepth })},
+	{"max_mr", 1, mostKeys, count(func(m *Model) *int { return &m.MRs })},
+	{"max_mw", 0, mostKeys, (*Model).setWindows},
+	{"max_pd", 1, mostObjects, count(func(m *Model) *int { return &m.PDs })},
+	{"max_ah", 1, mostObjects, count(func(m *Model) *int { return &m.AHs })},
+	{"max_qp_rd_atom", 0, math.MaxUint8, count(func(m *Model) *int { return &m.Reads })},
+	{"max_qp_init_rd_atom", 0, math.MaxUint8, count(func(m *Model) *int { return &m.InitReads })},
+	{"max_mcast_grp", 0, mostObjects, (*Model).setGroups},
+	{"max_mcast_qp_attach", 1, mostObjects, count(func(m *Model) *int { return &m.GroupQPs })},
+	{"max_srq", 0, mostObjects, count(func(m *Model) *int { return &m.SRQs })},
+	{"max_srq_wr", 1, mostDepth, count(func(m *Model) *int { return &m.SRQDepth })},
+	{"max_srq_sge", 1, mostSGEs, count(func(m *Model) *int { return &m.SRQSGEs })},
+	{"num_comp_vectors", 1, 1 << 16, count(func(m *Model) *int { return &m.Vectors })},
+	{"max_mtu", 256, 4096, func(m *Model, bytes uint64) { m.MTU = wire.MTU256 + wire.MTU(bits.Len64(bytes/512)) }},
+	{"max_msg_sz", 1, transport.MaxMessage, count(func(m *Model) *int { return &m.MessageSize })},
+	{"max_fast_reg_page_list_len", 1, 1 << 16, count(func(m *Model) *int { return &m.PageListLen })},
+	{"max_map_per_fmr", 1, mostObjects, count(func(m *Model) *int { return &m.FMRMaps })},
+}
+
+func (m *Model) setWindows(count uint64) {
+	if m.MWs = int(count); count == 0 {
+		m.Capabilities &^= CapWindows | CapWindowsType2B
+	}
+}
+
+// setGroups leaves room for every group to collide, so that exactly so many fit.
+func (m *Model) setGroups(count uint64) {
+	m.GroupSlots, m.GroupOverflow, m.GroupCap = min(groupSlots, int(count)), int(count), int(count)
+}
+
+// A ceiling is the most of something that a provider can work with, and why.
+type ceiling struct {
+	most  uint64
+	cause string
+}
+
+const (
+	sixteenBits = "its doorbell records count requests in 16 bits"
+	oneKibibyte = "a request in its rings is at most 1 KiB"
+	refusesMore = "its provider refuses more"
+)
+
+// ceilings has those that lie below softib's own, by provider.
+var ceilings = map[string]map[string]ceiling{
+	"mlx4": {
+		"max_qp_wr": {1 << 15, sixteenBits}, "max_srq_wr": {1<<15 - 1, sixteenBits}, "max_cqe": {1<<22 - 1, refusesMore},
+		"max_sge": {59, oneKibibyte}, "max_srq_sge": {63, oneKibibyte}, "max_inline_data": {928, oneKibibyte},
+	},
+	"mthca": {
+		"max_qp_wr": {1 << 15, sixteenBits}, "max_srq_wr": {1<<15 - 1, sixteenBits}, "max_cqe": {1<<17 - 1, refusesMore},
+		"max_sge": {59, oneKibibyte}, "max_srq_sge": {63, oneKibibyte}, "max_inline_data": {972, oneKibibyte},
+	},
+	"ipathverbs": {"max_inline_data": {0, "its sends have no room for data"}},
+}
+
+// hasOwnRings reports whether the provider makes rings and address handles itself, and only tells the adapter of the rings.
+func (m *Model) hasOwnRings() bool { return m.Provider == "mlx4" || m.Provider == "mthca" }
+
+func limitNames() (names []string) {
+	for _, s := range settings {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// CheckLimitName says whether the model has a limit that can be replaced.
+func (m *Model) CheckLimitName(name string) error {
+	switch {
+	case !slices.Contains(limitNames(), name):
+		return fmt.Errorf("there is no limit %.40q; the limits are %s", name, strings.Join(limitNames(), ", "))
+	case name == "max_ah" && m.hasOwnRings():
+		return fmt.Errorf("%s cannot enforce max_ah, since its provider makes address handles without asking the adapter", m.Name)
+	}
+	return nil
+}
+
+// SetLimit replaces a limit, if the model's queues and softib can hold the value.
+func (m *Model) SetLimit(name string, value uint64) error {
+	if err := m.CheckLimitName(name); err != nil {
+		return err
+	}
+	s := settingNamed(name)
+	switch top, low := m.ceiling(name); {
+	case low && value > top.most:
+		return fmt.Errorf("%s is %d, and %s can have at most %d, since %s", name, value, m.Name, top.most, top.cause)
+	case value < s.least || value > s.most:
+		return fmt.Errorf("%s is %d, and softib can hold from %d to %d", name, value, s.least, s.most)
+	case name == "max_mtu" && bits.OnesCount64(value) != 1:
+		return fmt.Errorf("max_mtu is %d, and must be 256, 512, 1024, 2048 or 4096", value)
+	case name == "max_cqe" && m.hasOwnRings() && value&(value+1) != 0:
+		return fmt.Errorf("max_cqe is %d, and the provider of %s rounds every depth up to one less than a power of two, such as %d",
+			value, m.Name, uint64(1)<<bits.Len64(value)-1)
+	}
+	s.set(m, value)
+	return nil
+}
+
+// IsUnreported reports whether a value that ibv_devinfo printed only means that its driver left the field out.
+func IsUnreported(name string, value uint64) bool { return value == 0 && settingNamed(name).least > 0 }
+
+func settingNamed(name string) setting {
+	return settings[slices.IndexFunc(settings, func(s setting) bool { return s.name == name })]
+}
+
+func (m *Model) ceiling(name string) (_ ceiling, exists bool) {
+	switch {
+	case name == "max_qp":
+		return ceiling{uint64(m.MaxQPN - wire.QP1 - 1), "it has no more queue pair numbers"}, true
+	case name == "max_mw" && m.Capabilities&CapWindows == 0:
+		return ceiling{0, "it has no memory windows"}, true
+	}
+	c, exists := ceilings[m.Provider][name]
+	return c, exists
+}

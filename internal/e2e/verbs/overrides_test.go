@@ -1,0 +1,55 @@
+package verbs
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/softib/softib/internal/e2e/harness"
+)
+
+// smallLimits are spelled as ibv_devinfo prints them.
+var smallLimits = map[string]string{
+	"max_mr_size": "0x200000", "max_qp": "6", "max_qp_wr": "100", "max_sge": "7", "max_sge_rd": "2", "max_inline_data": "80",
+	"max_cq": "5", "max_cqe": "511", "max_mr": "8", "max_mw": "3", "max_pd": "4", "max_ah": "9",
+	"max_qp_rd_atom": "10", "max_qp_init_rd_atom": "12", "max_mcast_grp": "11", "max_mcast_qp_attach": "3",
+	"max_srq": "2", "max_srq_wr": "50", "max_srq_sge": "3", "num_comp_vectors": "3", "max_mtu": "1024", "max_msg_sz": "0x10000",
+}
+
+func TestOverriddenLimitsAreReportedAndEnforced(t *testing.T) {
+	program := compileCases(t)
+	for _, model := range harness.Models {
+		t.Run(model.Name, func(t *testing.T) {
+			limits := maps.Clone(smallLimits)
+			maps.DeleteFunc(limits, func(name, _ string) bool { return slices.Contains(model.FixedLimits, name) })
+			var keys, variables, reports []string
+			for name, value := range limits {
+				keys, variables = append(keys, name+": "+value), append(variables, name+"="+value)
+				if name != "max_inline_data" { // no query has it
+					reports = append(reports, `^\s*`+name+`:\s+`+value+`\b`)
+				}
+			}
+			shell := harness.Machine(t)
+			f := shell.Up("--topology", shell.WriteFile("small.yaml", fmt.Sprintf(
+				"version: 1\nhosts:\n  node1: {model: %s, limits: {%s}}\nswitches: leaf\ncables: node1 leaf\n", model.Name, strings.Join(keys, ", "))))
+			node := f.Node("node1").WithEnv(variables...)
+			node.Run("ibv_devinfo", "-v").Want(reports...)
+			for _, kind := range []string{"sizes_are", "objects_are", "multicast_is", "connections_are"} {
+				node.Run(program, kind+"_limited").Want("^passed$")
+				awaitEmpty(t, f)
+			}
+		})
+	}
+}
+
+// Each model's own sizes can be reached too.
+func TestModelsSizesAreReached(t *testing.T) {
+	program := compileCases(t)
+	for _, model := range harness.Models {
+		t.Run(model.Name, func(t *testing.T) {
+			harness.Start(t, "--adapter", model.Name).Node("node1").Run(program, "sizes_are_limited").Want("^passed$")
+		})
+	}
+}
