@@ -69,6 +69,9 @@ func nodeVariables(c *control.Client, name string) ([]string, error) {
 		return nil, err
 	}
 	library, err := shim.Path()
+	if err == nil && c.Place.IsShared() && c.Place.IsOwn() {
+		library, err = shim.Publish(library, filepath.Dir(string(c.Place)))
+	}
 	if err != nil {
 		return nil, err
 	}

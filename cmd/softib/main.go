@@ -45,7 +45,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.PersistentFlags().String("fabric", "", "the fabric's `NAME` (default: that of the enclosing softib run, else \"default\")")
+	root.PersistentFlags().String("fabric", "", "the fabric's `NAME`, or OWNER/NAME for another user's (default: that of the enclosing softib run, else \"default\")")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(runCommand(), upCommand(), downCommand(), envCommand(), statusCommand(), addrCommand(),
 		linkCommand(), nodeCommand(), faultCommand(), whyCommand(), captureCommand(), topologyCommand(),
@@ -71,7 +71,7 @@ func dial(cmd *cobra.Command) (*control.Client, error) {
 		return nil, err
 	}
 	c, err := control.Dial(place, false)
-	if errors.Is(err, control.ErrNotRunning) && !place.IsPrivate() {
+	if errors.Is(err, control.ErrNotRunning) && !place.IsPrivate() && place.IsOwn() {
 		err = fmt.Errorf("%w; softib up starts it", err)
 	}
 	return c, err

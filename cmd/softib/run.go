@@ -31,8 +31,8 @@ softib's own failure is status 125.
 
 A fabric that is not running is started, and ends soon after its last program.
 Without --fabric, any of --private, --topology, --link-layer, --sm, --netdev,
---fault, --seed, --capture, --memlock, --strict and --zero-copy makes a fabric
-for this command alone.`,
+--fault, --seed, --capture, --memlock, --strict, --zero-copy and --allow-user
+makes a fabric for this command alone.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			if len(argv) == 0 {
@@ -65,6 +65,7 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 	}
 	defer func() {
 		if own {
+			reportStragglers(c)
 			_ = c.Call(control.Request{Op: control.OpStop}, nil) // waits, so that nothing is left when we exit
 		}
 		c.Close()

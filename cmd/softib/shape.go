@@ -63,10 +63,15 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 	flags.StringVar(&shape.Netdev, "netdev", "", "one RoCEv2 adapter on the network interface `IFACE`, to reach other machines")
 	addStrictFlags(cmd, shape)
 	flags.BoolVar(&shape.ZeroCopy, "zero-copy", false, "move registered pages onto memory that the fabric shares, for speed")
+	flags.Var(usersFlag{&shape.AllowUsers}, "allow-user", "admit another user, by name or id, who then gives --fabric OWNER/FABRIC; repeatable")
 }
 
 // open connects to a fabric that has the shape, starting it if need be.
 func open(place control.Place, shape control.Shape) (*control.Client, error) {
+	place, err := place.For(shape)
+	if err != nil {
+		return nil, err
+	}
 	var bar progress
 	c, err := control.Open(place, shape, bar.show)
 	bar.clear()
@@ -90,7 +95,7 @@ func open(place control.Place, shape control.Shape) (*control.Client, error) {
 				place.Name(), flag.name, flag.has, flag.asked)
 		}
 	}
-	if err := checkSwitches(place.Name(), shape, c.Hello.Shape); err != nil {
+	if err := cmp.Or(checkSwitches(place.Name(), shape, c.Hello.Shape), checkUsers(place.Name(), shape.AllowUsers, c.Hello.Shape.AllowUsers)); err != nil {
 		c.Close()
 		return nil, err
 	}

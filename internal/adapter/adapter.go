@@ -11,6 +11,7 @@ import (
 
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/transport"
 	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
@@ -118,7 +119,7 @@ func (a *Adapter) room(what string, live, limit int) error {
 	if live >= limit {
 		return why.Errorf(syscall.ENOMEM, "%s already has %d %s, which is its limit", a.Name, live, what)
 	}
-	return nil
+	return quota.Heap()
 }
 
 // within refuses a value that is negative or above its limit, naming the field.

@@ -2,8 +2,6 @@ package adapter
 
 import (
 	"fmt"
-	"runtime/debug"
-	"strings"
 
 	"github.com/softib/softib/internal/why"
 )
@@ -22,7 +20,7 @@ func (qp *QP) contain() {
 	qp.requester.Reset()
 	qp.responder.Reset()
 	qp.requester.Flush(cause)
-	c.record(why.Drop, qp.Num, "please report this: "+strings.Join(strings.Fields(string(debug.Stack())), " "))
+	c.record(why.Drop, qp.Num, why.BugReport())
 	c.raise(Event{Type: QPFatal, QP: qp, Cause: cause})
 	qp.enterError(cause)
 }

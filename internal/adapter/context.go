@@ -9,8 +9,14 @@ import (
 	"github.com/softib/softib/internal/work"
 )
 
-// settleTurns bounds Settle, at about 256 MiB a queue pair.
-const settleTurns = 1024
+// Settle holds up other programs' calls. So after its first few turns it stops at
+// any of these, however many queue pairs have work, and whoever's they are.
+const (
+	settleSurely = 8
+	settleTurns  = 1024
+	settleTrains = 16384
+	settleBytes  = 256 << 20
+)
 
 // Client is the program behind a context.
 type Client struct {
@@ -61,7 +67,12 @@ func (a *Adapter) Open(client Client) *Context {
 // Settle does the work that the context's doorbells have asked for, so that a
 // command comes after it. Tasks and timers must not call it.
 func (c *Context) Settle() {
+	f := c.Adapter.driver.fabric
+	before, trains := f.Delivered, 0
 	for turn := 0; turn < settleTurns && c.scheduled+len(c.paced)+len(c.dawdling) > 0; turn++ {
+		if turn >= settleSurely && (trains >= settleTrains || f.Delivered-before >= settleBytes) {
+			return
+		}
 		for qp := range c.dawdling {
 			qp.strict.hurry()
 		}
@@ -69,6 +80,7 @@ func (c *Context) Settle() {
 			qp.stopPacing()
 			qp.Doorbell()
 		}
+		trains += c.scheduled
 		c.Adapter.loop.Turn()
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/softib/softib/internal/capture"
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/fault"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -26,8 +27,10 @@ type client struct {
 	*daemon
 	conn      *net.UnixConn
 	isStarter bool
+	isGuest   bool
 	pid       int
 	refusal   error
+	crowding  error    // set if its descriptor is one of the reserve
 	attached  *os.File // came with the request that is being served
 
 	// The loop owns the rest.
@@ -42,13 +45,13 @@ type client struct {
 
 func (d *daemon) admit(conn *net.UnixConn) *client {
 	c := &client{daemon: d, conn: conn, descendants: map[int]struct{}{}}
-	switch peer, err := control.Peer(conn); {
-	case err != nil:
+	if peer, err := control.Peer(conn); err != nil {
 		c.refusal = err
-	case int(peer.Uid) != os.Geteuid():
-		c.refusal = fmt.Errorf("fabric %s belongs to user %d, not to user %d", d.place.Name(), os.Geteuid(), peer.Uid)
-	default:
-		c.pid = int(peer.Pid)
+	} else {
+		c.pid, c.isGuest, c.refusal = int(peer.Pid), !isOwner(peer.Uid), d.admitUser(peer.Uid)
+	}
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { c.crowding = quota.DescriptorsOfProcess().Admit(int(fd)) }) // it is open
 	}
 	d.clients[c] = struct{}{}
 	return c
@@ -109,6 +112,9 @@ func (c *client) answer(line []byte) (json.RawMessage, error) {
 	if err := json.Unmarshal(line, &request); err != nil {
 		return nil, fmt.Errorf("malformed request: %w", err)
 	}
+	if err := c.permit(request); err != nil {
+		return nil, err
+	}
 	if request.Op == control.OpStop {
 		c.poller.Do(func() { c.stop("was ended by softib down") })
 		return nil, errEnding
@@ -122,7 +128,7 @@ func (c *client) answer(line []byte) (json.RawMessage, error) {
 		if !c.ending {
 			c.holds = c.holds || request.Hold
 			c.reconsider()
-			result, err = c.perform(request)
+			result, err = c.performSafely(request)
 		}
 	})
 	if later, ok := result.(deferred); ok && err == nil {
@@ -178,6 +184,8 @@ func (c *client) perform(request control.Request) (any, error) {
 		return c.describeNode(request)
 	case control.OpStatus:
 		return c.status(), nil
+	case control.OpPrograms:
+		return c.programs(), nil
 	case control.OpGraph:
 		return deferred(c.graph().describe), nil
 	case control.OpSample:

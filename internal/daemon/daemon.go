@@ -15,6 +15,7 @@ import (
 
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/topology"
 	"github.com/softib/softib/internal/why"
 )
@@ -44,6 +45,7 @@ type daemon struct {
 	lifetime     control.Lifetime
 	clients      map[*client]struct{}
 	programCount int
+	bugs         int
 	ending       bool
 	idle         loop.Timer
 	patrol       loop.Timer
@@ -56,6 +58,8 @@ func Run(place control.Place, shape control.Shape) error {
 	if err != nil {
 		return err
 	}
+	quota.LimitHeap()
+	d.poller.OnPanic = d.survive
 	d.patrol.Fire()
 	first := d.admit(starter)
 	first.isStarter, first.holds = true, true
@@ -110,11 +114,12 @@ func newDaemon(place control.Place, shape control.Shape) (d *daemon, listener *n
 func (d *daemon) build(starter *client) {
 	t, err := topology.Load(d.shape.Topology)
 	detach()
+	unix.Umask(0o022) // the place decides who may read the nodes' files
 	d.poller.Do(func() {
 		if err == nil {
 			d.fabric, err = d.buildFabric(t)
 		}
-		d.buildErr = err
+		d.buildErr = quota.AdviseOnFull(err)
 		close(d.built)
 		if _, waiting := d.clients[starter]; err != nil && !waiting {
 			d.stop("could not be built")
@@ -199,7 +204,7 @@ func (d *daemon) finish(reason string) {
 		for c := range d.clients {
 			clients = append(clients, c)
 		}
-		if d.fabric != nil && d.lifetime == control.OnDemand {
+		if d.fabric != nil && d.lifetime == control.OnDemand && !d.place.IsShared() {
 			log = d.fabric.log().Entries()
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"os"
 	"sync/atomic"
 
 	"github.com/softib/softib/internal/adapter"
@@ -37,15 +36,16 @@ func withDefaults(s control.Shape) control.Shape {
 		s.Topology, s.LinkLayer = cmp.Or(s.Topology, netdevTopology), cmp.Or(s.LinkLayer, RoCE)
 	}
 	return control.Shape{
-		Netdev:    s.Netdev,
-		Strict:    s.Strict,
-		ZeroCopy:  s.ZeroCopy,
-		Memlock:   s.Memlock || s.Strict,
-		Topology:  cmp.Or(s.Topology, DefaultShape.Topology),
-		LinkLayer: cmp.Or(s.LinkLayer, DefaultShape.LinkLayer),
-		Adapter:   cmp.Or(s.Adapter, DefaultShape.Adapter),
-		SM:        cmp.Or(s.SM, DefaultShape.SM),
-		Seed:      cmp.Or(s.Seed, fmt.Sprint(fault.NewSeed())),
+		Netdev:     s.Netdev,
+		AllowUsers: s.AllowUsers,
+		Strict:     s.Strict,
+		ZeroCopy:   s.ZeroCopy,
+		Memlock:    s.Memlock || s.Strict,
+		Topology:   cmp.Or(s.Topology, DefaultShape.Topology),
+		LinkLayer:  cmp.Or(s.LinkLayer, DefaultShape.LinkLayer),
+		Adapter:    cmp.Or(s.Adapter, DefaultShape.Adapter),
+		SM:         cmp.Or(s.SM, DefaultShape.SM),
+		Seed:       cmp.Or(s.Seed, fmt.Sprint(fault.NewSeed())),
 	}
 }
 
@@ -95,16 +95,15 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	}
 	c.Fabric.Strict = d.shape.Strict
 	f := &fabricState{cluster: c, system: system.New(c, d.place.Trees()), recorder: capture.NewRecorder(c.Fabric), warnings: t.Warnings}
-	admit := func(uid uint32) bool { return int(uid) == os.Geteuid() }
 	f.server, err = session.Listen(d.place.CallSocket(), session.Config{
 		Poller: d.poller, Log: f.log(), System: f.system, Host: c.Host,
 		Memlock: d.shape.Memlock, Strict: d.shape.Strict, ZeroCopy: d.shape.ZeroCopy,
-		Admit: admit, Changed: d.programsChanged,
+		Admit: d.admitUser, Changed: d.programsChanged,
 	})
 	if err != nil {
 		return nil, err
 	}
-	f.goServer, err = attach.Listen(d.place.GoSocket(), attach.Config{Poller: d.poller, Cluster: c, Admit: admit, Changed: d.goProgramsChanged})
+	f.goServer, err = attach.Listen(d.place.GoSocket(), attach.Config{Poller: d.poller, Cluster: c, Admit: d.admitUser, Changed: d.goProgramsChanged})
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,9 @@ type driver interface{ resume() }
 // Loop owns a fabric's state. Its methods, but for Do, Advance and Close, are
 // for code that already runs within it.
 type Loop struct {
+	// OnPanic, if set, hears of a panic in a task, a timer, a source or a descriptor's handler, and the loop goes on.
+	OnPanic func(cause any)
+
 	mu          sync.Mutex // held for a whole turn, never by the code that it runs
 	driver      driver
 	first, last *Task
@@ -89,6 +92,7 @@ func (l *Loop) Turn() bool {
 	if end == nil {
 		return false
 	}
+	defer l.contain()
 	for {
 		t := l.first
 		if l.first = t.next; l.first == nil {

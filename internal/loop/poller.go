@@ -146,6 +146,7 @@ func (p *Poller) resume() {
 }
 
 func (p *Poller) pollSources() (worked bool) {
+	defer p.contain()
 	for i := 0; i < len(p.sources); i++ { // a source may change the list
 		worked = p.sources[i].Poll() || worked
 	}
@@ -181,7 +182,7 @@ func (p *Poller) wait(d time.Duration) {
 	p.asleep, p.fresh = false, false
 	for _, e := range p.events[:n] {
 		if w := p.handlers[e.Fd]; w.serial == e.Pad && w.handle != nil {
-			w.handle(e.Events)
+			p.handle(w, e.Events)
 		}
 	}
 	p.policy.lastGlance = p.Now()

@@ -43,6 +43,7 @@ func (l *Loop) After(d time.Duration, fn func()) *Timer {
 
 // fireTimers fires the timers that are due, and reports whether there were any.
 func (l *Loop) fireTimers() (fired bool) {
+	defer l.contain()
 	for len(l.timers) > 0 && l.timers[0].when <= l.Now() {
 		heap.Pop(&l.timers).(*Timer).Fire()
 		fired = true

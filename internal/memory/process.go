@@ -21,6 +21,7 @@ type Process struct {
 	pid       int
 	mem, maps int  // its own /proc/self/mem and /proc/self/maps, or -1
 	byPID     bool // process_vm_readv and process_vm_writev have not been refused
+	confined  bool
 	closed    bool
 	vectors   vectors
 	gatherer  gatherer
@@ -37,7 +38,7 @@ type Process struct {
 // OpenProcess takes over the descriptors that a process opened on itself, either
 // of which may be -1. The pid is 0 if the process is not in sight of our namespace.
 func OpenProcess(pid, mem, maps int) *Process {
-	return &Process{pid: pid, mem: mem, maps: maps, byPID: pid > 0}
+	return &Process{pid: pid, mem: ofProc(mem), maps: ofProc(maps), byPID: pid > 0}
 }
 
 // Close ends all access by address. Call it as soon as the process ends or execs,

@@ -42,7 +42,7 @@ func (p *Process) mapShared(a area) *mapping {
 	key := fileRange{a.file, a.offset, a.end - a.start, a.writable}
 	m := p.mappings[key]
 	if m == nil {
-		if p.pid == 0 || a.file == p.unopened || liveMappings.Load() >= maxMappings {
+		if p.pid == 0 || p.confined || a.file == p.unopened || liveMappings.Load() >= maxMappings {
 			return nil
 		}
 		m = &mapping{owner: p, key: key, unmap: unix.Munmap}

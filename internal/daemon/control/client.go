@@ -69,13 +69,18 @@ func Stop(place Place) error {
 
 func notRunning(place Place) error { return fmt.Errorf("fabric %s %w", place.Name(), ErrNotRunning) }
 
+// NotAdmitted is the error for a place that this user may not enter.
+func NotAdmitted(place Place) error {
+	return fmt.Errorf("fabric %s belongs to another user, who can start it with --allow-user %d", place.Name(), os.Geteuid())
+}
+
 func dialSocket(place Place) (*net.UnixConn, error) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: place.ControlSocket()})
 	switch {
 	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.ECONNRESET):
 		return nil, notRunning(place)
 	case errors.Is(err, unix.EACCES):
-		return nil, fmt.Errorf("fabric %s belongs to another user", place.Name())
+		return nil, NotAdmitted(place)
 	}
 	return conn, err
 }
@@ -86,7 +91,7 @@ func connect(place Place) (*Client, error) {
 		return nil, err
 	}
 	peer, err := Peer(conn)
-	if err == nil && int(peer.Uid) != os.Geteuid() {
+	if err == nil && peer.Uid != place.Owner() {
 		err = fmt.Errorf("fabric %s belongs to another user (uid %d)", place.Name(), peer.Uid)
 	}
 	if err != nil {
@@ -137,13 +142,20 @@ func (c *Client) receive() {
 	}
 }
 
+// Survived starts each line of a daemon's standard error that is not about its death.
+const Survived = "survived: "
+
 func (c *Client) describeDeath() string {
-	const enough = 4 << 10
-	words, _ := io.ReadAll(io.LimitReader(c.stderr, enough))
-	if len(words) == 0 {
+	const wholeLog, enough = 1 << 20, 4 << 10
+	log, _ := io.ReadAll(io.LimitReader(c.stderr, wholeLog))
+	words := string(log)
+	for strings.HasPrefix(words, Survived) {
+		_, words, _ = strings.Cut(words, "\n")
+	}
+	if words == "" {
 		return "died: its daemon was killed"
 	}
-	return "died: its daemon crashed, which is a bug in softib:\n" + strings.TrimSpace(string(words))
+	return "died: its daemon crashed, which is a bug in softib:\n" + strings.TrimSpace(words[:min(len(words), enough)])
 }
 
 // Call makes a request, and decodes the answer into result unless that is nil.

@@ -37,7 +37,7 @@ const (
 type Place string
 
 // Find returns the place of the fabric with a name. The empty name stands for
-// the fabric of the enclosing softib run, or else the default one.
+// the fabric of the enclosing softib run, or else the default one. USER/NAME is another user's.
 func Find(name string) (Place, error) {
 	enclosing := os.Getenv(FabricVariable)
 	if filepath.IsAbs(enclosing) {
@@ -46,8 +46,24 @@ func Find(name string) (Place, error) {
 		}
 	}
 	name = cmp.Or(name, enclosing, DefaultName)
+	owner, rest, hasOwner := strings.Cut(name, "/")
+	if hasOwner {
+		name = rest
+	}
 	if valid, _ := regexp.MatchString(`^\w[\w.-]*$`, name); !valid || len(name) > maxName {
 		return "", fmt.Errorf("%q cannot name a fabric: use at most %d letters, digits and _ . -, and start with neither . nor -", name, maxName)
+	}
+	if hasOwner {
+		uid, err := LookUpUser(owner)
+		if err != nil {
+			return "", fmt.Errorf("%q cannot name a fabric: %w", owner+"/"+name, err)
+		}
+		if uid != ownUID() {
+			return Place(filepath.Join(sharedDir(uid), name)), nil
+		}
+	}
+	if place, exists := ownShared(name); exists {
+		return place, nil
 	}
 	dir, err := RuntimeDir()
 	return Place(filepath.Join(dir, name)), err

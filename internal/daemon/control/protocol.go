@@ -23,6 +23,7 @@ const (
 	OpStop     Op = "stop"     // the daemon answers with Ended
 	OpNode     Op = "node"     // Node or Rank -> Node
 	OpStatus   Op = "status"   // -> Status
+	OpPrograms Op = "programs" // -> []ProgramStatus
 	OpGraph    Op = "graph"    // -> Graph
 	OpSample   Op = "sample"   // -> Sample
 	OpDetail   Op = "detail"   // Vertex -> Detail
@@ -89,6 +90,8 @@ type Shape struct {
 	Strict    bool   `json:"strict,omitempty"`
 	Memlock   bool   `json:"memlock,omitempty"`
 	ZeroCopy  bool   `json:"zero_copy,omitempty"`
+
+	AllowUsers Users `json:"allow_users,omitempty"`
 }
 
 // Hello introduces a fabric.

@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/quota"
 )
 
 // DaemonCommand is the hidden subcommand that makes this executable a daemon.
@@ -45,7 +47,7 @@ func Open(place Place, shape Shape, progress func(Progress)) (*Client, error) {
 }
 
 func connectOrStart(place Place, shape Shape) (c *Client, started bool, err error) {
-	if c, err = connect(place); !errors.Is(err, ErrNotRunning) {
+	if c, err = connect(place); !errors.Is(err, ErrNotRunning) || !place.IsOwn() {
 		return c, false, err
 	}
 	unlock, err := place.Lock()
@@ -59,7 +61,7 @@ func connectOrStart(place Place, shape Shape) (c *Client, started bool, err erro
 	removeDeadPrivates(place.parent())
 	if c, err = start(place, shape); err != nil {
 		place.Remove()
-		return nil, false, fmt.Errorf("start fabric %s: %w", place.Name(), err)
+		return nil, false, fmt.Errorf("start fabric %s: %w", place.Name(), quota.AdviseOnFull(err))
 	}
 	return c, true, nil
 }
@@ -92,6 +94,9 @@ func start(place Place, shape Shape) (*Client, error) {
 		return nil, err
 	}
 	defer listener.Close()
+	if err := place.admit(shape.AllowUsers); err != nil {
+		return nil, err
+	}
 	stderr, err := os.OpenFile(place.stderr(), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err

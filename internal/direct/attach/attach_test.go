@@ -68,7 +68,7 @@ func TestBadLines(t *testing.T) {
 
 func TestAUserWhoIsNotAdmitted(t *testing.T) {
 	f := directtest.Attached(t, verbs.FabricConfig{})
-	f.Loop.Do(func() { f.Server.Admit = func(uint32) bool { return false } })
+	f.Loop.Do(func() { f.Server.Admit = func(uint32) error { return syscall.EACCES } })
 	if _, err := f.Open(f.Ctx, ""); !errors.Is(err, syscall.EACCES) {
 		t.Errorf("got %v, want EACCES", err)
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -36,12 +35,14 @@ func Dial(ctx context.Context, place control.Place, notify func(direct.Notice)) 
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", place.GoSocket())
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ECONNREFUSED) {
 		return nil, why.Errorf(unix.ENODEV, "fabric %s is not running: start the program with softib run, or the fabric with softib up", place.Name())
+	} else if errors.Is(err, unix.EACCES) {
+		return nil, why.Errorf(unix.EACCES, "%v", control.NotAdmitted(place))
 	} else if err != nil {
 		return nil, err
 	}
 	l := &link{conn: conn.(*net.UnixConn), replies: make(chan message, 1), arena: -1, wake: -1}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	if err = l.greet(notify); !stop() {
+	if err = l.greet(place, notify); !stop() {
 		err = ctx.Err()
 	}
 	if err != nil {
@@ -51,7 +52,10 @@ func Dial(ctx context.Context, place control.Place, notify func(direct.Notice)) 
 	return l, nil
 }
 
-func (l *link) greet(notify func(direct.Notice)) (err error) {
+func (l *link) greet(place control.Place, notify func(direct.Notice)) (err error) {
+	if err := l.trustDaemon(place); err != nil {
+		return err
+	}
 	if err := l.offerMemory(); err != nil {
 		return err
 	}
@@ -74,12 +78,6 @@ func (l *link) greet(notify func(direct.Notice)) (err error) {
 
 // offerMemory gives the daemon a way in for when process_vm_writev is refused.
 func (l *link) offerMemory() error {
-	// Only a user who could reach this process's memory anyway is given it.
-	if peer, err := control.Peer(l.conn); err != nil {
-		return err
-	} else if uid := int(peer.Uid); uid != 0 && uid != os.Geteuid() {
-		return why.Errorf(unix.EACCES, "the fabric belongs to another user (uid %d)", uid)
-	}
 	mem, _ := unix.Open("/proc/self/mem", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	maps, _ := unix.Open("/proc/self/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	defer closeAll(mem, maps)

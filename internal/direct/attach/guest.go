@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
-	"runtime/debug"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -52,10 +50,6 @@ func (s *Server) serve(conn *net.UnixConn) {
 	if err != nil {
 		return
 	}
-	if !isProcFile(mem) || !isProcFile(maps) { // reading anything else might block
-		closeAll(mem, maps)
-		mem, maps = -1, -1
-	}
 	g := &guest{server: s, conn: conn, memory: memory.OpenProcess(int(peer.Pid), mem, maps), wake: -1}
 	g.outbox.filled.L = &g.outbox.mu
 	defer s.Poller.Do(g.end)
@@ -75,23 +69,24 @@ func (s *Server) serve(conn *net.UnixConn) {
 	}
 }
 
-func isProcFile(fd int) bool {
-	var fs unix.Statfs_t
-	var st unix.Stat_t
-	return unix.Fstatfs(fd, &fs) == nil && fs.Type == unix.PROC_SUPER_MAGIC && unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFREG
-}
-
 func (g *guest) start(peer *unix.Ucred) (err error) {
 	s := g.server
 	if s.closed {
 		return errEnded
 	}
-	if !s.Admit(peer.Uid) {
-		return why.Errorf(unix.EACCES, "the fabric belongs to user %d and does not admit user %d", unix.Geteuid(), peer.Uid)
+	if err := s.Admit(peer.Uid); err != nil {
+		return err
+	}
+	if int(peer.Uid) != unix.Geteuid() {
+		g.memory.Confine()
 	}
 	if g.arena, err = queue.NewArena(); err != nil {
 		return err
 	}
+	if err := s.descriptors.Admit(g.arena.FD()); err != nil {
+		return err
+	}
+	g.arena.PID = int(peer.Pid)
 	bells, err := direct.NewRing(g.arena, adapter.Soft.QPs, bellSize) // a queue pair is in it at most once
 	if err != nil {
 		return err
@@ -181,7 +176,7 @@ func (g *guest) run(command direct.Command) (err error) {
 		if cause := recover(); cause != nil { // it costs only this program its device
 			err = why.Errorf(unix.EIO, "a bug in softib has closed the device: %v", cause)
 			g.server.Cluster.Fabric.Why.Record(&g.session.Program, why.Event, 0,
-				fmt.Sprintf("%v; please report this: %s", err, strings.Join(strings.Fields(string(debug.Stack())), " ")))
+				fmt.Sprintf("%v; %s", err, why.BugReport()))
 			g.hangUp()
 		}
 	}()

@@ -11,6 +11,7 @@ import (
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -21,8 +22,8 @@ const acceptPause = 100 * time.Millisecond
 type Config struct {
 	Poller  *loop.Poller
 	Cluster *cluster.Cluster
-	// Admit says whether a user may attach.
-	Admit func(uid uint32) bool
+	// Admit says why a user may not attach, or returns nil.
+	Admit func(uid uint32) error
 	// Changed is called when a program has opened or closed a device, with its pid if it opened one.
 	Changed func(newPID int)
 }
@@ -30,10 +31,11 @@ type Config struct {
 // Server serves Go programs. Its methods are for code within the loop.
 type Server struct {
 	Config
-	listener  *net.UnixListener
-	guests    []*guest
-	pastUsage memory.Usage
-	closed    bool
+	listener    *net.UnixListener
+	descriptors quota.Descriptors
+	guests      []*guest
+	pastUsage   memory.Usage
+	closed      bool
 }
 
 // Listen creates the socket that programs attach to. Anyone who can reach it may knock; Admit decides.
@@ -47,7 +49,7 @@ func Listen(path string, config Config) (*Server, error) {
 		listener.Close()
 		return nil, fmt.Errorf("listen for Go programs: %w", err)
 	}
-	s := &Server{Config: config, listener: listener}
+	s := &Server{Config: config, listener: listener, descriptors: quota.DescriptorsOfProcess()}
 	go s.accept()
 	return s, nil
 }

@@ -60,7 +60,7 @@ func Attached(t testing.TB, config verbs.FabricConfig) *Fabric {
 	poller := Must(loop.NewPoller())
 	f := &Fabric{Local: Must(direct.NewLocal(poller.Loop, config.Topology, config.Adapter, layer)), Place: control.Place(dir)}
 	f.Server = Must(attach.Listen(f.Place.GoSocket(), attach.Config{
-		Poller: poller, Cluster: f.Cluster, Admit: func(uint32) bool { return true }, Changed: func(int) {},
+		Poller: poller, Cluster: f.Cluster, Admit: func(uint32) error { return nil }, Changed: func(int) {},
 	}))
 	stopped := make(chan struct{})
 	go func() {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -20,6 +21,9 @@ var pageSize = os.Getpagesize()
 // Arena is the memory that one context shares with its program. The file is
 // sealed against shrinking, so the program cannot make our accesses fault.
 type Arena struct {
+	// PID is the program that is charged for it. Set it before the first queue is made.
+	PID int
+
 	fd     int
 	bottom int64 // all from here up has been handed out
 	chunk  block // what is left of the latest
@@ -61,6 +65,7 @@ func (a *Arena) FD() int { return a.fd }
 func (a *Arena) Close() {
 	for _, m := range a.maps {
 		_ = unix.Munmap(m) // fails only for a range that was never mapped
+		quota.ReturnQueueBytes(a.PID, int64(len(m)))
 	}
 	a.maps = nil
 	unix.Close(a.fd)
@@ -79,8 +84,12 @@ func (a *Arena) alloc(size int) (block, error) {
 		if int64(length) > a.bottom {
 			return block{}, why.Errorf(unix.ENOMEM, "the context's queues have used up their address space")
 		}
+		if err := quota.TakeQueueBytes(a.PID, int64(length)); err != nil {
+			return block{}, err
+		}
 		bytes, err := unix.Mmap(a.fd, a.bottom-int64(length), length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 		if err != nil {
+			quota.ReturnQueueBytes(a.PID, int64(length))
 			return block{}, why.Errorf(unix.ENOMEM, "map %d bytes for a queue: %v", length, err)
 		}
 		a.bottom -= int64(length)

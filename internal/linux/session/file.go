@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"crypto/rand"
 	"slices"
 
@@ -18,6 +19,7 @@ type file struct {
 	description *linux.Description
 	server      *Server
 	id          fileID
+	opener      *session
 	holder      *session // the last to use it
 	active      bool     // as a loop.Source
 	habit       loop.Habit
@@ -37,7 +39,7 @@ func (p *session) install(impl linux.File) (f *file, programEnd int, err error) 
 	p.server.files[f.id], f.habit = f, loop.Habit{Watch: f.watch, Gather: f.description.Gather}
 	f.usedBy(p)
 	// With no events asked for, only a hang-up is reported.
-	err = p.server.Poller.Watch(f.description.Socket, 0, func(uint32) { f.closedEverywhere() })
+	err = cmp.Or(p.charge(f), p.server.Poller.Watch(f.description.Socket, 0, func(uint32) { f.closedEverywhere() }))
 	if wake, ok := f.description.Wake(); ok && err == nil {
 		err = p.server.Poller.Watch(wake, unix.EPOLLIN|unix.EPOLLET, func(uint32) { f.watch() })
 	}
@@ -91,6 +93,7 @@ func (f *file) release() {
 		return
 	}
 	f.released = true
+	f.opener.descriptors -= f.descriptors()
 	poller := f.server.Poller
 	delete(f.server.files, f.id)
 	poller.Unwatch(f.description.Socket)

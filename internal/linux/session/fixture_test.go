@@ -73,7 +73,7 @@ func newDaemon(path string) (*daemon, error) {
 	d := &daemon{toys: toys{log: new(why.Log)}, path: path}
 	d.Server, err = Listen(path, Config{
 		Poller: poller, Log: d.log, System: &d.toys,
-		Admit: func(uint32) bool { return true },
+		Admit: func(uint32) error { return nil },
 		Host: func(node string) (*cluster.Host, error) {
 			if node != "here" {
 				return nil, errors.New("there is no node " + node)

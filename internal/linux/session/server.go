@@ -16,6 +16,7 @@ import (
 	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -29,8 +30,8 @@ type Config struct {
 	System linux.System
 	// Host finds the node that a program names. The program is shown an error's text.
 	Host func(node string) (*cluster.Host, error)
-	// Admit says whether a user may connect.
-	Admit func(uid uint32) bool
+	// Admit says why a user may not connect, or returns nil.
+	Admit func(uid uint32) error
 	// Memlock refuses registrations past a program's limit. Strict goes with the fabric's.
 	Memlock, Strict bool
 	// ZeroCopy has programs move the pages that they register onto shared ones.
@@ -42,16 +43,17 @@ type Config struct {
 // Server takes programs' calls. Its methods are for code within the loop.
 type Server struct {
 	Config
-	listener  int
-	resume    loop.Timer
-	pulse     *pulse
-	seat      int // the memfd of the poller's
-	doors     sockets
-	sessions  []*session
-	files     map[fileID]*file
-	pastUsage memory.Usage // of the programs that have gone
-	message   message
-	call      call
+	listener    int
+	descriptors quota.Descriptors
+	resume      loop.Timer
+	pulse       *pulse
+	seat        int // the memfd of the poller's
+	doors       sockets
+	sessions    []*session
+	files       map[fileID]*file
+	pastUsage   memory.Usage // of the programs that have gone
+	message     message
+	call        call
 }
 
 // Listen creates the socket that the shim connects to. Anyone who can reach path
@@ -61,7 +63,7 @@ func Listen(path string, config Config) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen for programs: %w", err)
 	}
-	s := &Server{Config: config, listener: listener, files: map[fileID]*file{}}
+	s := &Server{Config: config, listener: listener, descriptors: quota.DescriptorsOfProcess(), files: map[fileID]*file{}}
 	s.doors.server = s
 	s.resume.Fire = s.watchListener
 	if err = unix.Bind(listener, &unix.SockaddrUnix{Name: path}); err == nil {
@@ -151,16 +153,13 @@ func (s *Server) accept(uint32) {
 		s.Poller.Set(&s.resume, acceptPause)
 		return
 	}
-	peer, err := unix.GetsockoptUcred(door, unix.SOL_SOCKET, unix.SO_PEERCRED)
-	if err == nil && !s.Admit(peer.Uid) {
-		err = why.Errorf(unix.EACCES, "the fabric belongs to user %d and does not admit user %d", unix.Geteuid(), peer.Uid)
-	}
+	uid, err := s.admitDoor(door)
 	if err != nil {
 		s.turnAway(door, err)
 		return
 	}
 	greet(door, nil, s.pulse.memfd, s.seat)
-	s.doors.add(door, func(m *message) bool { return m.request.op == opSession && s.startSession(m) }, nil)
+	s.doors.add(door, func(m *message) bool { return m.request.op == opSession && s.startSession(m, uid) }, nil)
 }
 
 func (s *Server) turnAway(socket int, err error) {

@@ -2,7 +2,6 @@ package session
 
 import (
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -28,16 +27,17 @@ type session struct {
 	stderr      stderr
 	doorbells   []*file // that it has used
 	debtors     []*file // whose tokens it should take out
+	descriptors int     // of the files that it has opened
 	ended       bool
 }
 
 // startSession reports whether the request was well formed.
-func (s *Server) startSession(m *message) bool {
+func (s *Server) startSession(m *message, doorUID uint32) bool {
 	socket := m.claimFD()
 	if socket < 0 {
 		return m.cut
 	}
-	p, err := s.newSession(socket, m)
+	p, err := s.newSession(socket, m, doorUID)
 	if err != nil {
 		s.turnAway(socket, err)
 		return true
@@ -63,11 +63,14 @@ func (s *Server) startSession(m *message) bool {
 	return true
 }
 
-func (s *Server) newSession(socket int, m *message) (*session, error) {
+func (s *Server) newSession(socket int, m *message, doorUID uint32) (*session, error) {
 	// The credentials of a socket pair are its creator's, not those of whoever opened the door.
 	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
 	if err != nil {
 		return nil, fmt.Errorf("identify a program: %w", err)
+	}
+	if err := s.admitSession(socket, doorUID, peer.Uid); err != nil {
+		return nil, err
 	}
 	node, name, _ := strings.Cut(string(m.payload), "\x00")
 	host, err := s.Host(node)
@@ -76,6 +79,9 @@ func (s *Server) newSession(socket int, m *message) (*session, error) {
 	}
 	maps := m.claimFD()
 	space := memory.OpenProcess(int(peer.Pid), m.claimFD(), maps)
+	if int(peer.Uid) != unix.Geteuid() {
+		space.Confine()
+	}
 	p := &session{server: s, credentials: *peer, host: host, memory: space, stderr: stderr{fd: -1}}
 	p.program = why.Program{Node: host.Name, Name: name, PID: int(peer.Pid), Tell: p.stderr.tell}
 	p.own = sockets{server: s, closed: p.end}
@@ -129,7 +135,7 @@ func (p *session) contain() {
 	}
 	log := p.server.Log
 	log.Record(&p.program, why.Event, 0, fmt.Sprintf("a bug in softib has closed this program's devices: %v", cause))
-	log.Record(&p.program, why.Drop, 0, "please report this: "+strings.Join(strings.Fields(string(debug.Stack())), " "))
+	log.Record(&p.program, why.Drop, 0, why.BugReport())
 	for _, f := range p.server.files {
 		if f.holder == p {
 			f.release()

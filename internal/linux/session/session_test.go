@@ -42,7 +42,14 @@ func TestConnectedProgramMayChangeUser(t *testing.T) {
 		harness.Missing(t, "only root can change user")
 	}
 	d := startDaemon(t)
-	d.Poller.Do(func() { d.Admit = func(uid uint32) bool { return uid == 0 } })
+	d.Poller.Do(func() {
+		d.Admit = func(uid uint32) error {
+			if uid != 0 {
+				return os.ErrPermission
+			}
+			return nil
+		}
+	})
 	d.run(t, "./program", "change_user")
 }
 
@@ -125,8 +132,8 @@ func TestRefusalsAreExplained(t *testing.T) {
 	}
 	check(shim.NodeVariable+"=elsewhere", "there is no node elsewhere")
 	check(shim.SocketVariable+"="+socketPath(t), "cannot reach the fabric")
-	d.Poller.Do(func() { d.Admit = func(uint32) bool { return false } })
-	check("USER=stranger", "the fabric belongs to user")
+	d.Poller.Do(func() { d.Admit = func(uint32) error { return os.ErrPermission } })
+	check("USER=stranger", "permission denied")
 }
 
 func TestShimRefusesAnotherVersion(t *testing.T) {
@@ -149,7 +156,7 @@ func TestShimRefusesAnotherVersion(t *testing.T) {
 
 func TestOtherProgramsNeverConnect(t *testing.T) {
 	d := startDaemon(t)
-	d.Poller.Do(func() { d.Admit = func(uint32) bool { t.Error("a shell connected"); return true } })
+	d.Poller.Do(func() { d.Admit = func(uint32) error { t.Error("a shell connected"); return nil } })
 	if output := d.run(t, "sh", "-c", "exec 7>&1; echo hello | cat >&7"); output != "hello\n" {
 		t.Errorf("got %q", output)
 	}

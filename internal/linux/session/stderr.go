@@ -16,6 +16,11 @@ const (
 	lineInterval = 2 * time.Second
 )
 
+// maxUnwritten bounds the lines of all programs, since each that nobody reads holds a thread.
+const maxUnwritten = 1024
+
+var unwritten atomic.Int32
+
 // stderr writes explanations to a program's standard error. A goroutine does the
 // writing, since nobody may be reading.
 type stderr struct {
@@ -35,7 +40,7 @@ func (s *stderr) tell(e why.Entry) {
 	if s.fd < 0 {
 		return
 	}
-	if s.paidTo.Sub(e.Time) > (lineBurst-1)*lineInterval || s.pending.Load() >= lineBurst {
+	if s.paidTo.Sub(e.Time) > (lineBurst-1)*lineInterval || s.pending.Load() >= lineBurst || unwritten.Load() >= maxUnwritten {
 		s.skipped++
 		return
 	}
@@ -57,6 +62,7 @@ func (s *stderr) tell(e why.Entry) {
 		go s.write(s.lines)
 	}
 	s.pending.Add(1)
+	unwritten.Add(1)
 	s.lines <- line{fd, text + "\n"}
 }
 
@@ -65,6 +71,7 @@ func (s *stderr) write(lines <-chan line) {
 		_, _ = unix.Write(l.fd, []byte(l.text)) // the log has the line anyway
 		unix.Close(l.fd)
 		s.pending.Add(-1)
+		unwritten.Add(-1)
 	}
 }
 

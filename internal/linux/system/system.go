@@ -16,6 +16,7 @@ import (
 	"github.com/softib/softib/internal/linux/machine"
 	"github.com/softib/softib/internal/linux/netlink"
 	"github.com/softib/softib/internal/linux/sysfs"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -85,7 +86,9 @@ func (s *System) Query(c linux.Caller, request []byte) ([]byte, error) {
 	case errors.Is(err, unix.ENODATA):
 		return nil, err
 	case err != nil:
-		return nil, why.Errorf(why.Errno(err), "show %s: %v", request, err)
+		// Libraries take any failure here for the absence of a device, so the program is told at once.
+		c.Host().Cluster.Fabric.Why.Record(c.Program(), why.Warning, 0, fmt.Sprintf("show %s: %v", request, quota.AdviseOnFull(err)))
+		return nil, why.Errno(err)
 	case device == linux.DeviceNumber{}:
 		return nil, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/softib/softib/internal/cm"
 	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -92,6 +93,9 @@ func (ctx *context) writeEvent(_ *call, req *abi.UCMAWriteCMEvent) error {
 	const user, internal = 18, 19 // in rdma_cm_event_type
 	if req.Event != user && req.Event != internal {
 		return why.Errorf(unix.EINVAL, "event %d is not one that a program may write", req.Event)
+	}
+	if err := quota.Heap(); err != nil {
+		return err
 	}
 	e := &event{ctx: ctx, response: abi.UCMAEventResp{UID: ctx.uid, ID: ctx.handle, Event: req.Event, Status: req.Status}}
 	copy(e.response.Param[:8], req.Param[:])

@@ -13,6 +13,7 @@ import (
 	"github.com/softib/softib/internal/cm"
 	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -127,6 +128,9 @@ func (f *file) usable(handle uint32) (*context, error) {
 func (f *file) createID(c *call, req *abi.UCMACreateID) error {
 	if len(f.contexts) >= maxHeld {
 		return why.Errorf(unix.ENOMEM, "an event channel holds at most %d ids", maxHeld)
+	}
+	if err := quota.Heap(); err != nil {
+		return err
 	}
 	ctx := &context{uid: req.UID}
 	id, err := f.host.RDMACM().NewID(rdmacm.PortSpace(req.PS), cm.QPType(req.QPType), c.Program(), ctx.handleEvent)

@@ -15,7 +15,7 @@ type asyncSource struct {
 }
 
 func (f *file) installAsyncFile(c linux.Caller, at linux.Address, size int) error {
-	e := newEventFile(true)
+	e := newEventFile(true, f.warn)
 	f.asyncFiles = append(stillOpen(f.asyncFiles), e)
 	return c.Install(e, at, size)
 }

@@ -26,7 +26,7 @@ func (c *cq) notify(solicited bool) {
 func (c *cq) raise() { c.events.raise(abi.Bytes(&c.userHandle)) }
 
 func (f *file) createCompChannel(r *request, _ linux.Address) error {
-	e := newEventFile(false)
+	e := newEventFile(false, f.warn)
 	f.channels = append(stillOpen(f.channels), e)
 	return r.Install(e, r.out.address, abi.Size[uint32]())
 }

@@ -2,6 +2,7 @@ package uverbs
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -11,16 +12,20 @@ import (
 	"github.com/softib/softib/internal/why"
 )
 
+// maxUnread bounds one file's events. Linux has no bound.
+const maxUnread = 1 << 18
+
 // eventFile is a completion channel or a file of asynchronous events.
 type eventFile struct {
 	linux.Base
 	inbox  *linux.Inbox
 	async  bool
 	closed bool
+	warn   func(string) // nil once it has been called
 }
 
-func newEventFile(async bool) *eventFile {
-	e := &eventFile{async: async}
+func newEventFile(async bool, warn func(string)) *eventFile {
+	e := &eventFile{async: async, warn: warn}
 	e.inbox = linux.NewInbox(&e.Base)
 	if async {
 		e.Farewell = asyncEvent(0, abi.EventDeviceFatal)
@@ -64,9 +69,16 @@ func (e *eventFile) Read(_ linux.Caller, size int) ([]byte, error) {
 func (e *eventFile) Close() { e.closed = true }
 
 func (e *eventFile) push(event []byte) bool {
-	if e != nil && !e.closed {
+	if e == nil || e.closed {
+		return false
+	}
+	if e.inbox.Len() < maxUnread {
 		e.inbox.Push(event)
 		return true
+	}
+	if e.warn != nil {
+		e.warn(fmt.Sprintf("the program has left %d events unread on one descriptor, which is the limit: more are lost until it reads", maxUnread))
+		e.warn = nil
 	}
 	return false
 }

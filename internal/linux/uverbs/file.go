@@ -95,6 +95,7 @@ func (f *file) openContext(r *request) (err error) {
 	if f.arena, err = queue.NewArena(); err != nil {
 		return why.Errorf(unix.ENOMEM, "GET_CONTEXT: %v", err)
 	}
+	f.arena.PID = r.Program().PID
 	if f.provider, err = f.device.Driver().open(f, r); err != nil {
 		f.arena.Close()
 		return err

@@ -29,6 +29,8 @@ static int64_t ask(struct softib_call *call, int fd)
 	for (;;) {
 		if (softib_exchange(call) < 0) {
 			call->reply.outcome = SOFTIB_DONE;
+			if (errno == EMFILE)
+				softib_complain("the program has no descriptor left with which to reach the fabric: raise ulimit -n");
 			return -1;
 		}
 		pay_debts(call, fd);

@@ -61,6 +61,15 @@ static int await_greeting(const struct softib_private *socket, int *fds)
 	return softib_fail(greeting.error);
 }
 
+/* The daemon is given our memory. So it must be ours or root's, or of the user whose shared fabric was named. */
+static bool is_trusted(uid_t daemon)
+{
+	char shared[40];
+
+	snprintf(shared, sizeof(shared), "/softib-shared-%u/", daemon);
+	return daemon == 0 || daemon == geteuid() || strstr(door_address.sun_path, shared);
+}
+
 static int enter_door(void)
 {
 	struct ucred daemon = { 0, 0, 0 };
@@ -68,8 +77,14 @@ static int enter_door(void)
 	int fds[SOFTIB_MAX_FDS];
 
 	if (syscall(SYS_connect, door.fd, &door_address, sizeof(door_address)) < 0) {
-		softib_complain("cannot reach the fabric at \"%s\": %m", door_address.sun_path);
+		softib_complain("cannot reach the fabric at \"%s\": %m%s", door_address.sun_path,
+				errno == EACCES ? "; a fabric admits another user only with --allow-user" : "");
 		return softib_fail(errno == EACCES ? EACCES : ENODEV);
+	}
+	syscall(SYS_getsockopt, door.fd, SOL_SOCKET, SO_PEERCRED, &daemon, &size);
+	if (!is_trusted(daemon.uid)) {
+		softib_complain("the fabric at \"%s\" belongs to another user (uid %u)", door_address.sun_path, daemon.uid);
+		return softib_fail(EACCES);
 	}
 
 	int count = await_greeting(&door, fds);
@@ -88,7 +103,6 @@ static int enter_door(void)
 	softib_close_all(fds, count);
 	if (alive == MAP_FAILED)
 		return -1;
-	syscall(SYS_getsockopt, door.fd, SOL_SOCKET, SO_PEERCRED, &daemon, &size);
 	daemon_pid = daemon.pid;
 	return 0;
 }

@@ -1,0 +1,39 @@
+package daemon
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/why"
+)
+
+// guestOps only look. The others would let a guest end, signal or overhear the owner's programs.
+var guestOps = []control.Op{
+	control.OpHello, control.OpNode, control.OpStatus, control.OpPrograms, control.OpGraph, control.OpSample, control.OpDetail,
+	control.OpWhy, control.OpRefusals, control.OpViolations, control.OpTopology, control.OpFaults,
+}
+
+func isOwner(uid uint32) bool { return int(uid) == os.Geteuid() }
+
+// admitUser decides for every one of the daemon's sockets.
+func (d *daemon) admitUser(uid uint32) error {
+	if isOwner(uid) || d.shape.AllowUsers.Has(uid) {
+		return nil
+	}
+	return why.Errorf(unix.EACCES, "the fabric belongs to user %d, not to user %d: its owner can start it with --allow-user %[2]d", os.Geteuid(), uid)
+}
+
+// permit refuses a request that is not this client's to make.
+func (c *client) permit(request control.Request) error {
+	if c.isGuest && !slices.Contains(guestOps, request.Op) {
+		return fmt.Errorf("only the owner of fabric %s, user %d, may end, change or capture it", c.place.Name(), os.Geteuid())
+	}
+	if request.Hold { // it would keep its descriptor for long
+		return c.crowding
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package quota
+
+import (
+	"os"
+	"path"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/why"
+)
+
+// smallHeap is always allowed, so that no fabric which comes up is full from the start.
+const smallHeap = 16 << 20
+
+var (
+	heapLimit  uint64 // 0 for none
+	recounting atomic.Bool
+)
+
+// LimitHeap holds this process to a third of the memory that it may have, which leaves the
+// collector its room. Only the daemon calls it: a Go program's heap is its own affair.
+func LimitHeap() {
+	allowed := memoryAllowed()
+	heapLimit = max(allowed/3, smallHeap)
+	debug.SetMemoryLimit(int64(heapLimit + heapLimit/2))
+}
+
+// Heap refuses to make anything new while the heap is at its limit.
+func Heap() error {
+	if heapLimit == 0 {
+		return nil
+	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	if metrics.Read(live); live[0].Value.Uint64() < heapLimit {
+		return nil
+	}
+	if !recounting.Swap(true) {
+		go recount()
+	}
+	return why.Errorf(unix.ENOMEM, "the fabric's daemon has used its %d MiB for objects, a third of the memory that it may have", heapLimit>>20)
+}
+
+// recount notices what has been freed: a daemon that refuses everything makes too little garbage to be collected.
+func recount() {
+	began := time.Now()
+	runtime.GC()
+	time.Sleep(4 * time.Since(began))
+	recounting.Store(false)
+}
+
+// memoryAllowed is the least of the machine's memory, ulimit -d, and the limits of the process's control groups.
+func memoryAllowed() uint64 {
+	least := uint64(1 << 46)
+	var machine unix.Sysinfo_t
+	if unix.Sysinfo(&machine) == nil {
+		least = machine.Totalram * uint64(machine.Unit)
+	}
+	var data unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_DATA, &data) == nil {
+		least = min(least, data.Cur)
+	}
+	groups, _ := os.ReadFile("/proc/self/cgroup")
+	_, group, _ := strings.Cut(string(groups), "0::")
+	for group = path.Clean("/" + strings.TrimSpace(group)); ; group = path.Dir(group) {
+		text, _ := os.ReadFile(path.Join("/sys/fs/cgroup", group, "memory.max"))
+		if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
+			least = min(least, limit)
+		}
+		if group == "/" {
+			return least
+		}
+	}
+}
