@@ -24,10 +24,13 @@ void softib_note_closing(int fd)
 
 ssize_t softib_linger_if_closed(int fd, ssize_t result)
 {
-	if (result >= 0 || fd < 0 || fd != awaited)
+	if (result >= 0 || awaited < 0 || softib_file_unchecked(awaited))
 		return result;
-	/* EIO is the daemon's answer when the close overtook the call. */
-	if (errno != EBADF && (errno != EIO || softib_file_unchecked(fd)))
+	/*
+	 * Any descriptor will do for EBADF, since the thread may have read it from a freed channel.
+	 * EIO is the daemon's answer when the close overtook the call.
+	 */
+	if (errno != EBADF && (errno != EIO || fd != awaited))
 		return result;
 	awaited = -1;
 	nanosleep(&(struct timespec){ LINGER_SECONDS, 0 }, NULL);

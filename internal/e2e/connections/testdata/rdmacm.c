@@ -289,7 +289,7 @@ static void *event_loop(void *channel)
 }
 
 // A thread that is late in returning to its wait does not spoil the exit.
-static void late_thread(void)
+static void close_under_thread(int stale_fd)
 {
 	struct rdma_cm_id *listen_id = listener(address(own, "7000"), 1);
 	calling(address(own, "7000"));
@@ -300,8 +300,20 @@ static void late_thread(void)
 	CHECK(!pthread_create(&thread, NULL, event_loop, servers));
 	sem_wait(&handled);
 	CHECK(!close(servers->fd));
+	servers->fd = stale_fd;
 	sem_post(&closed);
 	usleep(20000); // long enough, as a rule, for a failure to show
+}
+
+static void late_thread(void)
+{
+	close_under_thread(servers->fd);
+}
+
+// rdma_destroy_event_channel frees the channel, and free writes over its descriptor.
+static void later_thread(void)
+{
+	close_under_thread(0x5eadbeef);
 }
 
 #ifdef NEW_RDMA_CORE
@@ -344,6 +356,7 @@ static const struct {
 	{"migration", migration},
 	{"wrong-addresses", wrong_addresses},
 	{"late-thread", late_thread},
+	{"later-thread", later_thread},
 #ifdef NEW_RDMA_CORE
 	{"own-events", own_events},
 #endif
