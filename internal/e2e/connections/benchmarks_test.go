@@ -35,6 +35,7 @@ func TestQperf(t *testing.T) {
 
 func TestFio(t *testing.T) {
 	harness.Slow(t)
+	t.Parallel() // fio sleeps between its steps
 	const job = "fio --thread --name=t --ioengine=rdma --port=8998 --bs=64k --size=1m --iodepth=1"
 	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
 		for _, verb := range []string{"write", "read"} {

@@ -46,7 +46,16 @@ func TestExamplesOfTheNewestLibrary(t *testing.T) {
 	harness.Slow(t)
 	bin := filepath.Join(harness.NewRDMACore(t), "bin")
 	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
-		for _, name := range []string{"rping", "ucmatose", "ucmatose options", "udaddy", "rdma_client", "rstream"} {
+		// This rping's event thread polls and then reads. If the main thread destroys the id in between, and with
+		// it the client's DISCONNECTED event, the read blocks for ever, on Linux too. So await only the server's exit.
+		f.WantBytes(rping.bytes, func() {
+			server := f.Serve("node1", rping.port, argv("%s/%s", bin, rping.server)...)
+			client := f.Node("node2").Start(argv("stdbuf -oL %s/%s", bin, strings.Replace(rping.client, "$A", f.Addr("node1"), 1))...)
+			client.AwaitOutput(rping.want)
+			server.Succeed().Want("DISCONNECT EVENT")
+			client.Kill()
+		})
+		for _, name := range []string{"ucmatose", "ucmatose options", "udaddy", "rdma_client", "rstream"} {
 			e := examples[name]
 			e.server, e.client = bin+"/"+e.server, bin+"/"+e.client
 			e.run(f)
@@ -145,6 +154,7 @@ func TestUdpong(t *testing.T) {
 
 func TestMckey(t *testing.T) {
 	harness.Slow(t)
+	t.Parallel()
 	for _, layer := range harness.LinkLayers {
 		t.Run(layer, func(t *testing.T) {
 			t.Parallel() // mckey sleeps for 3 s

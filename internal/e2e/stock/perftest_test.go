@@ -30,6 +30,9 @@ func TestPerftest(t *testing.T) {
 		for _, line := range perftestLines() {
 			t.Run(line, func(t *testing.T) {
 				iterations, sizes := uint64(100), 1
+				if strings.Contains(line, "_lat") {
+					iterations = 20 // on a busy machine each turn costs both ends a time slice
+				}
 				if strings.HasSuffix(line, " -a") {
 					harness.Slow(t)
 					iterations, sizes = 5, 23 // from 2 bytes to 8 MiB

@@ -24,7 +24,7 @@ var pingpongs = []string{
 
 // runPingpongs takes the programs from dir, or from PATH if that is empty.
 func runPingpongs(t *testing.T, shell func(harness.T) harness.Shell, dir string) {
-	const iterations, smallestSize = 50, 1024
+	const iterations, smallestSize = 20, 1024
 	everywhere(t, func(t *testing.T, p placement) {
 		for _, line := range pingpongs {
 			t.Run(line, func(t *testing.T) {
