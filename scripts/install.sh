@@ -35,7 +35,9 @@ install_packages() {
 	((${#missing[@]})) || return 0
 	say "Installing ${missing[*]}"
 	as_root apt-get update -qq
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+	# Slim images leave out /usr/share/doc, where rdma-core's own tests are.
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends -o Acquire::Retries=3 \
+		-o 'Dpkg::Options::=--path-include=/usr/share/doc/rdma-core/*' "${missing[@]}"
 }
 
 # Any Go from 1.21 on fetches the release that go.mod names. Older ones cannot even read the file.
