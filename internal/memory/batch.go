@@ -119,6 +119,7 @@ func (b *Batch) copyAll(items []item, write bool) (tag int, err error) {
 	for len(items) > 0 {
 		done := 1
 		switch first := &items[0]; {
+		case first.isLarge() && theCrew.copy(first, write):
 		case first.region.direct == nil:
 			done, err = b.copyByAddress(items, write)
 		case first.region.shared == nil:
@@ -139,7 +140,7 @@ func (b *Batch) copyByAddress(items []item, write bool) (done int, err error) {
 	space := items[0].region.space
 	b.pieces = b.pieces[:0]
 	for i := range items {
-		if r := items[i].region; r.direct != nil || r.space != space {
+		if r := items[i].region; r.direct != nil || r.space != space || i > 0 && items[i].isLarge() {
 			break
 		}
 		b.pieces = append(b.pieces, Piece{items[i].addr(), items[i].data})
@@ -162,7 +163,7 @@ func (b *Batch) copyShared(items []item, write bool) (done int, err error) {
 			panic(p)
 		}
 	}()
-	for ; done < len(items) && items[done].region.shared != nil; done++ {
+	for ; done < len(items) && items[done].region.shared != nil && (done == 0 || !items[done].isLarge()); done++ {
 		it := &items[done]
 		b.copyDirect(it, write)
 		it.region.shared.owner.Usage.Shared += uint64(it.length)
