@@ -8,7 +8,7 @@ import (
 )
 
 func init() {
-	register("softroce", "bandwidth and rate beside Linux's Soft-RoCE, both inside tools/rxe-vm", func(r *run) { softRoCE(r, "", ratioAtLeast(3)) })
+	register("softroce", "bandwidth and rate beside Linux's Soft-RoCE, both inside tools/rxe-vm", func(r *run) { softRoCE(r, "", ratioAtLeast(4)) })
 	register("softroce-zero-copy", "the same with --zero-copy", func(r *run) { softRoCE(r, " --zero-copy", ratioAtLeast(15)) })
 }
 
@@ -56,6 +56,9 @@ func softRoCE(r *run, flags string, goal target) {
 			s.add("softib", c.figure(rows[1]))
 			rows = rows[2:]
 		})
+		if c.unit == "M/s" {
+			goal = ratioAtLeast(3)
+		}
 		r.report(row{c.measure + ", in rxe-vm" + flags, c.unit, s.median("softib"), "Soft-RoCE", s.median("rxe"), goal})
 	}
 }

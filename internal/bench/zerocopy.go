@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"path/filepath"
 
 	"github.com/softib/softib/internal/e2e/harness"
 )
@@ -14,16 +13,15 @@ func init() {
 func zeroCopy(r *run) {
 	f := harness.Start(r, "--zero-copy")
 	pair := f.Pair("node1", "node2")
-	memcpy := harness.CompileC(r, filepath.Join(harness.Root(r), "internal/bench/testdata/memcpy.c"), "-O2")
 	s := r.repeat(func(s samples) {
-		s.add("memcpy", r.number(f.Shell.Run(memcpy).Find(`\S+`)[0])*65536/(1<<30))
+		s.add("memcpy", memcpy(r, f.Shell, 65536, 200000))
 		s.add("ucx", ucxPerftest(r, f, "sm,self", false))
 		for _, program := range bandwidthPrograms {
 			s.add(program, perftest(r, pair, "%s -s 65536 -n 100000 -N", program).GiBPerSecond())
 		}
-		s.add("bare", bareCalls(r, f.Shell, "read", 8, 400000)/1e6)
+		s.add("bare", bareCalls(r, f.Shell))
 		s.add("rate", perftest(r, pair, "ib_write_bw -s 8 -n 2000000 -N").MillionsPerSecond())
-		s.add("tcp", tcpLatency(r, f.Shell))
+		s.add("tcp", tcpLatency(r, f.Shell, 1))
 		for _, program := range []string{"ib_write_lat", "ib_read_lat"} {
 			s.add(program, perftest(r, pair, "%s -n 20000", program).TypicalMicroseconds())
 		}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/softib/softib/internal/e2e/harness"
+)
+
+// These measure what the machine can do without softib.
+
+const gib = 1 << 30
+
+// runC compiles a program of testdata, runs it, and returns the one number that it prints.
+func runC(r *run, sh harness.Shell, name string, args ...any) float64 {
+	argv := []string{harness.CompileC(r, filepath.Join(harness.Root(r), "internal/bench/testdata", name+".c"), "-O2")}
+	for _, arg := range args {
+		argv = append(argv, fmt.Sprint(arg))
+	}
+	return r.number(sh.Run(argv...).Find(`\S+`)[0])
+}
+
+// bareCopies returns the GiB/s of process_vm_readv from one process and process_vm_writev to another.
+func bareCopies(r *run, sh harness.Shell, size, count int) float64 {
+	return runC(r, sh, "process_vm", "copy", size, count) * float64(size) / gib
+}
+
+// bareCalls returns the millions of 8-byte process_vm_readv calls a second.
+func bareCalls(r *run, sh harness.Shell) float64 {
+	return runC(r, sh, "process_vm", "read", 8, 400000) / 1e6
+}
+
+// memcpy returns one core's GiB/s.
+func memcpy(r *run, sh harness.Shell, size, count int) float64 {
+	return runC(r, sh, "memcpy", size, count) * float64(size) / gib
+}
+
+func qperf(r *run, sh harness.Shell, test string, size int) harness.Result {
+	port := harness.FreePort(r)
+	server := sh.Start(harness.Argv("qperf -lp %d", port)...)
+	server.AwaitListening(port)
+	defer server.Succeed()
+	return sh.Run(harness.Argv("qperf -lp %d -t 1 -uu -m %d 127.0.0.1 %s quit", port, size, test)...)
+}
+
+// tcpLatency returns half a round trip on loopback, in microseconds.
+func tcpLatency(r *run, sh harness.Shell, size int) float64 {
+	return r.number(qperf(r, sh, "tcp_lat", size).Find(`latency\s+=\s+(\S+) ns`)[1]) / 1000
+}
+
+// tcpBandwidth returns the GiB/s of loopback.
+func tcpBandwidth(r *run, sh harness.Shell, size int) float64 {
+	return r.number(qperf(r, sh, "tcp_bw", size).Find(`bw\s+=\s+(\S+) bytes/sec`)[1]) / gib
+}
