@@ -95,10 +95,11 @@ func (l *Link) noteOverruns(s *socket, total uint32) {
 func (l *Link) take(datagram []byte, a arrival) {
 	refusal := l.checkAddresses(&a)
 	roomy := a.sourcePort != wire.RoCEPort && l.isRoomy(familyIndex(a.SGID.Addr()))
-	for len(datagram) > 0 {
+	flow := wire.Flow{GRH: &a.GRH, SourcePort: a.sourcePort}
+	for id := uint16(0); len(datagram) > 0; id++ {
 		n, err := min(len(datagram), a.packetLen), refusal
 		if err == nil {
-			err = l.packet.ParseDatagram(datagram[:n], &a.GRH, a.sourcePort)
+			err = flow.Parse(&l.packet, datagram[:n], id, l.joiner.Room())
 		}
 		if err == nil {
 			err = l.checkManagement(&l.packet)

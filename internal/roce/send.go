@@ -124,13 +124,14 @@ func (l *Link) fill(s *socket, t *wire.Train, packets []wire.Burst, segment bool
 	if l.stage == nil {
 		l.stage = make([]byte, 0, stageLen)
 	}
+	flow := wire.Flow{GRH: &t.GRH, SourcePort: s.port}
 	for buf := l.stage; len(packets) > 0 && count < batchLen && cap(buf) >= maxDatagram; count++ {
 		n := 1
 		if segment {
 			n = segmentable(t, packets)
 		}
 		for i := range n {
-			buf = t.AppendDatagram(buf, &packets[i], wire.Envelope{SourcePort: s.port, ID: uint16(i)})
+			buf = flow.Append(buf, t, &packets[i], uint16(i))
 		}
 		control := l.appendHeaders(l.out.controls[count][:0], s, &t.GRH)
 		if n > 1 {

@@ -42,12 +42,16 @@ func maskGRH(h []byte) {
 	h[7] = 0xff
 }
 
-// icrc covers the masked headers of the lower layers, and then a packet from its
-// BTH up to its ICRC. The BTH's congestion bits count as ones.
-func icrc(masked, transport []byte) uint32 {
+// icrc goes on from the CRC of the lower layers' masked headers, over a packet from its BTH up
+// to its ICRC, or over the start of one. The BTH's congestion bits count as ones.
+func icrc(lower uint32, transport []byte) uint32 {
 	bth := [BTHLen]byte(transport)
 	bth[4] = 0xff
-	return crc32.Update(headerCRC(headerCRC(0, masked), bth[:]), crc32.IEEETable, transport[BTHLen:])
+	crc, rest := headerCRC(lower, bth[:]), transport[BTHLen:]
+	if len(rest) < foldLen {
+		return headerCRC(crc, rest)
+	}
+	return copyAndSum(crc, nil, rest)
 }
 
 // infiniBandICRC takes the LRH with any GRH. Within a subnet only the VL may
@@ -59,11 +63,11 @@ func infiniBandICRC(route, transport []byte) uint32 {
 		setOnes(masked[:LRHLen])
 		maskGRH(masked[LRHLen:])
 	}
-	return icrc(masked, transport)
+	return icrc(headerCRC(0, masked), transport)
 }
 
-// roceICRC takes the IP and UDP headers. Ones stand where an LRH would be.
-func roceICRC(envelope, transport []byte) uint32 {
+// envelopeCRC takes the IP and UDP headers. Ones stand where an LRH would be.
+func envelopeCRC(envelope []byte) uint32 {
 	var space [LRHLen + maxEnvelopeLen]byte
 	masked := append(space[:LRHLen], envelope...)
 	setOnes(masked[:LRHLen])
@@ -73,12 +77,7 @@ func roceICRC(envelope, transport []byte) uint32 {
 		maskGRH(ip)
 	}
 	setOnes(masked[len(masked)-2:]) // the UDP checksum
-	return icrc(masked, transport)
-}
-
-func (g *GRH) datagramICRC(e Envelope, transport []byte) uint32 {
-	var space [maxEnvelopeLen]byte
-	return roceICRC(g.appendEnvelope(space[:0], e, len(transport)+ICRCLen), transport)
+	return headerCRC(0, masked)
 }
 
 // explainedByID reports whether some IPv4 identification accounts for the
@@ -86,7 +85,6 @@ func (g *GRH) datagramICRC(e Envelope, transport []byte) uint32 {
 // that holds the identification, carried through all the words from there on;
 // carried back, it must leave that word's other half, the flags, untouched.
 func explainedByID(difference uint32, transportLen int) bool {
-	const idOffset = 4
 	words := (ipv4Len - idOffset + udpLen + transportLen) / 4
 	return multiply(difference, wordsBack()[words])>>16 == 0
 }
@@ -107,10 +105,12 @@ var wordsBack = sync.OnceValue(func() []uint32 {
 	return table
 })
 
+func timesX(v uint32) uint32 { return v>>1 ^ crc32.IEEE*(v&1) }
+
 func multiply(a, b uint32) (product uint32) {
 	for ; a != 0; a <<= 1 {
 		product ^= b * (a >> 31)
-		b = b>>1 ^ crc32.IEEE*(b&1)
+		b = timesX(b)
 	}
 	return product
 }

@@ -58,6 +58,11 @@ func (t *Train) TransportLen(p *Burst) int {
 
 // appendTransport appends all from the BTH up to the ICRC.
 func (t *Train) appendTransport(buf []byte, p *Burst) []byte {
+	return append(append(t.appendHeaders(buf, p), p.Payload...), make([]byte, -len(p.Payload)&3)...)
+}
+
+// appendHeaders appends all from the BTH up to the payload.
+func (t *Train) appendHeaders(buf []byte, p *Burst) []byte {
 	pad := -len(p.Payload) & 3
 	buf = append(buf, byte(t.Opcode(p)), bitIf[byte](p.Has(Solicited), solicitedBit)|bitIf[byte](t.Migrated, migratedBit)|byte(pad<<4))
 	buf = be.AppendUint16(buf, uint16(t.PKey))
@@ -69,8 +74,7 @@ func (t *Train) appendTransport(buf []byte, p *Burst) []byte {
 	if t.xrcethLen(p) > 0 {
 		buf = be.AppendUint32(buf, uint32(p.SRQ)&mask24)
 	}
-	buf = append(appendExtensions(buf, p), p.Payload...)
-	return append(buf, make([]byte, pad)...)
+	return appendExtensions(buf, p)
 }
 
 func appendExtensions(buf []byte, p *Burst) []byte {
@@ -155,7 +159,6 @@ func (t *Train) AppendRoCE(buf []byte, p *Burst, e Envelope) []byte {
 
 // AppendDatagram appends what a UDP socket is given to send a packet in the envelope e.
 func (t *Train) AppendDatagram(buf []byte, p *Burst, e Envelope) []byte {
-	start := len(buf)
-	buf = t.appendTransport(buf, p)
-	return binary.LittleEndian.AppendUint32(buf, t.GRH.datagramICRC(e, buf[start:]))
+	flow := Flow{GRH: &t.GRH, SourcePort: e.SourcePort}
+	return flow.Append(buf, t, p, e.ID)
 }

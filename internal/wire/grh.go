@@ -7,6 +7,7 @@ const (
 	protocolUDP  = 17
 	udpLen       = 8
 	ipv4Len      = 20
+	idOffset     = 4 // in an IPv4 header
 	dontFragment = 0x4000
 )
 

@@ -2,7 +2,7 @@ package wire
 
 import "encoding/binary"
 
-var be = binary.BigEndian
+var be, le = binary.BigEndian, binary.LittleEndian
 
 // LRH is a local route header, at least LRHLen bytes long.
 type LRH []byte

@@ -20,6 +20,14 @@ type Joiner struct {
 	open     bool // the last burst may go on
 }
 
+// Room returns where the next packet's payload is likely to go. One that lies there already need not be copied.
+func (j *Joiner) Room() []byte {
+	if j.payloads == nil {
+		j.payloads = make([]byte, 0, joinBytes+MTU4096.Bytes())
+	}
+	return j.payloads[len(j.payloads):cap(j.payloads)]
+}
+
 // Add takes the next packet, and delivers the train before it if it does not belong there.
 func (j *Joiner) Add(p *Packet) {
 	t, b := &j.train, &p.Burst
@@ -32,16 +40,16 @@ func (j *Joiner) Add(p *Packet) {
 		j.Flush()
 	}
 	if len(t.Bursts) == 0 {
-		if j.payloads == nil {
-			j.payloads = make([]byte, 0, joinBytes)
-		}
 		bursts := t.Bursts
 		*t = p.Headers
-		t.Bursts, j.payloads, j.exactMTU, j.open = bursts, j.payloads[:0], false, false
+		t.Bursts, j.exactMTU, j.open = bursts, false, false
 	}
 	t.MTU, j.exactMTU = max(t.MTU, mtu), j.exactMTU || exact
 	start := len(j.payloads)
-	j.payloads = append(j.payloads, b.Payload...)
+	if room := j.Room(); len(b.Payload) > 0 && &room[0] != &b.Payload[0] {
+		copy(room, b.Payload)
+	}
+	j.payloads = j.payloads[:start+len(b.Payload)]
 	if j.continues(b) {
 		last := &t.Bursts[len(t.Bursts)-1]
 		start -= len(last.Payload)
@@ -82,6 +90,6 @@ func (j *Joiner) continues(b *Burst) bool {
 func (j *Joiner) Flush() {
 	if len(j.train.Bursts) > 0 {
 		j.Deliver(&j.train)
-		j.train.Bursts = j.train.Bursts[:0]
+		j.train.Bursts, j.payloads = j.train.Bursts[:0], j.payloads[:0]
 	}
 }

@@ -180,6 +180,36 @@ func TestJoiningLosesNothing(t *testing.T) {
 	})
 }
 
+// A flow remembers sums from packet to packet, and moves payloads into the joiner.
+func TestFlowAgreesWithWholePackets(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		train := drawTrain(t)
+		train.Route = rapid.SampledFrom(routes[2:]).Draw(t, "IP route")
+		out := Flow{GRH: &train.GRH, SourcePort: 0xc123}
+		in := out
+		var got [][]byte
+		j := Joiner{Deliver: func(t *Train) { got = append(got, frames(t)...) }}
+		for b := range train.Packets() {
+			id, likelyID := rapid.Uint16().Draw(t, "identification"), rapid.Uint16().Draw(t, "guess")
+			datagram := out.Append(noise(1, MaxFrameLen)[:0], train, &b, id)
+			var p Packet
+			if _, err := p.ParseRoCE(append(train.GRH.appendEnvelope(nil, Envelope{out.SourcePort, id}, len(datagram)), datagram...)); err != nil {
+				t.Fatalf("as a whole packet: %v", err)
+			}
+			if err := in.Parse(&p, datagram, likelyID, j.Room()); err != nil {
+				t.Fatalf("from a socket: %v", err)
+			}
+			if clear(datagram); rapid.Bool().Draw(t, "flush") {
+				j.Flush()
+			}
+			j.Add(&p)
+		}
+		if j.Flush(); !slices.EqualFunc(got, frames(train), bytes.Equal) {
+			t.Fatalf("other packets came out")
+		}
+	})
+}
+
 func TestEveryFlippedBitIsCaught(t *testing.T) {
 	b := burstOf(WriteOnlyImmediate, MTU256, 0, 21, 1)
 	for _, route := range routes {
@@ -235,7 +265,7 @@ func FuzzPacket(f *testing.F) {
 		if _ = p.ParseDatagram(data, g, 0); len(data) < BTHLen || len(data)%4 != 0 {
 			return
 		}
-		if p.ParseDatagram(binary.LittleEndian.AppendUint32(slices.Clip(data), g.datagramICRC(Envelope{}, data)), g, 0) != nil {
+		if p.ParseDatagram(binary.LittleEndian.AppendUint32(slices.Clip(data), icrc(envelopeCRC(g.appendEnvelope(nil, Envelope{}, len(data)+ICRCLen)), data)), g, 0) != nil {
 			return
 		}
 		if err := again.ParseDatagram(p.Headers.AppendDatagram(nil, &p.Burst, Envelope{}), g, 0); err != nil || !cmp.Equal(p, again) {

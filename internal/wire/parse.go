@@ -249,24 +249,8 @@ func (p *Packet) ParseRoCE(data []byte) (e Envelope, err error) {
 	if err != nil {
 		return e, err
 	}
-	if roceICRC(data[:ipLen+udpLen], transport) != sent {
+	if icrc(envelopeCRC(data[:ipLen+udpLen]), transport) != sent {
 		return e, ErrICRC
 	}
 	return e, p.parseTransport(transport)
-}
-
-// ParseDatagram reads what a UDP socket has received, given what the socket tells
-// of the headers. It does not tell IPv4's identification, so over IPv4 any ICRC
-// passes that is right for some identification: the check keeps 16 of its 32 bits.
-func (p *Packet) ParseDatagram(data []byte, g *GRH, sourcePort uint16) error {
-	transport, sent, err := checkLength(data)
-	if err != nil {
-		return err
-	}
-	difference := g.datagramICRC(Envelope{SourcePort: sourcePort}, transport) ^ sent
-	if difference != 0 && !(g.DGID.IsIPv4() && explainedByID(difference, len(transport))) {
-		return ErrICRC
-	}
-	p.Headers = Train{Route: Route{Global: true, IP: true, GRH: *g}}
-	return p.parseTransport(transport)
 }
