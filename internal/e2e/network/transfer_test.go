@@ -91,23 +91,26 @@ func TestSameAdapterStaysOffTheNetwork(t *testing.T) {
 
 func TestMulticast(t *testing.T) {
 	t.Parallel() // mckey sleeps for seconds
-	mckey(t, harness.NewNetwork(t, 3, 1500).Hosts)
+	n := newLossy(t, 3, 1500)
+	n.rules("oifname port3 numgen inc mod 100 50" + drop) // the last host loses 1%, which is no matter for the others
+	mckey(t, n.Hosts, 200, 200, 198)
 }
 
-func mckey(t *testing.T, hosts []*host) {
+// mckey has each host wait for its count of messages. The first host sends its own count.
+func mckey(t *testing.T, hosts []*host, counts ...int) {
 	const group = "239.1.2.3"
 	var before []uint64
 	var receivers []*harness.Process
-	for _, h := range hosts { // the first is on the sender's own adapter
-		p := h.Shell.Start(harness.Argv("stdbuf -oL mckey -m %s -b %s -C 10 -S 500", group, h.IPv4)...)
+	for i, h := range hosts { // the first is on the sender's own adapter
+		p := h.Shell.Start(harness.Argv("stdbuf -oL mckey -m %s -b %s -C %d -S 500", group, h.IPv4, counts[i])...)
 		p.AwaitOutput("receiving data transfers")
 		receivers, before = append(receivers, p), append(before, h.Fabric.Bytes())
 	}
 	hosts[1].Script("ip maddress show eth0").Want(group)
-	hosts[0].Shell.Run(harness.Argv("mckey -m %s -b %s -C 10 -S 500 -s -o", group, hosts[0].IPv4)...)
+	hosts[0].Shell.Run(harness.Argv("mckey -m %s -b %s -C %d -S 500 -s -o", group, hosts[0].IPv4, counts[0])...)
 	for i, p := range receivers {
 		p.Succeed().Want("data transfers complete")
-		if got := hosts[i].Fabric.Bytes() - before[i]; got != 10*500 {
+		if got := hosts[i].Fabric.Bytes() - before[i]; got != uint64(counts[i])*500 {
 			t.Errorf("host %d was given %d bytes, want each message once", i+1, got)
 		}
 	}
