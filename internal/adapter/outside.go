@@ -35,6 +35,9 @@ type flow struct {
 	waiting  []*QP // for the window, first come first served
 	stall    loop.Timer
 
+	lastTrain loop.Time
+	trainTime time.Duration // from one to the next, lately
+
 	unacknowledged int // UC's and UD's cost at the time drained
 	drained        loop.Time
 }
@@ -81,7 +84,9 @@ func (qp *QP) stepMetered() (again bool) {
 		qp.responder.Step()
 	}
 	if qp.Service == wire.RC {
-		again = d.flow.stepReliable(qp)
+		if again = d.flow.stepReliable(qp); again && qp.share.reported {
+			d.flow.timeTrain(d.fabric.Loop.Now())
+		}
 		qp.reportWait(qp.requester.TrainsWaiting())
 		return again || qp.responder.Owes()
 	}
@@ -94,10 +99,17 @@ func (qp *QP) stepMetered() (again bool) {
 	return again
 }
 
+// timeTrain follows a train that had to wait its turn. One pause changes the estimate little.
+func (f *flow) timeTrain(now loop.Time) {
+	estimate := max(f.trainTime, fastestTrain)
+	f.trainTime, f.lastTrain = estimate+(min(now.Sub(f.lastTrain), 3*estimate)-estimate)/8, now
+}
+
 // reportWait is reportBacklog for trains that wait for the window. The kernel's
 // network stack takes a core too, and so may a peer in another container.
 func (qp *QP) reportWait(trains int) {
-	c, wait := qp.Context, time.Duration(trains)*fastestTrain
+	c := qp.Context
+	wait := time.Duration(trains) * max(c.Adapter.driver.flow.trainTime, fastestTrain)
 	if wait < minBacklog || c.Adapter.driver.contexts+1 < runtime.NumCPU() {
 		wait = 0
 	}
