@@ -9,6 +9,23 @@ import (
 type portCounters struct {
 	transport.Counters
 	opcodes wire.OpcodeTallies // of what arrived
+
+	unclaimed uint64 // packets that no queue pair was ready for
+	looped    uint64 // messages from the port to itself
+}
+
+func (c *portCounters) countLooped(t *wire.Train) {
+	for i := range t.Bursts {
+		if b := &t.Bursts[i]; b.Has(wire.Last) && !b.Op.IsResponse() {
+			c.looped++
+		}
+	}
+}
+
+// dropUnclaimed counts a train that no queue pair takes, and tells its sender why.
+func (a *Adapter) dropUnclaimed(in *fabric.Port, t *wire.Train, cause string) {
+	a.counters[in.Num].unclaimed += t.Size().Packets
+	t.Blame(cause)
 }
 
 // Counter is one of a port's hardware counters.

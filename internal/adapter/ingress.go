@@ -19,12 +19,15 @@ func (a *Adapter) Receive(in *fabric.Port, t *wire.Train) {
 		a.receiveMulticast(in, t)
 		return
 	}
+	if t.SLID == t.DLID && !t.IP {
+		a.counters[in.Num].countLooped(t)
+	}
 	qp := a.qps[t.DestQP]
 	switch {
 	case t.Global && in.FindGID(t.GRH.DGID) < 0:
 		t.Blame(fmt.Sprintf("%v does not have the destination GID %v", in, t.GRH.DGID))
 	case qp == nil:
-		t.Blame(a.whyNoQP(t.DestQP))
+		a.dropUnclaimed(in, t, a.whyNoQP(t.DestQP))
 	default:
 		qp.receive(in, t)
 	}
@@ -45,7 +48,7 @@ func (a *Adapter) receiveMulticast(in *fabric.Port, t *wire.Train) {
 func (qp *QP) receive(in *fabric.Port, t *wire.Train) {
 	defer qp.contain()
 	if cause := qp.whyNotReceiving(t); cause != "" {
-		t.Blame(cause)
+		qp.Context.Adapter.dropUnclaimed(in, t, cause)
 		return
 	}
 	if qp.Service == wire.UD && !qp.admitDatagram(in, t) || qp.Service != wire.UD && !qp.admitConnected(in, t) {

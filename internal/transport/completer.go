@@ -59,6 +59,7 @@ func (r *Requester) failedForGood(w *request) bool {
 func (r *Requester) onAcknowledge(b *wire.Burst, at seq, refusal string) {
 	s := b.Syndrome
 	if s.IsAck() {
+		r.Counters.Acks++
 		if r.acknowledge(at+1) && r.acked == at+1 {
 			r.takeCredits(s)
 		}
@@ -74,6 +75,7 @@ func (r *Requester) onAcknowledge(b *wire.Burst, at seq, refusal string) {
 		r.Counters.SequenceNaks++
 		r.retry()
 	case fatal:
+		r.Counters.FatalNaks++
 		r.ring.at(r.finished).fail(status, cmp.Or(refusal, "the peer refused it: "+status.String()))
 	}
 }

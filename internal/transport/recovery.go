@@ -102,6 +102,7 @@ func (r *Requester) expire() bool {
 func (r *Requester) onLostResponse() {
 	if !r.asked {
 		r.asked = true
+		r.Counters.LostResponses++
 		r.retry()
 	}
 }

@@ -268,6 +268,7 @@ func (r *Requester) carry(out *outgoing, w *request) {
 	}
 	if r.Config.Service == wire.RC && r.lacksCredit(w) {
 		// Posting a receive sends no news of it, so one packet goes ahead to ask.
+		r.Counters.CreditProbes++
 		if w.op == wire.Send {
 			n = min(n, mtu.Bytes())
 		}

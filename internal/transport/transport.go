@@ -95,6 +95,8 @@ type Counters struct {
 	Retransmits, Timeouts          uint64
 	SequenceNaksSent, SequenceNaks uint64
 	RNRNaksSent, RNRNaks           uint64
+	Acks, FatalNaks                uint64 // received
+	CreditProbes, LostResponses    uint64
 	Duplicates, OutOfSequence      uint64
 	RetryExceeded, RNRExceeded     uint64
 	Dropped                        uint64 // UC and UD messages

@@ -143,7 +143,7 @@ func machineValue(path string) *entry {
 }
 
 func deviceEntries(d *machine.Device) entries {
-	return entries{
+	all := entries{
 		"node_type":      constant("%d: CA", d.Node.Kind),
 		"node_guid":      constant("%s", guidText(d.Node.GUID)),
 		"sys_image_guid": constant("%s", guidText(d.Node.SystemGUID)),
@@ -156,11 +156,21 @@ func deviceEntries(d *machine.Device) entries {
 		"ports": lazy(func() entries {
 			ports := entries{}
 			for _, p := range d.Ports {
-				ports[fmt.Sprint(p.Num)] = lazy(func() entries { return portEntries(p) })
+				ports[fmt.Sprint(p.Num)] = lazy(func() entries {
+					port := portEntries(p)
+					if isQIB(d) {
+						addQIBPortEntries(port, p)
+					}
+					return port
+				})
 			}
 			return ports
 		}),
 	}
+	if isQIB(d) {
+		addQIBDeviceEntries(all, d)
+	}
+	return all
 }
 
 func interfaceEntries(p *machine.Port) entries {
