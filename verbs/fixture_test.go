@@ -55,7 +55,7 @@ func newSide(t testing.TB, f *fabric, node string, config verbs.QPConfig) *side 
 	s := &side{t: t, ctx: f.Ctx, device: f.Device(node), buf: noise(16 * page)}
 	s.pd, s.cq = must(s.device.AllocPD()), must(s.device.CreateCQ(256))
 	access := allAccess
-	if f.Cluster.Model.Name == "mlx4" {
+	if f.Cluster.Model.Name != "soft" {
 		access &^= verbs.RemoteFlush
 	}
 	s.mr = must(s.pd.Register(s.buf, access))
@@ -65,7 +65,7 @@ func newSide(t testing.TB, f *fabric, node string, config verbs.QPConfig) *side 
 
 // renew gives the side a new queue pair, which is bound.
 func (s *side) renew(config verbs.QPConfig) {
-	config.SendCQ, config.SignalAll, config.Pages = s.cq, true, 8
+	config.SendCQ, config.SignalAll, config.Pages = s.cq, true, min(8, s.device.Info().MaxPages)
 	s.qp = must(s.pd.CreateQP(config))
 	s.own = must(s.qp.Bind(0))
 }

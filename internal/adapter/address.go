@@ -50,7 +50,7 @@ func (a *Adapter) resolve(addr Address) (path, error) {
 	var inUse bool
 	if p.sgid, inUse = port.GID(int(addr.GIDIndex)); !inUse {
 		errno := syscall.ENODATA
-		if addr.GIDIndex >= fabric.GIDTableLen {
+		if addr.GIDIndex >= port.GIDs {
 			errno = syscall.EINVAL
 		}
 		return p, why.Errorf(errno, "%v has no GID at index %d: use %s", port, addr.GIDIndex, gidChoice(port, addr.DGID.IsIPv4()))

@@ -3,7 +3,6 @@ package adapter
 import (
 	"syscall"
 
-	"github.com/softib/softib/internal/transport"
 	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
@@ -31,7 +30,7 @@ func (qp *QP) LongestSend() int {
 	if qp.Service == wire.UD {
 		return qp.config.MTU.Bytes()
 	}
-	return transport.MaxMessage
+	return qp.Context.Adapter.Model.MessageSize
 }
 
 // Vet says whether a request may be queued. Only a datagram has an address handle.

@@ -41,6 +41,7 @@ func (c *Cluster) chooseModels(t *topology.Topology) (err error) {
 		}
 		for num := range n.Ports {
 			n.Ports[num].MaxMTU, n.Ports[num].MTU = model.MTU, model.MTU
+			n.Ports[num].GIDs = cmp.Or(model.GUIDs, fabric.GIDTableLen)
 		}
 	}
 	return nil

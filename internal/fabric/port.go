@@ -82,6 +82,7 @@ type Port struct {
 	Barred Rates     // what a manager has told it not to train to
 	MTU    wire.MTU  // in use towards the neighbour
 	MaxMTU wire.MTU
+	GIDs   uint8 // the length of its GID table, at most GIDTableLen
 
 	// A switch keeps these on port 0. On RoCE the LID stands in for a MAC address.
 	GUID          wire.GUID
@@ -118,7 +119,7 @@ var defaultPKeys = []wire.PKey{wire.DefaultPKey}
 func (p *Port) init(n *Node, num PortNum) {
 	*p = Port{
 		Node: n, Num: num, Layer: n.Fabric.layer, State: Down, Phys: PhysPolling, Best: DefaultRate, Rate: DefaultRate,
-		MTU: wire.MTU4096, MaxMTU: wire.MTU4096, GUID: n.GUID, Prefix: wire.DefaultPrefix,
+		MTU: wire.MTU4096, MaxMTU: wire.MTU4096, GIDs: GIDTableLen, GUID: n.GUID, Prefix: wire.DefaultPrefix,
 		PKeys: defaultPKeys, Lanes: DefaultLanes,
 	}
 	if n.Kind != Switch {

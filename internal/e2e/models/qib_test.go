@@ -14,7 +14,9 @@ func TestQIBIsATrueScale(t *testing.T) {
 	f := harness.Start(t, "--adapter", "qib")
 	node := f.Node("node1")
 	node.Run("ibv_devinfo", "-v").Want(`vendor_id:\s+0x1175`, `vendor_part_id:\s+29474`, `board_id:\s+InfiniPath_QLE7340`,
-		`max_qp_rd_atom:\s+16$`, `max_mr:\s+65536$`, `max_mw:\s+0$`).Reject("Warning")
+		`max_qp_rd_atom:\s+16$`, `max_mr:\s+65536$`, `max_mw:\s+0$`, `gid_tbl_len:\s+5$`).Reject("Warning")
+	node.Run("ls", qibSysfs+"ports/1/gids").Want("^4$").Reject("^5$")
+	node.Run("smpquery", "-D", "portinfo", "0").Want(`^GuidCap:\.+5$`)
 	node.Run("cat", qibSysfs+"device/modalias", qibSysfs+"boardversion").Want("^pci:v00001077d00007322", "^ChipABI .*QLE7340")
 	node.Run("cat", qibSysfs+"ports/1/linkcontrol/status_str").Want("^IB_link_up$")
 	f.Softib("link", "down", "node1:1")

@@ -29,7 +29,7 @@ func portEntries(p *machine.Port) entries {
 		"rate":           attribute(func() string { return rateText(p.Rate) }),
 		"link_layer":     constant("%v", p.Layer),
 		"pkeys":          table(fabric.PKeyTableLen, func(i int) string { return p.PKey(i).String() }),
-		"gids": table(fabric.GIDTableLen, func(i int) string {
+		"gids": table(int(p.GIDs), func(i int) string {
 			gid, _ := p.GID(i)
 			return hexGroups(gid[:])
 		}),
@@ -50,7 +50,7 @@ func portEntries(p *machine.Port) entries {
 
 func gidAttributes(p *machine.Port) entries {
 	whenUsed := func(value string) *entry {
-		return table(fabric.GIDTableLen, func(i int) string {
+		return table(int(p.GIDs), func(i int) string {
 			if _, used := p.GID(i); used {
 				return value
 			}

@@ -80,7 +80,7 @@ func (f *file) portAttributes(p *fabric.Port) abi.QueryPortResp {
 		State: uint8(p.State), PhysState: uint8(p.Phys), PortCapFlags: p.Capabilities,
 		MaxMTU: uint8(p.MaxMTU), ActiveMTU: uint8(p.MTU), MaxMsgSz: uint32(f.device.Adapter.Model.MessageSize),
 		ActiveWidth: uint8(p.Rate.Width), ActiveSpeed: uint8(min(p.Rate.Speed, wire.NDR)),
-		GIDTblLen: fabric.GIDTableLen, PKeyTblLen: fabric.PKeyTableLen,
+		GIDTblLen: uint32(p.GIDs), PKeyTblLen: fabric.PKeyTableLen,
 		BadPKeyCntr:  uint32(min(p.Counters.PKeyViolations, math.MaxUint16)),
 		QKeyViolCntr: uint32(min(p.Counters.QKeyViolations, math.MaxUint16)),
 	}
@@ -130,8 +130,8 @@ func (f *file) queryGIDEntryMethod(call *invocation) error {
 		return err
 	}
 	index := call.number(abi.AttrGIDEntryIndex)
-	if index >= fabric.GIDTableLen {
-		return why.Errorf(unix.EINVAL, "query GID: the index is %d, and the table has %d entries", index, fabric.GIDTableLen)
+	if index >= uint64(p.GIDs) {
+		return why.Errorf(unix.EINVAL, "query GID: the index is %d, and the table has %d entries", index, p.GIDs)
 	}
 	if flags := call.number(abi.AttrGIDEntryFlags); flags != 0 {
 		return why.Errorf(unix.EINVAL, "query GID: flags are %#x, and must be 0", flags)

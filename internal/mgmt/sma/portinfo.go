@@ -56,7 +56,7 @@ func (s *Agents) getPortInfo(via *fabric.Port, modifier uint32, data []byte) mad
 	mad.PortSMSL.Set(data, p.SMSL)
 	mad.PortCapabilities.Set(data, p.Capabilities)
 	mad.PortCapabilities2.Set(data, Capabilities2(p))
-	mad.PortGUIDCap.Set(data, fabric.GIDTableLen)
+	mad.PortGUIDCap.Set(data, int(p.GIDs))
 	mad.PortSubnetTimeout.Set(data, uint8(p.SubnetTimeout))
 	mad.PortResponseTime.Set(data, responseTime)
 	s.putGuard(p, data)

@@ -192,3 +192,12 @@ func TestTablesReadBackAndReachTheFabric(t *testing.T) {
 		t.Errorf("an adapter answered SwitchInfo with status %#x", m.Status())
 	}
 }
+
+func TestGUIDsPastAShortTableAreNotKept(t *testing.T) {
+	l := newLine(t, fabric.DefaultRate)
+	l.B.GIDs = 5
+	l.change(toB, mad.AttrGUIDInfo, 0, func(d []byte) { d[4*8+7], d[5*8+7] = 4, 5 })
+	if want := []wire.GUID{0, 0, 0, 4}; !slices.Equal(l.B.Aliases, want) {
+		t.Errorf("the aliases are %v, want %v", l.B.Aliases, want)
+	}
+}

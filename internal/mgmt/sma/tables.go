@@ -26,11 +26,12 @@ func (s *Agents) setGUIDs(via *fabric.Port, block uint32, data []byte) mad.Statu
 	if block != 0 {
 		return mad.StatusInvalidValue
 	}
-	var aliases [fabric.GIDTableLen - 1]wire.GUID
+	p := via.EndPort()
+	aliases := make([]wire.GUID, p.GIDs-1)
 	for i := range aliases {
 		aliases[i] = wire.GUID(binary.BigEndian.Uint64(data[8*(i+1):]))
 	}
-	if p := via.EndPort(); replace(&p.Aliases, aliases[:]) {
+	if replace(&p.Aliases, aliases) {
 		p.Announce(fabric.GIDChanged)
 	}
 	return mad.StatusOK
