@@ -31,7 +31,8 @@ type Fabric struct {
 
 type config struct {
 	verbs.FabricConfig
-	seed fault.Seed
+	seed   fault.Seed
+	strict bool
 }
 
 // Option changes the fabric that New builds.
@@ -61,7 +62,9 @@ func New(t testing.TB, options ...Option) *Fabric {
 		t.Fatal(err)
 	}
 	f := &Fabric{t: t, fabric: built, local: direct.LocalOf(built)}
+	f.local.Loop.Do(func() { f.local.Cluster.Fabric.Strict = c.strict })
 	t.Cleanup(func() {
+		f.judgeStrictly()
 		f.judgeFaults()
 		if t.Failed() {
 			for _, line := range f.Why() {

@@ -122,6 +122,7 @@ type rule struct {
 	pending        map[*effect]struct{} // what removing the rule ends
 	busy           bool                 // an incident is due or lasting
 	removed        bool
+	quietUntil     loop.Time // when its next loss is recorded
 }
 
 // String names the rule in explanations.

@@ -54,12 +54,16 @@ func (in *Injector) enqueue(at lane, t *wire.Train, wait time.Duration) {
 // release delivers what is due. Packets that come round a loop meanwhile wait for the next time.
 func (in *Injector) release(at lane, q *queue) {
 	now := in.loop.Now()
+	defer in.awaitNext(at, q, now) // even after a panic, or the lane would never move again
 	for n := len(q.packets); n > 0 && q.packets[0].due <= now; n-- {
 		t := q.packets[0].train
 		q.packets[0], q.packets = heldPacket{}, q.packets[1:]
 		in.heldBytes -= len(t.Bursts[0].Payload) + heldOverhead
 		at.deliver(t)
 	}
+}
+
+func (in *Injector) awaitNext(at lane, q *queue, now loop.Time) {
 	if len(q.packets) == 0 {
 		delete(in.queues, at)
 	} else {

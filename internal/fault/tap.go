@@ -8,6 +8,7 @@ import (
 
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -16,6 +17,8 @@ const (
 	maxTrain = 64
 	// overtakePatience is how long a reordered packet waits for another to pass it.
 	overtakePatience = time.Millisecond
+	// recordInterval keeps a rule's losses from pushing all else out of the log.
+	recordInterval = time.Second
 )
 
 // way is one direction of a cable, or the way by which an adapter's port sends to itself.
@@ -128,6 +131,7 @@ func (k *tap) take(t *wire.Train) {
 		return
 	}
 	k.busy = true
+	defer func() { k.busy = false }() // a panic further on must not block the way for good
 	bursts := k.out.Bursts[:0]
 	k.out, k.out.Bursts = *t, bursts
 	var cut *rule
@@ -142,7 +146,6 @@ func (k *tap) take(t *wire.Train) {
 		k.carryOut(t, packet, f)
 	}
 	k.flush()
-	k.busy = false
 }
 
 // fate is what the rules have in store for a packet.
@@ -255,12 +258,19 @@ func (k *tap) flush() {
 }
 
 func (k *tap) lose(t *wire.Train, packet wire.Burst, r *rule) {
+	var cause string
 	if r.kind == corrupt {
 		k.to().Counters.RcvErrors++
-		t.BlameBurst(&packet, fmt.Sprintf("%v corrupted a packet %v, and %v discarded it for its CRC", r, k.way, k.to()))
+		cause = fmt.Sprintf("%v corrupted a packet %v, and %v discarded it for its CRC", r, k.way, k.to())
 	} else {
 		k.from.Counters.XmitDiscards++
-		t.BlameBurst(&packet, fmt.Sprintf("%v dropped a packet %v", r, k.way))
+		cause = fmt.Sprintf("%v dropped a packet %v", r, k.way)
+	}
+	t.BlameBurst(&packet, cause)
+	// An RC sender records a loss only if its retries run out.
+	if now := k.in.loop.Now(); t.Service == wire.RC && now >= r.quietUntil {
+		r.quietUntil = now.Add(recordInterval)
+		k.in.cluster.Fabric.Why.Record(nil, why.Drop, 0, cause)
 	}
 	if r.rate != 0 && r.rate < 1 && packet.Op == wire.Ack && packet.Syndrome.IsAck() {
 		k.in.lostAcks[flowOf(t)] = t.With(packet)

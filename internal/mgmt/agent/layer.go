@@ -9,6 +9,7 @@ import (
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -67,6 +68,11 @@ func New(f *fabric.Fabric) *Layer {
 	l.task.Run = l.run
 	f.Management = l
 	return l
+}
+
+// Blame records the loss of a MAD that no timeout will explain: nobody waits for its answer, or it is sent again.
+func (l *Layer) Blame(cause string) {
+	l.Fabric.Why.Record(nil, why.Drop, 0, "a MAD was dropped: "+cause)
 }
 
 // Intercept shows h every MAD of a class before any agent, as a device's

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	packetsPerTurn = 512 // then the loop's other work gets a turn
-	maxSpare       = 256 // packets and requests kept for reuse
+	packetsPerTurn = 512     // then the loop's other work gets a turn
+	maxSpare       = 256     // packets and requests kept for reuse
+	maxQueued      = 1 << 16 // then what arrives is dropped
 )
 
 // packet is one MAD waiting to leave a port, or to be looked at where it arrived.
@@ -23,6 +24,7 @@ type packet struct {
 // packetQueue is first in, first out, and keeps used packets for the next.
 type packetQueue struct {
 	head, tail *packet
+	length     int
 	spare      []*packet
 }
 
@@ -48,6 +50,7 @@ func (l *Layer) enqueue(p *packet) {
 	} else {
 		q.tail.next, q.tail = p, p
 	}
+	l.queue.length++
 	if !l.running {
 		l.Fabric.Loop.Schedule(&l.task)
 	}
@@ -56,9 +59,11 @@ func (l *Layer) enqueue(p *packet) {
 func (l *Layer) run() {
 	q := &l.queue
 	l.running = true
+	defer l.pause()
 	for n := 0; n < packetsPerTurn && q.head != nil; n++ {
 		p := q.head
 		q.head = p.next
+		q.length--
 		l.burst[0] = wire.Burst{Op: wire.Send, Flags: wire.Only, Payload: p.data}
 		p.train.Bursts = l.burst[:]
 		switch {
@@ -71,8 +76,12 @@ func (l *Layer) run() {
 		}
 		q.put(p)
 	}
-	l.running = false
-	if q.head != nil {
+}
+
+// pause ends a turn, even one that a handler's panic has cut short.
+func (l *Layer) pause() {
+	l.running, l.walker = false, nil
+	if l.queue.head != nil {
 		l.Fabric.Loop.Schedule(&l.task)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/quota"
 )
 
 // MaxMessage is the size of the largest RMPP message.
@@ -164,7 +165,7 @@ func (s *assembly) store(n int, segment mad.MAD) rmppStatus {
 		part, s.last, s.length = part[:used], n, start+used
 	}
 	end := start + len(part)
-	if end > MaxMessage {
+	if end > MaxMessage || end > cap(s.whole.MAD) && quota.Heap() != nil {
 		return noResources
 	}
 	s.whole.MAD = append(s.whole.MAD, make([]byte, max(0, end-len(s.whole.MAD)))...)

@@ -22,6 +22,10 @@ func (l *Layer) Receive(in *fabric.Port, t *wire.Train) {
 			t.BlameBurst(&t.Bursts[i], fmt.Sprintf("%v dropped a MAD: %s", in, fault))
 			continue
 		}
+		if l.queue.length >= maxQueued {
+			t.BlameBurst(&t.Bursts[i], fmt.Sprintf("%v had no room for it: %d MADs are waiting in the fabric", in, maxQueued))
+			continue
+		}
 		p := l.queue.get()
 		p.port, p.arrived, p.train = in, true, *t
 		p.data = padded(append(p.data, m[:min(len(m), SizeOf(m, in.Node))]...))

@@ -9,6 +9,7 @@ import (
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 )
@@ -119,7 +120,11 @@ type request struct {
 }
 
 // Blame notes why a try was lost.
-func (r *request) Blame(cause string) { r.cause = cause }
+func (r *request) Blame(cause string) {
+	if r.cause = cause; r.retries > 0 {
+		r.agent.layer.Blame(cause)
+	}
+}
 
 func (a *Agent) send(from *fabric.Port, to Address, m mad.MAD, tid mad.TID, w Wait) (Request, error) {
 	l := a.layer
@@ -130,6 +135,7 @@ func (a *Agent) send(from *fabric.Port, to Address, m mad.MAD, tid mad.TID, w Wa
 		return Request{}, err
 	}
 	if w.Timeout == 0 && r.transfer.segments == 0 {
+		r.train.Origin = l
 		r.post(r.message, nil)
 		l.recycle(r)
 		return Request{}, nil
@@ -156,6 +162,11 @@ func (r *request) prepare(from *fabric.Port, m mad.MAD, tid mad.TID) error {
 		return why.Errorf(syscall.ENOMEM, "send MAD: %d bytes are more than the limit of %d for an RMPP message", len(m), MaxMessage)
 	case a.pending >= maxPending:
 		return why.Errorf(syscall.ENOMEM, "send MAD: the agent already waits for %d responses", maxPending)
+	}
+	if len(m) > size || len(a.layer.pending) >= maxSpare { // the rest take no new memory
+		if err := quota.Heap(); err != nil {
+			return err
+		}
 	}
 	r.message = append(r.message, m...)
 	r.message.SetTID(tid)

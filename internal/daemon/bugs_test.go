@@ -1,0 +1,45 @@
+package daemon
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+)
+
+func TestPanicsAreRecordedWithTheirStackAndLoggedAFewTimes(t *testing.T) {
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	defer func(was *os.File) { os.Stderr = was }(os.Stderr)
+	os.Stderr = log
+
+	l := loop.NewVirtual()
+	d := &daemon{fabric: &fabricState{cluster: &cluster.Cluster{Fabric: fabric.New(l, fabric.InfiniBand)}}}
+	l.OnPanic = d.survive
+	for range 2 * loggedBugs {
+		l.After(time.Second, func() { panic("a timer's bug") })
+	}
+	l.Advance(time.Second)
+	entries := d.fabric.log().Entries()
+	if len(entries) < 2 || !strings.Contains(entries[0].Text, "a timer's bug") || entries[0].Count != 2*loggedBugs || !strings.Contains(entries[1].Text, "bugs_test.go") {
+		t.Errorf("recorded %q", entries)
+	}
+	if text, _ := os.ReadFile(log.Name()); strings.Count(string(text), control.Survived) != loggedBugs || strings.Count(string(text), "\n") != loggedBugs {
+		t.Errorf("logged %s", text)
+	}
+
+	// This fabric has no servers, so asking for its programs panics.
+	c := &client{daemon: d}
+	if _, err := c.performSafely(control.Request{Op: control.OpPrograms}); err == nil || !strings.Contains(err.Error(), "a bug in softib") {
+		t.Errorf("a request that panics ended with %v", err)
+	}
+}
