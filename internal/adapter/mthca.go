@@ -1,5 +1,10 @@
 package adapter
 
+import (
+	"github.com/softib/softib/internal/transport"
+	"github.com/softib/softib/internal/wire"
+)
+
 // MTHCA is an InfiniHost III Ex, the MT25208, in its mem-free mode. Its counts are
 // those of Linux's default profile, less what the firmware keeps.
 var MTHCA = Model{
@@ -9,11 +14,13 @@ var MTHCA = Model{
 	Firmware: Firmware{5, 3, 0},
 	Capabilities: CapBadPKeyCounter | CapBadQKeyCounter | CapAddressPortCheck | CapPathMigration | CapPortActiveEvent |
 		CapSystemImageGUID | CapRNRNak,
-	AckDelay: 15,
+	InfiniBandOnly: true,
+	AckDelay:       15,
 	Limits: Limits{
 		PDs: 32764, MRs: 131056, AHs: 1<<31 - 1, CQs: 65408, QPs: 64512, SRQs: 960, FMRs: 1 << 16,
 		RegionSize: 1<<64 - 1, QueueDepth: 16384, SGEs: 27, Inline: 460, CQDepth: 1<<17 - 1, SRQDepth: 16384, SRQSGEs: 27,
-		Reads: 4, Vectors: 1, PageListLen: 512, FMRMaps: 255,
+		ReadSGEs: 27, MessageSize: transport.MaxMessage, MTU: wire.MTU2048,
+		Reads: 4, InitReads: 128, Vectors: 1, PageListLen: 512, FMRMaps: 255,
 		GroupSlots: 4096, GroupOverflow: 4096, GroupQPs: 56,
 	},
 }

@@ -44,7 +44,8 @@ var Models = []Model{
 		},
 	},
 	{
-		Name: "mthca", Provider: "mthca", LinkLayers: []string{"ib"}, Inline: true, PyverbsPasses: 60,
+		Name: "mthca", Provider: "mthca", LinkLayers: []string{"ib"}, Inline: true, PyverbsPasses: 64,
+		FixedLimits: []string{"max_ah", "max_mw"},
 		WithoutCases: []string{
 			"wr_set_sge_list", "wr_set_inline_data", "atomic_write", // ibv_wr_*
 			"extended_cq", "end_poll_after_empty_next_poll",
