@@ -19,6 +19,9 @@ import (
 // smallHeap is always allowed, so that no fabric which comes up is full from the start.
 const smallHeap = 16 << 20
 
+// gcPercent is half of Go's own: the data path makes no garbage, so collections are rare in any case.
+const gcPercent = 50
+
 var (
 	heapLimit  uint64 // 0 for none
 	recounting atomic.Bool
@@ -29,6 +32,7 @@ var (
 func LimitHeap() {
 	allowed := memoryAllowed()
 	heapLimit = max(allowed/3, smallHeap)
+	debug.SetGCPercent(gcPercent)
 	debug.SetMemoryLimit(int64(heapLimit + heapLimit/2))
 }
 

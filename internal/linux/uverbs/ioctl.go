@@ -3,6 +3,7 @@ package uverbs
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -65,6 +66,17 @@ type invocation struct {
 	attrs   []abi.Attr
 	inputs  [][]byte // beside attrs
 	changed bool     // attrs must be copied back
+	header  abi.IoctlHdr
+	raw     []byte // the attributes as the program has them
+}
+
+// invocations keeps their buffers from call to call.
+var invocations = sync.Pool{New: func() any { return new(invocation) }}
+
+func (call *invocation) recycle() {
+	clear(call.inputs)
+	*call = invocation{attrs: call.attrs[:0], inputs: call.inputs[:0], raw: call.raw[:0]}
+	invocations.Put(call)
 }
 
 // Ioctl runs one method. It checks the attributes as Linux's ib_uverbs_ioctl does.
@@ -72,8 +84,10 @@ func (f *file) Ioctl(caller linux.Caller, code uint32, arg linux.Address) (int, 
 	if code != abi.VerbsIoctl {
 		return 0, unix.ENOTTY
 	}
-	header, err := readHeader(caller, arg, f.device.Driver().ID)
-	if err != nil {
+	call := invocations.Get().(*invocation)
+	defer call.recycle()
+	header := &call.header
+	if err := readHeader(header, caller, arg, f.device.Driver().ID); err != nil {
 		return 0, err
 	}
 	m, ok := methods[header.Method]
@@ -81,7 +95,7 @@ func (f *file) Ioctl(caller linux.Caller, code uint32, arg linux.Address) (int, 
 		// The library falls back on a write command if there is one.
 		return 0, why.Errorf(unix.EPROTONOSUPPORT, "method %d of uverbs object %d is not supported", header.Method.ID, header.Method.Object)
 	}
-	call := &invocation{request: request{Caller: caller}, start: arg + linux.Address(abi.Size[abi.IoctlHdr]())}
+	call.Caller, call.start = caller, arg+linux.Address(abi.Size[abi.IoctlHdr]())
 	if err := call.read(m, int(header.NumAttrs)); err != nil {
 		return 0, err
 	}
@@ -97,29 +111,29 @@ func (f *file) Ioctl(caller linux.Caller, code uint32, arg linux.Address) (int, 
 	return 0, nil
 }
 
-func readHeader(caller linux.Caller, at linux.Address, driverID uint32) (h abi.IoctlHdr, err error) {
-	if err := caller.CopyIn(abi.Bytes(&h), at); err != nil {
-		return h, err
+func readHeader(h *abi.IoctlHdr, caller linux.Caller, at linux.Address, driverID uint32) error {
+	if err := caller.CopyIn(abi.Bytes(h), at); err != nil {
+		return err
 	}
 	switch want := abi.Size[abi.IoctlHdr]() + int(h.NumAttrs)*abi.Size[abi.Attr](); {
 	case int(h.Length) != want || want > maxIoctlLength:
-		return h, why.Errorf(unix.EINVAL, "a uverbs ioctl says that it has %d bytes; its %d attributes make %d, and the limit is %d",
+		return why.Errorf(unix.EINVAL, "a uverbs ioctl says that it has %d bytes; its %d attributes make %d, and the limit is %d",
 			h.Length, h.NumAttrs, want, maxIoctlLength)
 	case h.Reserved1 != 0 || h.Reserved2 != 0:
-		return h, why.Errorf(unix.EPROTONOSUPPORT, "a uverbs ioctl sets reserved fields of its header")
+		return why.Errorf(unix.EPROTONOSUPPORT, "a uverbs ioctl sets reserved fields of its header")
 	case h.DriverID != driverID:
-		return h, why.Errorf(unix.EINVAL, "a uverbs ioctl is for driver %d, and this is driver %d", h.DriverID, driverID)
+		return why.Errorf(unix.EINVAL, "a uverbs ioctl is for driver %d, and this is driver %d", h.DriverID, driverID)
 	}
-	return h, nil
+	return nil
 }
 
 func (call *invocation) read(m method, count int) error {
-	raw := make([]byte, count*abi.Size[abi.Attr]())
-	if err := call.CopyIn(raw, call.start); err != nil {
+	call.raw = append(call.raw, make([]byte, count*abi.Size[abi.Attr]())...)
+	if err := call.CopyIn(call.raw, call.start); err != nil {
 		return err
 	}
-	call.attrs, call.inputs = make([]abi.Attr, 0, count), make([][]byte, count)
-	for bytes := range slices.Chunk(raw, abi.Size[abi.Attr]()) {
+	call.inputs = append(call.inputs, make([][]byte, count)...)
+	for bytes := range slices.Chunk(call.raw, abi.Size[abi.Attr]()) {
 		if err := call.add(m, abi.Decode[abi.Attr](bytes)); err != nil {
 			return err
 		}
@@ -243,7 +257,7 @@ func answer[T any](call *invocation, id abi.AttrID, value T) {
 func (call *invocation) finish() {
 	call.markValid(abi.AttrDriverOut)
 	if call.changed {
-		raw := make([]byte, 0, len(call.attrs)*abi.Size[abi.Attr]())
+		raw := call.raw[:0]
 		for i := range call.attrs {
 			raw = append(raw, abi.Bytes(&call.attrs[i])...)
 		}
