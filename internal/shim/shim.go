@@ -30,10 +30,10 @@ var compilerFlags = []string{
 	"-fvisibility=hidden", "-Wl,-z,now", "-Wl,--version-script=c/versions.map",
 }
 
-// fileName returns the library's file name, which changes with its source.
-func fileName() string {
+// FileName returns the library's file name for a GOARCH. It changes with the source.
+func FileName(arch string) string {
 	sum := sha256.New()
-	fmt.Fprintln(sum, runtime.GOARCH, compilerFlags)
+	fmt.Fprintln(sum, arch, compilerFlags)
 	for _, name := range sourceFiles("*") {
 		text, _ := source.ReadFile(name) // embedded, so it is there
 		fmt.Fprintln(sum, name, len(text))
@@ -45,7 +45,7 @@ func fileName() string {
 // Path returns the library that a package installed with this program, or else the
 // one in the user's cache, which it builds if need be.
 func Path() (string, error) {
-	name := fileName()
+	name := FileName(runtime.GOARCH)
 	if program, err := os.Executable(); err == nil {
 		for _, dir := range []string{".", "../lib/softib"} {
 			if path := filepath.Join(filepath.Dir(program), dir, name); usable(path) {
@@ -76,7 +76,7 @@ func Path() (string, error) {
 
 // Build compiles the library to path, with $CC or the first compiler that it finds.
 func Build(path string, extraFlags ...string) error {
-	compiler, err := findCompiler()
+	compiler, err := Compiler()
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,8 @@ func sourceFiles(pattern string) []string {
 	return names
 }
 
-func findCompiler() ([]string, error) {
+// Compiler returns the command that Build runs.
+func Compiler() ([]string, error) {
 	if words := strings.Fields(os.Getenv("CC")); len(words) > 0 {
 		return words, nil
 	}

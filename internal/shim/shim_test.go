@@ -3,6 +3,7 @@ package shim
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -28,7 +29,7 @@ func useFakeCompiler(t *testing.T) (runs func() int) {
 
 func TestPathBuildsOnce(t *testing.T) {
 	runs := useFakeCompiler(t)
-	want := filepath.Join(os.Getenv("XDG_CACHE_HOME"), "softib", fileName())
+	want := filepath.Join(os.Getenv("XDG_CACHE_HOME"), "softib", FileName(runtime.GOARCH))
 	var group sync.WaitGroup
 	for range 4 {
 		group.Go(func() {
@@ -64,7 +65,7 @@ func TestPathPrefersAnInstalledLibrary(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := filepath.Join(filepath.Dir(program), fileName())
+	want := filepath.Join(filepath.Dir(program), FileName(runtime.GOARCH))
 	if err := os.WriteFile(want, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}

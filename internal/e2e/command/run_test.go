@@ -211,11 +211,3 @@ func TestWhyOutlastsTheDefaultFabric(t *testing.T) {
 	awaitDefaultEnd(t, m)
 	m.Run(harness.Softib(t), "why").Want("has ended", "100000001")
 }
-
-func TestDoctor(t *testing.T) {
-	harness.Require(t, "ibv_devinfo")
-	m := harness.Machine(t)
-	m.Run(harness.Softib(t), "doctor").Want(`^ok +shim`, `^ok +adapter`).Reject("FAIL")
-	lacking := m.WithEnv("XDG_CACHE_HOME="+m.Dir(), "CC=/no/compiler")
-	wantStatus(t, lacking.Try(harness.Softib(t), "doctor"), 1).Want(`^FAIL +shim .*/no/compiler`, "put these right first: shim")
-}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/softib/softib/internal/daemon/control"
+)
+
+// The transfer is a stock program's, so that it takes the way of the user's: libibverbs, the provider and the shim.
+const (
+	pingpong      = "ibv_rc_pingpong"
+	pingpongSize  = 65536
+	pingpongTrips = 8
+)
+
+func checkTransfer() (string, error) {
+	if _, err := exec.LookPath(pingpong); err != nil {
+		return "", notef("not tried: %s is in the package ibverbs-utils (Debian, Ubuntu) or libibverbs-utils (Fedora, RHEL)", pingpong)
+	}
+	fabric, _, err := runOptions{private: true}.connect()
+	if err != nil {
+		return "", err
+	}
+	defer fabric.Close()
+	defer func() { _ = fabric.Call(control.Request{Op: control.OpStop}, nil) }() // it ends with us in any case
+
+	var status control.Status
+	if err = playPingpong(fabric); err == nil {
+		err = fabric.Call(control.Request{Op: control.OpStatus}, &status)
+	}
+	if want := uint64(2 * pingpongTrips * pingpongSize); err == nil && status.Bytes != want {
+		err = fmt.Errorf("the fabric carried %d bytes, not %d", status.Bytes, want)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%w; check that %s is linked dynamically, with the libibverbs that the providers came with", err, pingpong)
+	}
+	return fmt.Sprintf("%s moved %d KiB between two nodes, and checked the data", pingpong, status.Bytes>>10), nil
+}
+
+func playPingpong(fabric *control.Client) error {
+	serverVariables, err := nodeVariables(fabric, "node1")
+	if err != nil {
+		return err
+	}
+	clientVariables, err := nodeVariables(fabric, "node2")
+	if err != nil {
+		return err
+	}
+	port, err := freeTCPPort()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	ends, ctx := errgroup.WithContext(ctx)
+	play := func(variables []string, server ...string) ([]byte, error) {
+		cmd := exec.CommandContext(ctx, pingpong, "--events", "--chk",
+			fmt.Sprint("--port=", port), fmt.Sprint("--size=", pingpongSize), fmt.Sprint("--iters=", pingpongTrips))
+		cmd.Args = append(cmd.Args, server...)
+		cmd.Env = withVariables(os.Environ(), variables)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+		output, err := cmd.CombinedOutput()
+		if err != nil || bytes.Contains(output, []byte("invalid data")) {
+			return output, fmt.Errorf("%s failed (%v): %s", pingpong, cmd.ProcessState, output)
+		}
+		return output, nil
+	}
+	ends.Go(func() error {
+		_, err := play(serverVariables)
+		return err
+	})
+	ends.Go(func() error {
+		for { // until the server listens
+			if output, err := play(clientVariables, "127.0.0.1"); !bytes.Contains(output, []byte("Couldn't connect")) {
+				return err
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+	})
+	return ends.Wait()
+}
+
+func freeTCPPort() (int, error) {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port, nil
+}

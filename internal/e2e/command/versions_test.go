@@ -1,0 +1,53 @@
+package command_test
+
+import (
+	"encoding/json"
+	"net"
+	"testing"
+
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/e2e/harness"
+)
+
+func TestShimOfAnotherVersionIsRefused(t *testing.T) {
+	f := harness.Start(t)
+	compiler := f.Shell.WriteFile("cc", `sed -i 's/^#define SOFTIB_VERSION .*/#define SOFTIB_VERSION 9999/' c/protocol.h && exec cc "$@" -O0 -g0`)
+	other := f.Shell.WithEnv("XDG_CACHE_HOME="+f.Shell.Dir(), "CC=sh "+compiler)
+	r := other.Try(harness.Softib(t), "run", "--fabric", f.Name, "--", "ibv_devinfo")
+	if r.Want(`the fabric speaks protocol \d+ and this program's shim 9999: restart the fabric`).Reject("PORT_ACTIVE"); r.Status == 0 {
+		t.Error("the program succeeded")
+	}
+	f.Node("node1").Run("ibv_devinfo").Want("PORT_ACTIVE")
+}
+
+func TestDaemonOfAnotherVersionIsRefusedButCanBeEnded(t *testing.T) {
+	sh := harness.Machine(t)
+	listener, err := net.Listen("unix", control.Place(sh.Dir()).ControlSocket())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go serveAsAnotherVersion(conn)
+		}
+	}()
+	sh = sh.WithEnv(control.FabricVariable + "=" + sh.Dir())
+	const refusal = "started by another version of softib: end it with softib down"
+	wantStatus(t, sh.Try(harness.Softib(t), "status"), 1).Want(refusal)
+	wantStatus(t, sh.Try(harness.Softib(t), "run", "--", "echo", "ran"), 125).Want(refusal).Reject("^ran")
+	sh.Run(harness.Softib(t), "down").Reject("softib:")
+}
+
+func serveAsAnotherVersion(conn net.Conn) {
+	defer conn.Close()
+	var request control.Request
+	if json.NewDecoder(conn).Decode(&request) != nil {
+		return
+	}
+	reply := map[string]any{"result": control.Hello{Version: control.Version + 1}}
+	if request.Op == control.OpStop {
+		reply = map[string]any{"ended": "was ended"}
+	}
+	_ = json.NewEncoder(conn).Encode(reply) // the command's output tells
+}
