@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -29,12 +28,7 @@ func readFile(t *testing.T, elem ...string) string {
 // recipe returns the code under a heading, with each old text replaced by the new one after it.
 func recipe(t *testing.T, heading string, oldNew ...string) string {
 	t.Helper()
-	page := readFile(t, harness.Root(t), "docs", "recipes.md")
-	match := regexp.MustCompile("(?s)\n## " + heading + "\n.*?```\\w+\n(.*?)```").FindStringSubmatch(page)
-	if match == nil {
-		t.Fatalf("there is no recipe %q", heading)
-	}
-	code := match[1]
+	code := harness.CodeUnder(t, "docs/recipes.md", heading)
 	for pair := range slices.Chunk(oldNew, 2) {
 		if !strings.Contains(code, pair[0]) {
 			t.Fatalf("the recipe %q lacks %q", heading, pair[0])
@@ -57,9 +51,10 @@ type kitchen struct {
 
 func onBothLinkLayers(t *testing.T, programs []string, test func(*testing.T, kitchen)) {
 	harness.Require(t, append(programs, "ss")...)
+	shape := strings.TrimPrefix(recipe(t, "Recipes"), "softib up")
 	for _, layer := range harness.LinkLayers {
 		t.Run(layer, func(t *testing.T) {
-			test(t, kitchen{harness.Start(t, "--topology", "star:4", "--link-layer", layer), t})
+			test(t, kitchen{harness.Start(t, append(strings.Fields(shape), "--link-layer", layer)...), t})
 		})
 	}
 }
@@ -147,7 +142,7 @@ func TestGitHubActions(t *testing.T) {
 		t.Fatal(err)
 	}
 	steps := workflow.Jobs["rdma"].Steps
-	if len(steps) != 5 {
+	if len(steps) != 4 {
 		t.Fatalf("the job has the steps %q", steps)
 	}
 	_, packages, _ := strings.Cut(steps[2].Run, "install -y")
@@ -157,14 +152,9 @@ func TestGitHubActions(t *testing.T) {
 			t.Errorf("the job installs %s, which the tests do not", name)
 		}
 	}
-	program := strings.TrimSuffix(strings.TrimPrefix(steps[3].Run, "go install "), "@latest")
-	module := strings.Fields(readFile(t, harness.Root(t), "go.mod"))[1]
-	if program != module+"/cmd/softib" {
-		t.Errorf("the job installs %s", program)
-	}
 
 	harness.Require(t, "make", "ibv_devinfo")
 	runner := withSoftib(t, harness.Unprivileged(t))
 	runner.WriteFile("Makefile", "test:\n\tibv_devinfo\n")
-	runner.Run("bash", "-ec", steps[4].Run).Want("PORT_ACTIVE")
+	runner.Run("bash", "-ec", steps[3].Run).Want("PORT_ACTIVE")
 }
