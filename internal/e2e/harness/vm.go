@@ -44,7 +44,7 @@ func (s Shell) StartVM(args ...string) *Process {
 	s.t.Helper()
 	Require(s.t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz")
 	if testing.Testing() { // the guest's /tmp hides the original
-		s.Run("cp", "-a", perftestLaunchers(s.t), "perftest")
+		s.Run("bash", "-c", `mkdir -p perftest && cp -a "$0"/{launch,clock.so,ib_*} perftest`, perftestLaunchers(s.t))
 		s = s.WithEnv("PATH=" + filepath.Join(s.dir, "perftest") + ":" + searchPath())
 	}
 	return s.WithEnv("XDG_CACHE_HOME=" + toolCache(s.t)).WithTimeout(10 * time.Minute).
