@@ -59,6 +59,9 @@ func TestAnAdmittedUserWorksButCannotChangeTheFabric(t *testing.T) {
 	node2.Run("ibnetdiscover").Want("node8")
 	pingpong(t, f, f.Node("node1"), node2, stock...)
 	pingpong(t, f, f.Node("node1"), node2, harness.BuildGo(t, "./examples/pingpong"))
+	server := f.Serve("node1", 7174, "rping", "-s", "-V", "-C", "3")
+	node2.Run("rping", "-c", "-V", "-v", "-C", "3", "-a", f.Addr("node1")).Want("rdma-ping-2")
+	server.Kill()
 	theirs.Run("softib", "status", "--fabric", name).Want("node8")
 
 	for _, command := range []string{"down", "up", "node crash node1", "link down node1:1", "fault add drop", "capture overheard"} {
