@@ -30,9 +30,9 @@ func runCommand() *cobra.Command {
 softib's own failure is status 125.
 
 A fabric that is not running is started, and ends soon after its last program.
-Without --fabric, any of --private, --topology, --link-layer, --sm, --netdev,
---fault, --seed, --capture, --memlock, --strict, --zero-copy and --allow-user
-makes a fabric for this command alone.`,
+Without --fabric, any of --private, --topology, --adapter, --link-layer, --sm,
+--netdev, --fault, --seed, --capture, --memlock, --strict, --zero-copy and
+--allow-user makes a fabric for this command alone.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			if len(argv) == 0 {

@@ -26,7 +26,8 @@ func (c choice) Type() string   { return strings.Join(c.allowed, "|") }
 
 func (c choice) Set(value string) error {
 	if !slices.Contains(c.allowed, value) {
-		return fmt.Errorf("use %s", strings.Join(c.allowed, " or "))
+		last := len(c.allowed) - 1
+		return fmt.Errorf("use %s or %s", strings.Join(c.allowed[:last], ", "), c.allowed[last])
 	}
 	*c.value = value
 	return nil

@@ -22,7 +22,7 @@ func TestREADMEsFirstCommands(t *testing.T) {
 	// perftest's default port is free in a network of its own.
 	builder(t).WithWrapper(harness.Unshare(t, "--map-root-user", "--net")...).
 		Run("bash", "-ec", `ip link set lo up; cd "$0"`+"\n"+code+"wait $!; softib down", harness.Root(t)).
-		Want(`(?s)(\n 65536 +5000 .*)PORT_ACTIVE.*(\n 65536 +5000 .*){2}`)
+		Want(`(?s)\n 65536 +5000 .*PORT_ACTIVE.*(\n 65536 +5000 .*){2}`) // the demo's row, then the server's and the client's
 }
 
 func TestREADMEsFurtherCommands(t *testing.T) {
@@ -42,7 +42,8 @@ func TestREADMEsFurtherCommands(t *testing.T) {
 		t.Fatal(err)
 	}
 	code := asTyped(harness.CodeUnder(t, "README.md", "More to try"), `until ss -Hltnp | grep -q "pid=$!,"; do kill -0 $!; sleep 0.05; done`)
-	harness.Softib(t)
+	code = strings.ReplaceAll(code, "--fault ", "--seed 1 --fault ")
+	harness.Softib(t) // which puts it on PATH
 	r := sh.Run("bash", "-ec", `trap 'softib down --fabric lab; kill $! || true' EXIT`+"\n"+code+"tshark -r out.pcapng")
 	r.Want(`^Switch\s+4 `, `http://127\.0\.0\.1:`, `RC Send Last`).Reject("invalid data")
 	if got, want := strings.Count(r.Stdout, "327680 bytes in"), strings.Count(code, "./app"); got != want {
