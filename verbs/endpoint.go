@@ -71,7 +71,7 @@ func (qp *QP) advance(attr QPAttr, first QPState, masks ...AttrMask) error {
 
 // Connect takes an RC or UC queue pair from INIT to RTS, given its own endpoint from Bind
 // and the peer's. RC gives up after 8 tries of 67 ms each, waits for receives for ever, and
-// has up to 16 READs in flight.
+// has up to 16 READs in flight, or the device's MaxReads if that is less.
 func (qp *QP) Connect(own, peer Endpoint) error {
 	const op = "connect a queue pair"
 	attr, err := qp.Query()
@@ -83,9 +83,10 @@ func (qp *QP) Connect(own, peer Endpoint) error {
 	case attr.State != StateInit:
 		return invalid(op, "qp %#x is in %v, and must be in INIT, where Bind leaves it", qp.num, attr.State)
 	}
+	reads := min(16, qp.device.info.MaxReads)
 	attr = QPAttr{
 		Path: peer.Address(attr.Port), PathMTU: min(own.MTU, peer.MTU), DestQP: peer.QPN, ReceivePSN: peer.PSN, SendPSN: own.PSN,
-		Timeout: 14, RetryCount: 7, RNRRetry: 7, MinRNRTimer: 12, MaxReads: 16, MaxDestReads: 16,
+		Timeout: 14, RetryCount: 7, RNRRetry: 7, MinRNRTimer: 12, MaxReads: reads, MaxDestReads: reads,
 	}
 	rtr, rts := AttrState|AttrPath|AttrPathMTU|AttrDestQP|AttrReceivePSN, AttrState|AttrSendPSN
 	if qp.kind == RC {

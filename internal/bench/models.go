@@ -9,6 +9,7 @@ import (
 
 func init() {
 	register("models", "each adapter model's write bandwidth, beside the default's", modelBandwidth)
+	register("doorbells", "the idle daemon's CPU under the models whose doorbells it must watch", idleDoorbells)
 }
 
 func modelBandwidth(r *run) {
@@ -25,5 +26,12 @@ func modelBandwidth(r *run) {
 	for _, name := range names[1:] {
 		r.report(row{fmt.Sprintf("`ib_write_bw`, 64 KiB, `--adapter %s`", name), "GiB/s", s.median(name),
 			"the default adapter", s.median(names[0]), ratioAtLeast(0.7)})
+	}
+}
+
+func idleDoorbells(r *run) {
+	for _, name := range []string{adapter.MLX4.Name, adapter.MTHCA.Name} {
+		r.report(row{measure: fmt.Sprintf("Idle daemon, %d connected pairs of QPs, `--adapter %s`: CPU", idleQPs, name),
+			unit: "% of a core", value: sampleIdle(r, "--adapter", name).median("cpu"), target: under(5)})
 	}
 }

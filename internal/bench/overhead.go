@@ -36,12 +36,15 @@ func milliseconds(f func()) float64 {
 	return time.Since(start).Seconds() * 1000
 }
 
-func idle(r *run) {
-	const qps, writes, size = 64, 5, 65536
-	f := harness.Start(r)
+const idleQPs = 64
+
+// sampleIdle measures a daemon whose programs have connected their QPs and do nothing.
+func sampleIdle(r *run, shape ...string) samples {
+	const writes, size = 5, 65536
+	f := harness.Start(r, shape...)
 	_, client := f.Pair("node1", "node2").Start(
-		harness.Argv("ib_write_bw -F -q %d -n %d -s %d --wait_destroy=3600", qps, writes, size)...)
-	client.Await("its writes arrived", func() bool { return f.Bytes() >= qps*writes*size })
+		harness.Argv("ib_write_bw -F -q %d -n %d -s %d --wait_destroy=3600", idleQPs, writes, size)...)
+	client.Await("its writes arrived", func() bool { return f.Bytes() >= idleQPs*writes*size })
 	time.Sleep(time.Second) // perftest is still printing its report
 
 	pid := f.DaemonPID()
@@ -55,7 +58,12 @@ func idle(r *run) {
 	if client.Exited() {
 		r.Fatalf("ib_write_bw did not keep its QPs")
 	}
-	measure := fmt.Sprintf("Idle daemon, %d connected pairs of QPs", qps)
+	return s
+}
+
+func idle(r *run) {
+	s := sampleIdle(r)
+	measure := fmt.Sprintf("Idle daemon, %d connected pairs of QPs", idleQPs)
 	r.report(row{measure: measure + ": CPU", unit: "% of a core", value: s.median("cpu"), target: under(1)})
 	r.report(row{measure: measure + ": resident", unit: "MiB", value: s.median("memory"), target: under(30)})
 }

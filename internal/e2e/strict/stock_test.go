@@ -30,10 +30,12 @@ func TestPingpongsAndPerftestPass(t *testing.T) {
 	})
 }
 
-// Its provider takes the depth that it is told for the size of its ring, and the receives here wrap round that.
-func TestPingpongPassesOnMlx4(t *testing.T) {
-	_, client := harness.Start(t, "--strict", "--adapter", "mlx4").Pair("node1", "node2").Run("ibv_rc_pingpong", "-c", "-r", "5", "-n", "50")
-	client.Want("^50 iters in").Reject("invalid data", "^softib: ")
+// Such a provider takes the depth that it is told for the size of its ring, and the receives here wrap round that.
+func TestPingpongPassesOnPrivateRings(t *testing.T) {
+	for _, model := range []string{"mlx4", "mthca"} {
+		_, client := harness.Start(t, "--strict", "--adapter", model).Pair("node1", "node2").Run("ibv_rc_pingpong", "-c", "-r", "5", "-n", "50")
+		client.Want("^50 iters in").Reject("invalid data", "^softib: ")
+	}
 }
 
 func TestConnectionManagerProgramsPass(t *testing.T) {

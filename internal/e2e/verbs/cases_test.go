@@ -45,7 +45,7 @@ var said = map[string][]string{
 	"flush":                                     {"status 10: .*lacks FLUSH_GLOBAL"},
 	"end_poll_after_empty_next_poll":            {"ibv_end_poll"},
 	"send_queue_error_spares_the_receive_queue": {"status 4: lkey 0xdead"},
-	"ud_message_is_one_packet":                  {"4097 bytes.*MTU is 4096"},
+	"ud_message_is_one_packet":                  {"(4097 bytes.*MTU is 4096|2049 bytes.*MTU is 2048)"},
 	"type1_window":                              {"status 10: .*past rkey", "status 10: .*lacks REMOTE_READ"},
 	"type2_window_and_local_invalidate":         {"status 10: .*invalidated"},
 	"type2_window_and_send_with_invalidate":     {"status 10: .*invalidated"},

@@ -39,7 +39,11 @@ CASE(every_size_and_mtu)
 	struct options options = defaults;
 	struct side a, b;
 
-	for (options.mtu = IBV_MTU_256; options.mtu <= IBV_MTU_4096; options.mtu++) {
+	open_side(&a, FIRST_DEVICE, options);
+	enum ibv_mtu largest = query_port(&a).max_mtu;
+	close_side(&a);
+	CHECK(largest >= IBV_MTU_2048);
+	for (options.mtu = IBV_MTU_256; options.mtu <= largest; options.mtu++) {
 		uint32_t mtu = 128 << options.mtu;
 		const uint32_t lengths[] = { 0, 1, mtu - 1, mtu, mtu + 1, 3 * mtu, 65537, 300001 };
 

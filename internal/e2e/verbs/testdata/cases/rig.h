@@ -120,6 +120,7 @@ void connect_side(struct side *s, struct address peer);
 void open_pair(struct side *a, struct side *b, struct options options);
 void reconnect(struct side *a, struct side *b);
 struct ibv_qp_attr query_qp(struct side *s);
+struct ibv_port_attr query_port(struct side *s);
 struct ibv_device_attr_ex query_device(struct side *s);
 
 /* traffic.c */

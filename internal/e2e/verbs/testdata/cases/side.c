@@ -207,6 +207,14 @@ struct ibv_qp_attr query_qp(struct side *s)
 	return attr;
 }
 
+struct ibv_port_attr query_port(struct side *s)
+{
+	struct ibv_port_attr port;
+
+	OK(ibv_query_port(s->context, 1, &port));
+	return port;
+}
+
 struct ibv_device_attr_ex query_device(struct side *s)
 {
 	struct ibv_device_attr_ex attr;

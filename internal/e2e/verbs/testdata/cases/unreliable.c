@@ -67,14 +67,6 @@ CASE(ud_receiver_can_reply)
 	}
 }
 
-static struct ibv_port_attr query_port(struct side *s)
-{
-	struct ibv_port_attr port;
-
-	OK(ibv_query_port(s->context, 1, &port));
-	return port;
-}
-
 CASE(ud_checks_the_qkey)
 {
 	struct side a, b;
@@ -122,13 +114,14 @@ CASE(ud_message_is_one_packet)
 	struct side a, b;
 
 	open_pair(&a, &b, of_type(IBV_QPT_UD));
+	uint32_t mtu = 128 << query_port(&a).active_mtu;
 	post_receive(&b, 0, 0, 2 * PAGE);
 	post_receive(&b, 0, 0, 2 * PAGE);
-	POST(&a, .opcode = IBV_WR_SEND, .length = 4096);
-	POST(&a, .opcode = IBV_WR_SEND, .length = 4097);
+	POST(&a, .opcode = IBV_WR_SEND, .length = mtu);
+	POST(&a, .opcode = IBV_WR_SEND, .length = mtu + 1);
 	SUCCESS(&a);
 	COMPLETION(&a, IBV_WC_LOC_LEN_ERR);
-	CHECK_EQ(SUCCESS(&b).byte_len, GRH_SIZE + 4096);
+	CHECK_EQ(SUCCESS(&b).byte_len, GRH_SIZE + mtu);
 	CHECK(cq_is_empty(&b));
 }
 

@@ -1,0 +1,28 @@
+package verbs_test
+
+import (
+	"net/netip"
+	"syscall"
+	"testing"
+
+	"github.com/softib/softib/internal/direct/directtest"
+	"github.com/softib/softib/verbs"
+)
+
+func TestMTHCAMovesDataWithinItsLimits(t *testing.T) {
+	directtest.Both(t, verbs.FabricConfig{Adapter: "mthca"}, func(t *testing.T, f *fabric) {
+		a, b := newPair(t, f, verbs.QPConfig{})
+		info := a.device.Info()
+		equal(t, "limits", [...]int{info.MaxSGEs, info.MaxInline, info.MaxReads}, [...]int{27, 460, 4})
+		a.do(verbs.SendRequest{Op: verbs.OpRead, SGEs: a.sges(0, 10*page), Remote: b.mr.Remote(page)})
+		sameBytes(t, "read", a.buf[:10*page], b.buf[page:11*page])
+
+		group := must(a.device.Join(f.Ctx, 0, netip.MustParseAddr("239.1.2.3")))
+		for range 56 {
+			a.renew(verbs.QPConfig{Type: verbs.UD})
+			a.ok(a.qp.Attach(group.Address))
+		}
+		a.renew(verbs.QPConfig{Type: verbs.UD})
+		wantError(t, a.qp.Attach(group.Address), syscall.ENOMEM, "56 queue pairs")
+	})
+}
