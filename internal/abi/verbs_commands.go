@@ -36,6 +36,7 @@ const (
 	CmdOpenXRCD          Command = 37
 	CmdCloseXRCD         Command = 38
 	CmdCreateXSRQ        Command = 39
+	CmdOpenQP            Command = 40
 
 	// CmdExtended marks a command's extended form, which has an ExCmdHdr.
 	CmdExtended Command = 0x80000000

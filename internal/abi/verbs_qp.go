@@ -219,11 +219,24 @@ const (
 // QPSignalAll is the flag by which QP_CREATE carries sq_sig_all.
 const QPSignalAll = 1 << 12
 
+// QPBlockOwnMulticast is the flag by which a queue pair declines its own multicast.
+const QPBlockOwnMulticast = 1 << 1
+
 // SRQTypeBasic is a shared receive queue that is neither for XRC nor for tag matching.
 const SRQTypeBasic = 0
 
 // SRQTypeXRC is a shared receive queue in an XRC domain.
 const SRQTypeXRC = 1
+
+// OpenQP is struct ib_uverbs_open_qp.
+type OpenQP struct {
+	Response   uint64
+	UserHandle uint64
+	PDHandle   uint32 // of an XRC domain
+	QPN        uint32
+	QPType     uint8
+	_          [7]uint8
+}
 
 // OpenXRCD is struct ib_uverbs_open_xrcd.
 type OpenXRCD struct {

@@ -39,14 +39,15 @@ type Context struct {
 	ID      ID
 	Adapter *Adapter
 
-	pds  set[*PD]
-	mrs  set[*MR]
-	mws  set[*MW]
-	fmrs set[*FMR]
-	ahs  set[*AH]
-	cqs  set[*CQ]
-	qps  set[*QP]
-	srqs set[*SRQ]
+	pds   set[*PD]
+	mrs   set[*MR]
+	mws   set[*MW]
+	fmrs  set[*FMR]
+	ahs   set[*AH]
+	cqs   set[*CQ]
+	qps   set[*QP]
+	srqs  set[*SRQ]
+	holds set[*Hold]
 
 	scheduled   int // queue pairs that wait for their turn
 	paced       set[*QP]
@@ -91,6 +92,9 @@ func (c *Context) Close() {
 		return
 	}
 	c.closed = true
+	for hold := range c.holds {
+		hold.release()
+	}
 	for qp := range c.qps {
 		qp.destroy()
 	}

@@ -48,6 +48,7 @@ type Event struct {
 	QP    *QP
 	CQ    *CQ
 	SRQ   *SRQ
+	Hold  *Hold // which of the holds on QP the event is for, if that is shared
 	Port  fabric.PortNum
 	Cause string // for errors
 }
@@ -64,6 +65,16 @@ func (c *Context) raise(e Event) {
 		}
 		c.record(why.Event, qp, fmt.Sprintf("%v: %s", e.Type, e.Cause))
 	}
+	if e.QP == nil || e.QP.target == nil {
+		c.tell(e)
+		return
+	}
+	for _, e.Hold = range e.QP.target.holds {
+		e.Hold.Context.tell(e)
+	}
+}
+
+func (c *Context) tell(e Event) {
 	if c.OnEvent != nil {
 		c.OnEvent(e)
 	}

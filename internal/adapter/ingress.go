@@ -39,7 +39,7 @@ func (a *Adapter) receiveMulticast(in *fabric.Port, t *wire.Train) {
 		return
 	}
 	for _, qp := range a.groups.find(t.GRH.DGID) {
-		if qp.port == in {
+		if isOwn := t.SrcQP == qp.Num && in.HasLID(t.SLID); qp.port == in && !(isOwn && qp.NoOwnMulticast) {
 			qp.receive(in, t)
 		}
 	}

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -44,6 +45,11 @@ type keyTable struct {
 }
 
 func newKeyTable() keyTable { return keyTable{grants: map[uint32]*grant{}} }
+
+// roomForKey is room for something that takes a key. Regions and windows draw theirs at random from one table, which must not fill.
+func (a *Adapter) roomForKey(what string, live, limit int) error {
+	return cmp.Or(a.room(what, live, limit), a.room("keys", len(a.keys.grants), mostKeys-mostKeys/16))
+}
 
 func (t *keyTable) add(g *grant) {
 	for g.key = 0; g.key.Index() == 0 || t.grants[g.key.Index()] != nil; {

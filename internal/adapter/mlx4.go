@@ -9,10 +9,10 @@ var MLX4 = Model{
 	VendorID: 0x0002c9, PartID: 26428, Revision: 0xb0,
 	Firmware: Firmware{2, 9, 1000},
 	Capabilities: CapBadPKeyCounter | CapBadQKeyCounter | CapAddressPortCheck | CapPathMigration | CapPortActiveEvent |
-		CapSystemImageGUID | CapRNRNak | CapWindows | CapMemoryExtensions | CapWindowsType2B | CapIPoIBOffloads,
-	Reregistration: true,
-	XRCDs:          1 << 16,
-	AckDelay:       15,
+		CapSystemImageGUID | CapRNRNak | CapWindows | CapMemoryExtensions | CapWindowsType2B | CapIPoIBOffloads | CapXRC,
+	Reregistration: true, BlocksOwnMulticast: true,
+	XRCDs:    1 << 16,
+	AckDelay: 15,
 	Limits: Limits{
 		PDs: 32764, MRs: 524272, MWs: 524272, AHs: 1<<31 - 1, CQs: 65408, QPs: 261056, SRQs: 65472, FMRs: 1 << 16,
 		RegionSize: 1<<64 - 1, QueueDepth: 16351, SGEs: 32, Inline: 928, CQDepth: 1<<22 - 1, SRQDepth: 16383, SRQSGEs: 31,

@@ -25,6 +25,7 @@ const (
 	CapSRQResize         Capabilities = 1 << 13
 	CapWindows           Capabilities = 1 << 17
 	CapIPoIBOffloads     Capabilities = 3 << 18 // checksums and large send
+	CapXRC               Capabilities = 1 << 20
 	CapMemoryExtensions  Capabilities = 1 << 21
 	CapWindowsType2B     Capabilities = 1 << 24
 	CapFlushGlobal       Capabilities = 1 << 38
@@ -71,7 +72,8 @@ type Model struct {
 	InfiniBandOnly             bool
 	OnDemandPaging             bool
 	Reregistration             bool
-	XRCDs                      int // opens of XRC domains; 0 if it has no XRC
+	BlocksOwnMulticast         bool // if a queue pair asks
+	XRCDs                      int  // opens of XRC domains; 0 if it has no XRC
 	AckDelay                   uint8
 	Limits
 }

@@ -59,7 +59,7 @@ func (pd *PD) RegisterMR(space memory.Space, addr, length, iova uint64, access w
 	if access&work.ZeroBased != 0 {
 		iova = 0
 	}
-	err := cmp.Or(a.checkAccess(access), a.room("memory regions", a.live.MRs, a.Model.MRs))
+	err := cmp.Or(a.checkAccess(access), a.roomForKey("memory regions", a.live.MRs, a.Model.MRs))
 	switch {
 	case err != nil:
 	case length == 0:

@@ -37,7 +37,7 @@ func (pd *PD) AllocMW(kind WindowType) (*MW, error) {
 		return nil, err
 	}
 	c, a := pd.Context, pd.Context.Adapter
-	err := cmp.Or(a.need(CapWindows, "memory windows"), a.room("memory windows", a.live.MWs, a.Model.MWs))
+	err := cmp.Or(a.need(CapWindows, "memory windows"), a.roomForKey("memory windows", a.live.MWs, a.Model.MWs))
 	switch {
 	case err != nil:
 	case kind == WindowType2:

@@ -27,6 +27,7 @@ type QPInit struct {
 	SRQ               *SRQ // may be nil
 	SignalAll         bool
 	XRC               XRCRole
+	NoOwnMulticast    bool // it does not receive what it sends to its groups
 	Capacity
 }
 
@@ -215,9 +216,6 @@ func (qp *QP) destroy() {
 		qp.SRQ.users--
 	} else {
 		qp.ReceiveQueue.Close()
-	}
-	if qp.target != nil {
-		qp.target.xrcd.users--
 	}
 	delete(a.qps, qp.Num)
 	delete(c.qps, qp)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
@@ -128,23 +129,12 @@ func (pd *PD) CreateXRCSender(init QPInit) (*QP, error) {
 	return pd.CreateQP(init)
 }
 
-// CreateReceiver returns a queue pair that serves the domain's shared receive queues.
-func (x *XRCD) CreateReceiver() (*QP, error) {
-	c := x.context
-	cq, pd := c.unusedCQ(), &PD{object: c.newObject()}
-	qp, err := pd.CreateQP(QPInit{Service: wire.RC, XRC: XRCReceive, SendCQ: cq, ReceiveCQ: cq})
-	if err == nil {
-		qp.target = &xrcTarget{xrcd: x}
-		qp.responder.Init(&qp.env, qp.target)
-		x.users++
-	}
-	return qp, err
-}
-
 // xrcTarget is a transport.Selector: the shared receive queue that the latest message named.
 type xrcTarget struct {
-	xrcd *XRCD
-	srq  *SRQ
+	domain *xrcDomain
+	node   *fabric.Node
+	srq    *SRQ
+	holds  []*Hold
 }
 
 func (t *xrcTarget) alive() bool { return t.srq != nil && t.srq.xrc != nil }
@@ -152,8 +142,8 @@ func (t *xrcTarget) alive() bool { return t.srq != nil && t.srq.xrc != nil }
 func (t *xrcTarget) Selected(n wire.SRQN) bool { return t.alive() && t.srq.xrc.number == n }
 
 func (t *xrcTarget) Select(n wire.SRQN) error {
-	if t.srq = t.xrcd.domain.srqs[n]; t.srq == nil {
-		return fmt.Errorf("the XRC domain on %v has no shared receive queue %#x", t.xrcd.context.Adapter.Node, n)
+	if t.srq = t.domain.srqs[n]; t.srq == nil {
+		return fmt.Errorf("the XRC domain on %v has no shared receive queue %#x", t.node, n)
 	}
 	return nil
 }
@@ -180,7 +170,7 @@ func (t *xrcTarget) complete(qp *QP, c *work.Completion) {
 // may name any queue of the domain, and so reaches the PDs of them all.
 func (qp *QP) pdFor(key wire.Key) *PD {
 	if qp.target != nil {
-		if g := qp.Context.Adapter.keys.grants[key.Index()]; g != nil && qp.target.xrcd.domain.pds[g.pd] > 0 {
+		if g := qp.Context.Adapter.keys.grants[key.Index()]; g != nil && qp.target.domain.pds[g.pd] > 0 {
 			return g.pd
 		}
 	}

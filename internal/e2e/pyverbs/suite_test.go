@@ -88,6 +88,19 @@ func TestEveryPassOfSoftRoCEIsListed(t *testing.T) {
 	}
 }
 
+func TestEnoughPassOverAllModels(t *testing.T) {
+	const least = 113 // of the suite's 170
+	passing := map[string]bool{}
+	for list := range runs() {
+		for name := range strings.FieldsSeq(read(t, passList(list))) {
+			passing[name] = true
+		}
+	}
+	if len(passing) < least {
+		t.Errorf("%d tests pass on some model, want at least %d", len(passing), least)
+	}
+}
+
 func passList(name string) string { return "testdata/passing-" + name + ".txt" }
 
 // column returns, sorted, one column of the three-column lines that keep accepts.

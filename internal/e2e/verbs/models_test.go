@@ -30,6 +30,19 @@ func TestCasesOnEachModel(t *testing.T) {
 	}
 }
 
-func TestMLX4OffloadsChecksums(t *testing.T) {
-	harness.Start(t, "--adapter", "mlx4").Node("node1").Run(compileCases(t), "checksums_are_offloaded").Want("^passed$")
+func TestWhatOnlyMLX4Has(t *testing.T) {
+	program := compileCases(t)
+	for name, shape := range map[string][]string{"plain": nil, "strict": {"--strict"}} {
+		t.Run(name, func(t *testing.T) {
+			f := twoAdapters(t, append(shape, "--adapter", "mlx4")...)
+			roles := []string{"xrc_receiver_outlives_its_creator"}
+			if shape == nil {
+				roles = append(roles, "checksums_are_offloaded", "blueflame_is_mapped_and_sends", "errors_have_vendor_codes", "own_multicast_can_be_blocked")
+			}
+			for _, role := range roles {
+				f.Node("node1").Run(program, role).Want("^passed$")
+				awaitEmpty(t, f)
+			}
+		})
+	}
 }

@@ -44,6 +44,7 @@ type file struct {
 	qps   handles[adapter.QP]
 	cqs   handles[cq]
 	xrcds handles[adapter.XRCD]
+	holds map[uint32]*adapter.Hold // by the handles of XRC receiving queue pairs
 }
 
 // Open opens the device.

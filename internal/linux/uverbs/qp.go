@@ -21,9 +21,13 @@ func (f *file) qpInit(in *abi.ExCreateQP) (init adapter.QPInit, err error) {
 	if !ok {
 		return init, why.Errorf(unix.EOPNOTSUPP, "%s: the type is %d, and this adapter has RC, UC and UD", createQPVerb, in.QPType)
 	}
-	if in.CreateFlags != 0 || in.CompMask != 0 {
-		return init, why.Errorf(unix.EOPNOTSUPP, "%s: create_flags are %#x and comp_mask is %#x, and this adapter supports none",
-			createQPVerb, in.CreateFlags, in.CompMask)
+	var flags uint32
+	if f.device.Adapter.Model.BlocksOwnMulticast {
+		flags = abi.QPBlockOwnMulticast
+	}
+	if in.CreateFlags&^flags != 0 || in.CompMask != 0 {
+		return init, why.Errorf(unix.EOPNOTSUPP, "%s: create_flags are %#x and comp_mask is %#x, and this adapter supports only %#x and 0",
+			createQPVerb, in.CreateFlags, in.CompMask, flags)
 	}
 	send, err := f.cqs.get(createQPVerb, in.SendCQHandle)
 	if err != nil {
@@ -38,6 +42,7 @@ func (f *file) qpInit(in *abi.ExCreateQP) (init adapter.QPInit, err error) {
 	}
 	init = adapter.QPInit{
 		Service: service, SendCQ: send.CQ, ReceiveCQ: receive.CQ, SignalAll: in.SQSigAll != 0,
+		NoOwnMulticast: in.CreateFlags&abi.QPBlockOwnMulticast != 0,
 		Capacity: adapter.Capacity{
 			SendDepth: int(in.MaxSendWR), SendSGEs: int(in.MaxSendSGE), Inline: int(in.MaxInlineData),
 			ReceiveDepth: int(in.MaxRecvWR), ReceiveSGEs: int(in.MaxRecvSGE),
@@ -51,15 +56,29 @@ func (f *file) qpInit(in *abi.ExCreateQP) (init adapter.QPInit, err error) {
 
 // newQP does the work of all three ways to create one.
 func (f *file) newQP(r *request, in *abi.ExCreateQP, asyncFD int) (resp abi.CreateQPResp, err error) {
-	create, err := f.qpMaker(r, in)
+	if in.QPType == abi.QPTypeXRCReceive {
+		return f.newReceiver(r, in, asyncFD)
+	}
+	init, err := f.qpInit(in)
 	if err != nil {
+		return resp, err
+	}
+	pd, err := f.pds.get(createQPVerb, in.PDHandle)
+	if err != nil {
+		return resp, err
+	}
+	if err := f.provider.beforeQP(r, &init); err != nil {
 		return resp, err
 	}
 	source, err := f.newAsyncSource(r, createQPVerb, asyncFD, in.UserHandle)
 	if err != nil {
 		return resp, err
 	}
-	qp, err := create()
+	create := pd.CreateQP
+	if in.QPType == abi.QPTypeXRCSend {
+		create = pd.CreateXRCSender
+	}
+	qp, err := create(init)
 	if err != nil {
 		return resp, err
 	}
@@ -128,6 +147,9 @@ func flag(set bool) uint8 {
 }
 
 func (f *file) destroyQP(handle uint32) (eventsRead uint32, err error) {
+	if hold := f.holds[handle]; hold != nil {
+		return f.releaseReceiver(handle, hold)
+	}
 	qp, err := f.qps.destroy(handle, (*adapter.QP).Destroy)
 	if err != nil {
 		return 0, err

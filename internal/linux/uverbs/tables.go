@@ -40,6 +40,7 @@ var commands = map[abi.Command]command{
 
 	abi.CmdOpenXRCD:   newCommand("OPEN_XRCD", handleResponse, (*file).openXRCD),
 	abi.CmdCloseXRCD:  freeCommand("CLOSE_XRCD", (*file).closeXRCD),
+	abi.CmdOpenQP:     newCommand("OPEN_QP", abi.Size[abi.CreateQPResp](), (*file).openQP),
 	abi.CmdCreateSRQ:  newCommand("CREATE_SRQ", abi.Size[abi.CreateSRQResp](), (*file).createSRQ),
 	abi.CmdCreateXSRQ: newCommand("CREATE_XSRQ", abi.Size[abi.CreateSRQResp](), (*file).createTypedSRQ),
 	abi.CmdModifySRQ:  newCommand("MODIFY_SRQ", noResponse, (*file).modifySRQ),

@@ -8,6 +8,7 @@ import (
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
 )
 
 func (f *file) openXRCD(r *request, in abi.OpenXRCD) error {
@@ -40,24 +41,51 @@ func (f *file) closeXRCDs() {
 	}
 }
 
-// qpMaker finds the objects that a new queue pair names, and returns what makes it.
-func (f *file) qpMaker(r *request, in *abi.ExCreateQP) (func() (*adapter.QP, error), error) {
-	if in.QPType == abi.QPTypeXRCReceive { // its domain comes in place of a PD
-		x, err := f.xrcds.get(createQPVerb, in.PDHandle)
-		return x.CreateReceiver, err
+// newReceiver creates an XRC receiving queue pair, whose domain comes in place of a PD.
+func (f *file) newReceiver(r *request, in *abi.ExCreateQP, asyncFD int) (abi.CreateQPResp, error) {
+	return f.holdReceiver(r, createQPVerb, in.PDHandle, asyncFD, in.UserHandle, (*adapter.XRCD).CreateReceiver)
+}
+
+func (f *file) openQP(r *request, in abi.OpenQP) error {
+	const verb = "open QP"
+	if in.QPType != abi.QPTypeXRCReceive {
+		return why.Errorf(unix.EINVAL, "%s: the type is %d, and only XRC_RECV can be opened", verb, in.QPType)
 	}
-	init, err := f.qpInit(in)
+	resp, err := f.holdReceiver(r, verb, in.PDHandle, -1, in.UserHandle, func(x *adapter.XRCD) (*adapter.Hold, error) {
+		return x.OpenReceiver(wire.QPN(in.QPN))
+	})
+	if err == nil {
+		respond(r, resp)
+	}
+	return err
+}
+
+func (f *file) holdReceiver(r *request, verb string, xrcd uint32, asyncFD int, userHandle uint64,
+	take func(*adapter.XRCD) (*adapter.Hold, error)) (resp abi.CreateQPResp, err error) {
+	x, err := f.xrcds.get(verb, xrcd)
 	if err != nil {
-		return nil, err
+		return resp, err
 	}
-	pd, err := f.pds.get(createQPVerb, in.PDHandle)
+	source, err := f.newAsyncSource(r, verb, asyncFD, userHandle)
 	if err != nil {
-		return nil, err
+		return resp, err
 	}
-	create := pd.CreateQP
-	if in.QPType == abi.QPTypeXRCSend {
-		create = pd.CreateXRCSender
+	hold, err := take(x)
+	if err != nil {
+		return resp, err
 	}
-	err = f.provider.beforeQP(r, &init)
-	return func() (*adapter.QP, error) { return create(init) }, err
+	if f.holds == nil {
+		f.holds = map[uint32]*adapter.Hold{}
+	}
+	handle := f.qps.add(hold.QP)
+	f.holds[handle], hold.Owner = hold, source
+	return abi.CreateQPResp{QPHandle: handle, QPN: uint32(hold.QP.Num)}, nil
+}
+
+func (f *file) releaseReceiver(handle uint32, hold *adapter.Hold) (eventsRead uint32, err error) {
+	if _, err := f.qps.destroy(handle, func(*adapter.QP) error { return hold.Release() }); err != nil {
+		return 0, err
+	}
+	delete(f.holds, handle)
+	return retire(hold.Owner), nil
 }

@@ -1,0 +1,84 @@
+package adapter
+
+import (
+	"slices"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// Hold is one context's use of an XRC receiving queue pair, which lives until its last hold is released.
+// Meanwhile it counts among the objects of the oldest hold's context.
+type Hold struct {
+	object
+	QP   *QP
+	xrcd *XRCD
+}
+
+// CreateReceiver makes a queue pair that serves the domain's shared receive queues.
+func (x *XRCD) CreateReceiver() (*Hold, error) {
+	c := x.context
+	cq, pd := c.unusedCQ(), &PD{object: c.newObject()}
+	qp, err := pd.CreateQP(QPInit{Service: wire.RC, XRC: XRCReceive, SendCQ: cq, ReceiveCQ: cq})
+	if err != nil {
+		return nil, err
+	}
+	qp.target = &xrcTarget{domain: x.domain, node: c.Adapter.Node}
+	qp.responder.Init(&qp.env, qp.target)
+	return x.hold(qp), nil
+}
+
+// OpenReceiver takes a hold on one of the domain's receiving queue pairs.
+func (x *XRCD) OpenReceiver(num wire.QPN) (*Hold, error) {
+	c, a := x.context, x.context.Adapter
+	qp := a.qps[num]
+	if qp == nil || qp.target == nil || qp.target.domain != x.domain {
+		return nil, invalid("the XRC domain on %s has no receiving qp %v", a.Name, num)
+	}
+	if err := a.room("opens of queue pairs in one context", len(c.holds), a.Model.QPs); err != nil {
+		return nil, err
+	}
+	return x.hold(qp), nil
+}
+
+func (x *XRCD) hold(qp *QP) *Hold {
+	h := &Hold{object: x.context.newObject(), QP: qp, xrcd: x}
+	qp.target.holds = append(qp.target.holds, h)
+	x.context.holds.add(h)
+	x.users++
+	return h
+}
+
+// Release is what destroying the queue pair means to one of its holders.
+func (h *Hold) Release() error {
+	if err := h.Context.refuse("destroy_qp", h.QP); err != nil {
+		return err
+	}
+	h.release()
+	return nil
+}
+
+func (h *Hold) release() {
+	qp, t := h.QP, h.QP.target
+	t.holds = slices.DeleteFunc(t.holds, func(other *Hold) bool { return other == h })
+	delete(h.Context.holds, h)
+	h.xrcd.users--
+	if len(t.holds) == 0 {
+		qp.destroy()
+	} else {
+		qp.moveTo(t.holds[0].Context)
+	}
+}
+
+// moveTo serves only a receiving XRC queue pair, which has no queues in its program and never waits to send.
+func (qp *QP) moveTo(c *Context) {
+	if qp.task.Queued() {
+		qp.Context.scheduled--
+		c.scheduled++
+	}
+	if qp.strict != nil {
+		qp.strict.rest()
+	}
+	delete(qp.Context.qps, qp)
+	c.qps.add(qp)
+	qp.Context, qp.PD.Context, qp.SendCQ.Context = c, c, c
+}
