@@ -11,7 +11,7 @@ func TestMLX4IsAConnectXWithTwoPorts(t *testing.T) {
 	node := harness.Start(t, "--adapter", "mlx4").Node("node1")
 	node.Run("ibv_devinfo", "-v").Want(`vendor_part_id:\s+26428`, `phys_port_cnt:\s+2`, `max_qp_wr:\s+16351`,
 		`max_sge_rd:\s+30`, `max_qp_rd_atom:\s+16`, `max_qp_init_rd_atom:\s+128`, `max_msg_sz:\s+0x40000000`, "PORT_ACTIVE", "PORT_DOWN",
-		`max_tso:\s+0$`).Reject("Warning")
+		`^\s+XRC$`, `max_tso:\s+0$`).Reject("Warning")
 	node.Run("cat", "/sys/class/infiniband/softib0/device/modalias").Want("^pci:v000015B3d0000673C")
 }
 

@@ -128,6 +128,10 @@ ROLE(connections_are_limited)
 	struct ibv_port_attr port;
 
 	OK(ibv_query_port(s.context, 1, &port));
+	struct ibv_gid_entry gid;
+	CHECK_EQ(ibv_query_gid_ex(s.context, 1, port.gid_tbl_len - 1, &gid, 0), ENODATA);
+	CHECK_EQ(ibv_query_gid_ex(s.context, 1, port.gid_tbl_len, &gid, 0), EINVAL);
+
 	s.peer = s.self;
 	OK(to_init(&s));
 	s.options.mtu = port.max_mtu + 1;
