@@ -6,7 +6,7 @@
 	do {                                           \
 		for (int i = existing; i < limit; i++) \
 			MADE(make);                    \
-		CHECK(!(make));                        \
+		REFUSED(make, ENOMEM);                 \
 	} while (0)
 
 static struct ibv_device_attr open_and_query(struct side *s, enum ibv_qp_type type)
@@ -71,15 +71,18 @@ ROLE(objects_are_limited)
 	struct ibv_device_attr most = open_and_query(&s, IBV_QPT_RC);
 	struct ibv_ah_attr path = path_to(&s, s.self);
 	uint8_t *large = map_pages(most.max_mr_size + 1);
+	/* The mthca provider has a PD of its own, and a region for each queue. */
+	int own = !strcmp(getenv("PROVIDER"), "mthca");
 
 	OK(ibv_dereg_mr(MADE(ibv_reg_mr(s.pd, large, most.max_mr_size, 0))));
 	CHECK(!ibv_reg_mr(s.pd, large, most.max_mr_size + 1, 0));
-	FILL(1, most.max_mr, ibv_reg_mr(s.pd, large, PAGE, 0));
-	FILL(1, most.max_pd, ibv_alloc_pd(s.context));
+	FILL(1 + own, most.max_pd, ibv_alloc_pd(s.context));
 	FILL(1, most.max_cq, ibv_create_cq(s.context, 1, NULL, NULL, 0));
 	FILL(1, most.max_qp, new_qp(&s));
 	FILL(0, most.max_srq, new_srq(&s, 1, 1));
-	FILL(0, most.max_mw, ibv_alloc_mw(s.pd, IBV_MW_TYPE_1));
+	FILL(1 + own * (most.max_cq + most.max_qp + most.max_srq), most.max_mr, ibv_reg_mr(s.pd, large, PAGE, 0));
+	if (getenv("max_mw"))
+		FILL(0, most.max_mw, ibv_alloc_mw(s.pd, IBV_MW_TYPE_1));
 	if (getenv("max_ah"))
 		FILL(0, most.max_ah, ibv_create_ah(s.pd, &path));
 }
