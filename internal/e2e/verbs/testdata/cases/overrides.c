@@ -159,6 +159,8 @@ ROLE(connections_are_limited)
 	connect_side(&s, s.self);
 	POST(&s, .opcode = IBV_WR_RDMA_WRITE, .length = port.max_msg_sz);
 	SUCCESS(&s);
-	POST(&s, .opcode = IBV_WR_RDMA_WRITE, .length = port.max_msg_sz + 1);
-	COMPLETION(&s, IBV_WC_LOC_LEN_ERR);
+	bool checks_in_the_call = !strcmp(getenv("PROVIDER"), "ipathverbs");
+	CHECK_EQ(TRY_POST(&s, .opcode = IBV_WR_RDMA_WRITE, .length = port.max_msg_sz + 1), checks_in_the_call ? EINVAL : 0);
+	if (!checks_in_the_call)
+		COMPLETION(&s, IBV_WC_LOC_LEN_ERR);
 }
