@@ -1,6 +1,7 @@
 package verbs
 
 import (
+	"cmp"
 	"math/rand/v2"
 
 	"github.com/softib/softib/internal/cm/rdmacm"
@@ -15,9 +16,16 @@ type Endpoint struct {
 	GID  GID
 	MTU  int
 	QKey QKey // for UD
+	// MaxReads is how many READs and atomics it serves at once. With 0, Connect takes it to match its own end.
+	MaxReads int
 }
 
-const defaultHopLimit = 64
+const (
+	defaultHopLimit = 64
+	defaultReads    = 16
+)
+
+func (qp *QP) maxReads() int { return min(defaultReads, qp.device.info.MaxReads) }
 
 // Address returns the way to the endpoint from a local port.
 func (e Endpoint) Address(port int) Address {
@@ -39,7 +47,7 @@ func (qp *QP) Bind(port int) (Endpoint, error) {
 	if err != nil {
 		return Endpoint{}, err
 	}
-	e := Endpoint{QPN: qp.num, PSN: rand.N[PSN](1 << 24), LID: info.LID, GID: info.GIDs[0], MTU: info.MTU}
+	e := Endpoint{QPN: qp.num, PSN: rand.N[PSN](1 << 24), LID: info.LID, GID: info.GIDs[0], MTU: info.MTU, MaxReads: qp.maxReads()}
 	if info.LinkLayer == RoCE {
 		e.GID = info.IP.As16()
 	}
@@ -71,7 +79,7 @@ func (qp *QP) advance(attr QPAttr, first QPState, masks ...AttrMask) error {
 
 // Connect takes an RC or UC queue pair from INIT to RTS, given its own endpoint from Bind
 // and the peer's. RC gives up after 8 tries of 67 ms each, waits for receives for ever, and
-// has up to 16 READs in flight, or the device's MaxReads if that is less.
+// has up to 16 READs in flight, or as many as both devices allow.
 func (qp *QP) Connect(own, peer Endpoint) error {
 	const op = "connect a queue pair"
 	attr, err := qp.Query()
@@ -83,10 +91,11 @@ func (qp *QP) Connect(own, peer Endpoint) error {
 	case attr.State != StateInit:
 		return invalid(op, "qp %#x is in %v, and must be in INIT, where Bind leaves it", qp.num, attr.State)
 	}
-	reads := min(16, qp.device.info.MaxReads)
+	reads := qp.maxReads()
 	attr = QPAttr{
 		Path: peer.Address(attr.Port), PathMTU: min(own.MTU, peer.MTU), DestQP: peer.QPN, ReceivePSN: peer.PSN, SendPSN: own.PSN,
-		Timeout: 14, RetryCount: 7, RNRRetry: 7, MinRNRTimer: 12, MaxReads: reads, MaxDestReads: reads,
+		Timeout: 14, RetryCount: 7, RNRRetry: 7, MinRNRTimer: 12,
+		MaxReads: min(reads, cmp.Or(peer.MaxReads, reads)), MaxDestReads: reads,
 	}
 	rtr, rts := AttrState|AttrPath|AttrPathMTU|AttrDestQP|AttrReceivePSN, AttrState|AttrSendPSN
 	if qp.kind == RC {

@@ -26,3 +26,18 @@ func TestMTHCAMovesDataWithinItsLimits(t *testing.T) {
 		wantError(t, a.qp.Attach(group.Address), syscall.ENOMEM, "56 queue pairs")
 	})
 }
+
+func TestConnectKeepsToTheReadsThatThePeerServes(t *testing.T) {
+	const reads, mixed = 16, "version: 1\nhosts: {node1: {model: soft}, node2: {}}\ncables: [node1 node2]\n"
+	a, b := newPair(t, directtest.Inside(t, verbs.FabricConfig{Topology: mixed, Adapter: "mthca"}), verbs.QPConfig{})
+	var list []verbs.SendRequest
+	for i := range reads {
+		list = append(list, verbs.SendRequest{Op: verbs.OpRead, SGEs: a.sges(i*page, page), Remote: b.mr.Remote(i * page)})
+	}
+	a.ok(a.qp.PostSend(list...))
+	for range reads {
+		a.succeed()
+	}
+	sameBytes(t, "read", a.buf, b.buf)
+	equal(t, "reads in flight", must(a.qp.Query()).MaxReads, 4)
+}
