@@ -62,6 +62,7 @@ var settings = []setting{
 	{"max_mtu", 256, 4096, func(m *Model, bytes uint64) { m.MTU = wire.MTU256 + wire.MTU(bits.Len64(bytes/512)) }},
 	{"max_msg_sz", 1, transport.MaxMessage, count(func(m *Model) *int { return &m.MessageSize })},
 	{"gid_tbl_len", 2, fabric.GIDTableLen, func(m *Model, entries uint64) { m.GUIDs = uint8(entries) }},
+	{"pkey_tbl_len", 1, fabric.PKeyTableLen, func(m *Model, entries uint64) { m.PKeys = uint8(entries) }},
 	{"max_fast_reg_page_list_len", 1, 1 << 16, count(func(m *Model) *int { return &m.PageListLen })},
 	{"max_map_per_fmr", 1, mostObjects, count(func(m *Model) *int { return &m.FMRMaps })},
 }

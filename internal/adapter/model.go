@@ -64,7 +64,7 @@ type Model struct {
 	Type                       string // sysfs's hca_type
 	PCI                        PCIIdentity
 	Ports                      uint8    // in a generated topology; a file says for itself
-	GUIDs                      uint8    // of each port, if fewer than usual
+	GUIDs, PKeys               uint8    // of each port, if fewer than usual
 	MaxQPN                     wire.QPN // one less than a power of two
 	VendorID, PartID, Revision uint32
 	Firmware                   Firmware

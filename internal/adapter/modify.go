@@ -83,8 +83,8 @@ func (qp *QP) checkValues(c *change, next State) error {
 		name         string
 		value, limit int
 	}{
-		{AttrPKeyIndex, "pkey_index", int(c.PKeyIndex), fabric.PKeyTableLen - 1},
-		{AttrAlternate, "alt_pkey_index", int(c.AltPKeyIndex), fabric.PKeyTableLen - 1},
+		{AttrPKeyIndex, "pkey_index", int(c.PKeyIndex), a.Node.PKeySlots - 1},
+		{AttrAlternate, "alt_pkey_index", int(c.AltPKeyIndex), a.Node.PKeySlots - 1},
 		{AttrTimeout, "timeout", int(c.Timeout), maxTimer},
 		{AttrAlternate, "alt_timeout", int(c.AltTimeout), maxTimer},
 		{AttrMinRNRTimer, "min_rnr_timer", int(c.MinRNRTimer), maxTimer},

@@ -8,6 +8,7 @@ import (
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/topology"
+	"github.com/softib/softib/internal/wire"
 )
 
 // A card is a model with the limits that a topology has replaced.
@@ -39,9 +40,27 @@ func (c *Cluster) chooseModels(t *topology.Topology) (err error) {
 		if model.InfiniBandOnly && n.Has(fabric.Ethernet) {
 			return fmt.Errorf("%v has a RoCE port, and the model %s has only InfiniBand", n, model.Name)
 		}
+		n.PKeySlots = int(cmp.Or(model.PKeys, fabric.PKeyTableLen))
 		for num := range n.Ports {
 			n.Ports[num].MaxMTU, n.Ports[num].MTU = model.MTU, model.MTU
 			n.Ports[num].GIDs = cmp.Or(model.GUIDs, fabric.GIDTableLen)
+		}
+	}
+	return checkPartitionsFit(c.Fabric, t.Partitions)
+}
+
+func checkPartitionsFit(f *fabric.Fabric, partitions []topology.Partition) error {
+	memberships := map[wire.GUID]int{}
+	for _, partition := range partitions {
+		for _, guid := range slices.Concat(partition.Full, partition.Limited) {
+			if partition.Key != wire.DefaultPKey.Partition() {
+				memberships[guid]++
+			}
+		}
+	}
+	for p := range f.EndPorts() {
+		if count := memberships[p.GUID]; count >= p.Node.PKeySlots && !p.IsRoCE() {
+			return fmt.Errorf("%v is in %d partitions with the default one, and its pkey_tbl_len is %d", p, count+1, p.Node.PKeySlots)
 		}
 	}
 	return nil

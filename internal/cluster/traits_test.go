@@ -124,6 +124,7 @@ func TestBadTraitsNameLineAndCause(t *testing.T) {
 		{"{link_layer: [ib, roce]}", "", "in.yaml:3: link_layer has 2 values"},
 		{"{model: qib, limits: {max_inline_data: 8}}", "", "qib can have at most 0"},
 		{"{model: qib, ports: 2, link_layer: [ib, roce]}", "", "the model qib has only InfiniBand"},
+		{"{limits: {pkey_tbl_len: 1}}\npartitions: {key: 5, full: a}", "", "is in 2 partitions with the default one, and its pkey_tbl_len is 1"},
 		{"{link_layer: roce}", "", `a HCA-1 port 1 is Ethernet, and is cabled to switch "s" port 1, which is InfiniBand`},
 	} {
 		if _, err := load(t, c.host, c.devinfo); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -36,6 +36,8 @@ type Node struct {
 
 	// Ports is indexed by port number. Port 0 is a switch's own, and unused elsewhere.
 	Ports []Port
+	// PKeySlots is the length of its ports' P_Key tables, at most PKeyTableLen.
+	PKeySlots int
 	// Tables is nil unless the node is a switch.
 	Tables *Tables
 	// Adapter gets the trains for queue pairs above QP1. It is nil until a program needs it.
@@ -45,7 +47,7 @@ type Node struct {
 // AddNode adds a node with ports 1 to ports, all without a cable. The ports of
 // an adapter or router take the GUIDs that follow the node's.
 func (f *Fabric) AddNode(id Identity, ports int) *Node {
-	n := &Node{Identity: id, Fabric: f, Index: len(f.Nodes), Ports: make([]Port, ports+1)}
+	n := &Node{Identity: id, Fabric: f, Index: len(f.Nodes), Ports: make([]Port, ports+1), PKeySlots: PKeyTableLen}
 	for i := range n.Ports {
 		n.Ports[i].init(n, PortNum(i))
 	}

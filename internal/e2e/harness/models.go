@@ -33,7 +33,7 @@ var Models = []Model{
 		},
 	},
 	{
-		Name: "mlx4", Provider: "mlx4", LinkLayers: LinkLayers, Inline: true, PyverbsPasses: 85, FixedLimits: []string{"max_ah"},
+		Name: "mlx4", Provider: "mlx4", LinkLayers: LinkLayers, Inline: true, PyverbsPasses: 87, FixedLimits: []string{"max_ah"},
 		WithoutCases: []string{
 			"wr_set_sge_list", "wr_set_inline_data", "atomic_write", // ibv_wr_*
 			"on_demand_region_follows_the_mapping", "implicit_region_covers_all_memory",

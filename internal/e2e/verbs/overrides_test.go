@@ -15,7 +15,7 @@ var smallLimits = map[string]string{
 	"max_cq": "5", "max_cqe": "511", "max_mr": "20", "max_mw": "3", "max_pd": "4", "max_ah": "9",
 	"max_qp_rd_atom": "10", "max_qp_init_rd_atom": "12", "max_mcast_grp": "11", "max_mcast_qp_attach": "3",
 	"max_srq": "2", "max_srq_wr": "50", "max_srq_sge": "3", "num_comp_vectors": "3", "max_mtu": "1024", "max_msg_sz": "0x10000",
-	"gid_tbl_len": "3",
+	"gid_tbl_len": "3", "pkey_tbl_len": "4",
 }
 
 // startLimited returns a node whose adapter reports the limits, which its programs find in their environment too.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cm"
-	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/linux/machine"
 	"github.com/softib/softib/internal/wire"
 )
@@ -28,7 +27,7 @@ func portEntries(p *machine.Port) entries {
 		"cap_mask":       live("0x%08x", &p.Capabilities),
 		"rate":           attribute(func() string { return rateText(p.Rate) }),
 		"link_layer":     constant("%v", p.Layer),
-		"pkeys":          table(fabric.PKeyTableLen, func(i int) string { return p.PKey(i).String() }),
+		"pkeys":          table(p.Node.PKeySlots, func(i int) string { return p.PKey(i).String() }),
 		"gids": table(int(p.GIDs), func(i int) string {
 			gid, _ := p.GID(i)
 			return hexGroups(gid[:])

@@ -28,7 +28,7 @@ func (f *file) attributes() abi.QueryDeviceResp {
 	resp := abi.QueryDeviceResp{
 		FWVer: m.Firmware.Packed(), VendorID: m.VendorID, VendorPartID: m.PartID, HWVer: m.Revision,
 		DeviceCapFlags: uint32(m.Capabilities), AtomicCap: atomicsWithinCA, LocalCAAckDelay: m.AckDelay,
-		PhysPortCnt: uint8(node.NumPorts()), MaxPKeys: fabric.PKeyTableLen,
+		PhysPortCnt: uint8(node.NumPorts()), MaxPKeys: uint16(node.PKeySlots),
 
 		MaxPD: uint32(m.PDs), MaxMR: uint32(m.MRs), MaxMW: uint32(m.MWs), MaxAH: uint32(m.AHs),
 		MaxMRSize: m.RegionSize, PageSizeCap: pageSizes,
@@ -80,7 +80,7 @@ func (f *file) portAttributes(p *fabric.Port) abi.QueryPortResp {
 		State: uint8(p.State), PhysState: uint8(p.Phys), PortCapFlags: p.Capabilities,
 		MaxMTU: uint8(p.MaxMTU), ActiveMTU: uint8(p.MTU), MaxMsgSz: uint32(f.device.Adapter.Model.MessageSize),
 		ActiveWidth: uint8(p.Rate.Width), ActiveSpeed: uint8(min(p.Rate.Speed, wire.NDR)),
-		GIDTblLen: uint32(p.GIDs), PKeyTblLen: fabric.PKeyTableLen,
+		GIDTblLen: uint32(p.GIDs), PKeyTblLen: uint16(p.Node.PKeySlots),
 		BadPKeyCntr:  uint32(min(p.Counters.PKeyViolations, math.MaxUint16)),
 		QKeyViolCntr: uint32(min(p.Counters.QKeyViolations, math.MaxUint16)),
 	}

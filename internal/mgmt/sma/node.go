@@ -29,7 +29,7 @@ func (s *Agents) getNodeInfo(via *fabric.Port, _ uint32, data []byte) mad.Status
 	mad.NodeSystemGUID.Set(data, n.SystemGUID)
 	mad.NodeGUID.Set(data, n.GUID)
 	mad.NodePortGUID.Set(data, via.EndPort().GUID)
-	mad.NodePartitionCap.Set(data, fabric.PKeyTableLen)
+	mad.NodePartitionCap.Set(data, n.PKeySlots)
 	mad.NodeDeviceID.Set(data, n.DeviceID)
 	mad.NodeLocalPort.Set(data, int(via.Num))
 	mad.NodeVendorID.Set(data, n.VendorID)

@@ -73,11 +73,11 @@ func (s *Agents) setPKeys(via *fabric.Port, modifier uint32, data []byte) mad.St
 	if p == nil || uint16(modifier) != 0 {
 		return mad.StatusInvalidValue
 	}
-	var keys [fabric.PKeyTableLen]wire.PKey
+	keys := make([]wire.PKey, p.Node.PKeySlots)
 	for i := range keys {
 		keys[i] = wire.PKey(binary.BigEndian.Uint16(data[2*i:]))
 	}
-	if replace(&p.PKeys, keys[:]) {
+	if replace(&p.PKeys, keys) {
 		p.Announce(fabric.PKeyChanged)
 	}
 	return mad.StatusOK

@@ -136,6 +136,11 @@ ROLE(connections_are_limited)
 	CHECK_EQ(ibv_query_gid_ex(s.context, 1, port.gid_tbl_len, &gid, 0), EINVAL);
 
 	s.peer = s.self;
+	s.options.pkey_index = port.pkey_tbl_len;
+	CHECK_EQ(to_init(&s), EINVAL);
+	s.options.pkey_index--;
+	OK(to_init(&s));
+	s.options.pkey_index = 0;
 	OK(to_init(&s));
 	s.options.mtu = port.max_mtu + 1;
 	CHECK_EQ(to_rtr(&s, path), EINVAL);
