@@ -87,6 +87,8 @@ for scope in 1 3; do
 	as_user softib up
 	as_user softib run -- %[1]s every_size_and_mtu
 	as_user softib run -- %[1]s fork_with_memory_registered
+	go="as_user softib run -- ./pingpong -p 1851$scope -n 10 -s 100000"
+	pair 1851$scope "$go" "$go $(as_user softib addr node1)"
 	echo "scope $scope" $(as_user softib status --json)
 	as_user softib down
 done
@@ -96,7 +98,7 @@ func TestYama(t *testing.T) {
 	harness.Slow(t)
 	program := compileCases(t)
 	const megabytes = `": *\d{7,}`
-	harness.InVM(t, fmt.Sprintf(yamaScript, filepath.Base(program)), program).
+	harness.InVM(t, fmt.Sprintf(yamaScript, filepath.Base(program)), program, harness.BuildGo(t, "./examples/pingpong")).
 		Want("^scope 1 .*"+processVM+megabytes, "^scope 3 .*"+procMem+megabytes).
 		Reject("^scope 1 .*" + procMem + megabytes)
 }
