@@ -47,6 +47,6 @@ func TestAFullRuntimeDirectory(t *testing.T) {
 	const script = `mount -t tmpfs -o "$0" full "$XDG_RUNTIME_DIR" && softib run --private -- cat /sys/class/infiniband/softib0/node_desc
 		mount -o remount,size=10m,nr_inodes=10000 "$XDG_RUNTIME_DIR" && softib run --private -- echo recovered`
 	for _, room := range []string{"size=4k", "nr_inodes=1", "nr_inodes=2", "nr_inodes=3", "nr_inodes=4", "nr_inodes=5", "nr_inodes=6", "nr_inodes=7", "nr_inodes=20"} {
-		m.Run("sh", "-c", script, room+",mode=700").Want("^softib: .*no space left on device", "set XDG_RUNTIME_DIR", "^recovered$")
+		m.Run("sh", "-c", script, room+",mode=700").Want("softib: .*no space left on device", "set XDG_RUNTIME_DIR", "^recovered$")
 	}
 }

@@ -98,6 +98,7 @@ func TestAServerMayDaemonizeAndChangeUser(t *testing.T) {
 	open.Node("node1").Run(server, "drop_then_open", fmt.Sprint(guest)).Want("^passed$")
 	open.Node("node1").Run(server, "open_then_drop", fmt.Sprint(guest)).Want("^passed$")
 	as(guest, open.Node("node1")).Run(server, "write_to_self").Want("^passed$")
+	as(guest, harness.Machine(t).WithWrapper("softib", "run", "--allow-user", fmt.Sprint(guest), "--")).Run(server, "write_to_self").Want("^passed$")
 	closed.Node("node1").Run(server, "open_then_drop", fmt.Sprint(guest)).Want("^passed$")
 	closed.Node("node1").Try(server, "drop_then_open", fmt.Sprint(guest)).Want("only with --allow-user").Reject("passed")
 }
