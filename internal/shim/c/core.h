@@ -162,6 +162,8 @@ void softib_ring(struct softib_page *page, uint32_t bell);
 bool softib_wake(struct softib_file *file);
 /* Rings for a send, and leaves the core to the daemon if that needs it. */
 void softib_post(struct softib_file *file, struct softib_page *page, uint32_t bell);
+/* For a thread that polls: sleeps through part of the backlog that its last post joined, once. */
+void softib_nap_if_waiting(void);
 
 /* posts.c */
 

@@ -72,7 +72,9 @@ EXPORT int pthread_spin_lock(pthread_spinlock_t *lock)
 	static __thread unsigned locks __attribute__((tls_model("initial-exec")));
 	uint32_t *word = LOAD(seat);
 
-	if (word && ++locks % LOCKS_PER_LOOK == 0 && !(LOAD(*softib_daemon_alive()) & FUTEX_OWNER_DIED))
+	if (word && ++locks % LOCKS_PER_LOOK == 0 && !(LOAD(*softib_daemon_alive()) & FUTEX_OWNER_DIED)) {
+		softib_nap_if_waiting();
 		stand_aside_if_in_the_way(word);
+	}
 	return REAL(pthread_spin_lock)(lock);
 }

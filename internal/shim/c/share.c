@@ -11,6 +11,10 @@
 #define WAITED_NS 15000
 #define MAX_NAP_NS 5000000
 
+static __thread int64_t last_post __attribute__((tls_model("initial-exec")));
+/* Where the thread last posted behind a backlog, until it is found waiting. */
+static __thread struct softib_page *backlogged __attribute__((tls_model("initial-exec")));
+
 /*
  * With more threads than cores, a sender that spins on a full queue takes its core
  * from the daemon, which is what it waits for. So it sleeps through half of its
@@ -18,7 +22,6 @@
  */
 static void nap_through(int64_t backlog_ns)
 {
-	static __thread int64_t last_post __attribute__((tls_model("initial-exec")));
 	int64_t time = softib_now();
 
 	if (time - last_post > WAITED_NS) {
@@ -33,6 +36,18 @@ static void nap_through(int64_t backlog_ns)
 	last_post = time;
 }
 
+/* The next post may be long in coming: the thread can be polling on the core of the daemon that it waits for. */
+void softib_nap_if_waiting(void)
+{
+	if (backlogged && softib_now() - last_post > WAITED_NS) {
+		uint32_t backlog = LOAD(backlogged->backlog);
+
+		backlogged = NULL;
+		if (backlog)
+			nap_through(backlog * 1000LL);
+	}
+}
+
 void softib_post(struct softib_file *file, struct softib_page *page, uint32_t bell)
 {
 	static __thread uint32_t gathered __attribute__((tls_model("initial-exec")));
@@ -40,6 +55,7 @@ void softib_post(struct softib_file *file, struct softib_page *page, uint32_t be
 
 	__atomic_store_n(&page->cpu, sched_getcpu() + 1, __ATOMIC_RELAXED);
 	softib_ring(page, bell);
+	backlogged = backlog ? page : NULL;
 	/* The daemon clears gather and then looks at the bells, so one of us sees the other's store. */
 	if (++gathered < __atomic_load_n(&page->gather, __ATOMIC_SEQ_CST))
 		return;
