@@ -3,6 +3,7 @@ package adapter
 import (
 	"bytes"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 	"time"
 
@@ -103,6 +104,25 @@ func TestRoomyPeerGetsAWiderWindow(t *testing.T) {
 	r.a.want(work.Success, work.Success)
 	if buffer.peak <= 2*window || buffer.peak > fabric.RoomyFactor*window {
 		t.Errorf("the buffer came to hold %d, and the window is %d", buffer.peak, window)
+	}
+}
+
+func TestBacklogFollowsTheNetworksSpeed(t *testing.T) {
+	const roundTrip = 2 * time.Millisecond // in which the window lets half a message go
+	r, _ := newRemoteRig(t)
+	r.connect(wire.RC)
+	bufferAt(r.a.port(1), roundTrip)
+	r.a.adapter.driver.contexts += runtime.NumCPU() // cores are scarce
+	var longest time.Duration
+	r.a.qp.Context.OnBacklog = func(wait time.Duration, _ bool) { longest = max(longest, wait) }
+	const messages = 60
+	for range messages {
+		r.a.post(r.a.request(work.Write, r.b, 256<<10))
+	}
+	r.wait()
+	r.a.want(make([]work.Status, messages)...)
+	if whole := messages * 2 * roundTrip; longest < 4*messages*fastestTrain || longest > whole {
+		t.Errorf("the longest backlog was %v, and all of it took %v", longest, whole)
 	}
 }
 

@@ -39,7 +39,8 @@ func acrossVeth(r *run) {
 	r.report(row{"`ib_write_lat`, typical, over veth", "µs", s.median("latency"), "`qperf tcp_lat`", s.median("tcp_lat"), target{}})
 }
 
-// vethScript takes the number of rounds, and prints Soft-RoCE's figures and then softib's for each command line.
+// vethScript takes the number of rounds, and prints for each command line the figures of Soft-RoCE,
+// of softib over veth, and of softib on one device. The guest's Soft-RoCE works in the first network namespace alone.
 const vethScript = `
 ip netns add near; ip netns add far
 ip -n near link add eth0 mtu 9000 up type veth peer name eth0 mtu 9000 netns far
@@ -56,23 +57,26 @@ for _ in $(seq %d); do
 		pair $port "$command -d rxe0" "$command -d rxe0 192.0.2.1"
 		near bash -c 'pair "$@"' - $port "softib run --fabric near -- $command" \
 			"nsenter --net=/run/netns/far softib run --fabric far -- $command 192.0.2.11"
+		near bash -c 'pair "$@"' - $port "softib run --fabric near -- $command" "softib run --fabric near -- $command 192.0.2.11"
 	done
 done
 `
 
 func acrossVethInVM(r *run) {
 	rows := harness.PerftestRows(harness.InVM(r, fmt.Sprintf(vethScript, r.rounds)).Stdout)
-	if want := 4 * r.rounds; len(rows) != want {
+	if want := 6 * r.rounds; len(rows) != want {
 		r.Fatalf("the guest printed %d rows of figures, want %d", len(rows), want)
 	}
 	s := r.repeat(func(s samples) {
-		s.add("rxe", rows[0].GiBPerSecond()*1024)
-		s.add("softib", rows[1].GiBPerSecond()*1024)
-		s.add("rxe latency", rows[2].TypicalMicroseconds())
-		s.add("softib latency", rows[3].TypicalMicroseconds())
-		rows = rows[4:]
+		for i, name := range []string{"rxe", "over veth", "on one device"} {
+			s.add(name, rows[i].GiBPerSecond()*1024)
+			s.add(name+" latency", rows[3+i].TypicalMicroseconds())
+		}
+		rows = rows[6:]
 	})
 	const peer = "Soft-RoCE, one device"
-	r.report(row{"`ib_write_bw`, 64 KiB, over veth in rxe-vm", "MiB/s", s.median("softib"), peer, s.median("rxe"), ratioAtLeast(2)})
-	r.report(row{"`ib_write_lat`, typical, over veth in rxe-vm", "µs", s.median("softib latency"), peer, s.median("rxe latency"), target{}})
+	for _, where := range []string{"over veth", "on one device"} { // only the first cuts packets and sums them, as Soft-RoCE always does
+		r.report(row{"`ib_write_bw`, 64 KiB, " + where + " in rxe-vm", "MiB/s", s.median(where), peer, s.median("rxe"), ratioAtLeast(2)})
+		r.report(row{"`ib_write_lat`, typical, " + where + " in rxe-vm", "µs", s.median(where + " latency"), peer, s.median("rxe latency"), target{}})
+	}
 }

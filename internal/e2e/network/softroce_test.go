@@ -73,7 +73,8 @@ type exchange struct {
 	tcpPort        int    // 0 for a server that listens by rdma_cm
 }
 
-func (g *guest) run(h *host, e exchange, guestServes bool, address string) (output string, ok bool) {
+func (g *guest) run(h *host, e exchange, guestServes bool, address string) {
+	g.Helper()
 	var theirs func() (string, bool)
 	var ours *harness.Process
 	if guestServes {
@@ -93,9 +94,11 @@ func (g *guest) run(h *host, e exchange, guestServes bool, address string) (outp
 		theirs = g.start("timeout 100 " + e.client + " " + address)
 	}
 	result := ours.Wait()
-	output, ok = theirs()
+	output, ok := theirs()
 	output += result.Output()
-	return output, ok && result.Status == 0 && !strings.Contains(output, "invalid data") && !strings.Contains(output, "mismatch")
+	if !ok || result.Status != 0 || strings.Contains(output, "invalid data") || strings.Contains(output, "mismatch") {
+		g.Fatalf("%s, where the guest serves is %v:\n%s", e.server, guestServes, output)
+	}
 }
 
 func TestSoftRoCE(t *testing.T) {
@@ -103,19 +106,6 @@ func TestSoftRoCE(t *testing.T) {
 	n := harness.NewNetwork(t, 1, 1500)
 	h, g := n.Hosts[0], startGuest(t, n)
 	port := 18000
-	check := func(guestServes bool, address string, next func() exchange) {
-		t.Helper()
-		for tries := 1; ; tries++ {
-			e := next()
-			output, ok := g.run(h, e, guestServes, address)
-			if ok {
-				return
-			}
-			if tries == 5 || !harness.PerftestMissedItsClock(output) {
-				t.Fatalf("%s, where the guest serves is %v:\n%s", e.server, guestServes, output)
-			}
-		}
-	}
 	for _, guestServes := range []bool{true, false} {
 		addresses := map[int]string{harness.IPv4GID: h.IPv4, harness.IPv6GID: h.IPv6}
 		if guestServes {
@@ -126,15 +116,11 @@ func TestSoftRoCE(t *testing.T) {
 				"ibv_rc_pingpong -e -c -n 5 -s 9001 -g", "ibv_uc_pingpong -e -c -n 5 -s 2501 -g", "ibv_ud_pingpong -e -c -n 5 -s 1001 -g",
 				"ib_write_bw -F -u 18 -n 8 -x", "ib_read_bw -F -u 18 -n 5 -s 120001 -x", "ib_send_bw -F -u 18 -n 8 -x", "ib_atomic_bw -F -u 18 -n 8 -x",
 			} {
-				check(guestServes, addresses[harness.IPv4GID], func() exchange {
-					port++
-					command := fmt.Sprintf("%s %d -p %d", program, gid, port)
-					return exchange{command, command, port}
-				})
+				port++
+				command := fmt.Sprintf("%s %d -p %d", program, gid, port)
+				g.run(h, exchange{command, command, port}, guestServes, addresses[harness.IPv4GID])
 			}
-			check(guestServes, address, func() exchange {
-				return exchange{server: "rping -s -V -C 3 -S 5000 -a " + address, client: "rping -c -V -C 3 -S 5000 -a"}
-			})
+			g.run(h, exchange{server: "rping -s -V -C 3 -S 5000 -a " + address, client: "rping -c -V -C 3 -S 5000 -a"}, guestServes, address)
 		}
 	}
 	if refused := counter(h, "counters/port_rcv_errors"); refused != 0 {
