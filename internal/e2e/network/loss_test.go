@@ -42,7 +42,7 @@ func ackOf(message int) string { return fmt.Sprintf("@th,64,8 17 @th,168,24 %d",
 
 const pingpongRounds = 50
 
-// reliablePrograms returns a run of each program that uses RC, ibv_rc_pingpong first.
+// reliablePrograms returns a run of each program that uses RC.
 func reliablePrograms(t *testing.T, hosts []*host) []func() {
 	a, b := hosts[0], hosts[1]
 	programs := []func(){
@@ -59,22 +59,37 @@ func TestOnePercentLoss(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel() // most of it is waiting for timeouts
 	n := newLossy(t, 4, 1500)
-	const onePercent = "numgen random mod 100 0" + drop
-	programs := reliablePrograms(t, n.Hosts)
-	n.rules(ackOf(pingpongRounds)+" accept", onePercent) // TestLastACKIsLost says why
-	programs[0]()
-	n.rules(onePercent)
-	for _, run := range programs[1:] {
-		run()
+	// Unevenly, so that no retry falls in step with it, and early, so that the shortest run meets it.
+	const onePercent = "numgen inc mod 1000 { 7, 30, 118, 271, 272, 409, 566, 653, 790, 941 }" + drop
+	for i, run := range reliablePrograms(t, n.Hosts) {
+		if i < len(lastWords) {
+			n.rules(lastWords[i]+" counter accept", onePercent)
+			run()
+			n.Switch.Script("nft list ruleset").Want(`packets [1-9]\d* bytes \d+ accept`)
+		} else {
+			n.rules(onePercent)
+			run()
+		}
+		if n.dropped() == 0 {
+			t.Errorf("program %d met no loss", i)
+		}
 	}
-	if n.dropped() == 0 || counter(n.Hosts[1], "hw_counters/retransmits") == 0 {
-		t.Errorf("nothing was sent again, and %d packets were dropped", n.dropped())
+	if counter(n.Hosts[1], "hw_counters/retransmits") == 0 {
+		t.Errorf("nothing was sent again")
 	}
 }
 
-// ibv_rc_pingpong destroys its queue pair as soon as it has its own completions. If its last ACK is
-// lost, nobody is left to answer the peer's retries. An adapter drops packets for a queue pair that
-// does not exist, so there too the peer fails with status 12. The other programs take leave first.
+// lastWords match the one packet that each of the first reliablePrograms cannot do without, since its
+// sender does not stay to repeat it. Nor would an adapter. The others take leave over TCP.
+var lastWords = []string{
+	// ibv_rc_pingpong destroys its queue pair once it has its own completions, and packets
+	// for a queue pair that does not exist get no answer: see TestLastACKIsLost.
+	ackOf(pingpongRounds),
+	// rping's client destroys its id without waiting for the reply to its DREQ, and Linux's
+	// cm_destroy_id then cancels the retries. Its server would wait for ever.
+	"@th,64,8 0x64 @th,352,16 0x15", // a UD SEND, and its MAD's attribute
+}
+
 func TestLastACKIsLost(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
@@ -112,12 +127,14 @@ func TestOnePercentLossWithoutRetries(t *testing.T) {
 		client.Kill()
 	}
 
-	// Every 25th message loses the first of its four packets.
-	const messages, size = 100, 4096
+	// One message loses its first packet, and another its second. All of them together fit a socket's buffer.
+	const messages, mtu = 40, 1024
 	n.rules("numgen inc mod 100 0" + drop)
-	want := delivered() + (messages-messages/25)*size
-	a.Pair(b).Run(harness.Argv("ib_write_bw -c UC -F -x 1 -n %d -s %d", messages, size)...)
-	harness.Eventually(t, "all other messages are delivered", func() bool { return delivered() == want })
+	want := delivered() + (messages-2)*3*mtu + mtu
+	server, client := a.Pair(b).Start(harness.Argv("ib_write_bw -c UC -F -x 1 -n %d -s %d --wait_destroy=600", messages, 3*mtu)...)
+	client.Await("all else is delivered", func() bool { return n.dropped() == 2 && delivered() == want })
+	server.Kill()
+	client.Kill()
 }
 
 // The kernel itself ends each partition, so that a busy machine cannot make one outlast the retries.
