@@ -16,6 +16,14 @@ func TestResultHasOutputAndStatus(t *testing.T) {
 	}
 }
 
+func TestExplanationIsTakenOutOfAProgramsLine(t *testing.T) {
+	const explanation, refusal = "softib: node1 qp 0x11 (cat, pid 7): why\n", "softib: refused: node1 (cat, pid 7): why\n"
+	r := Machine(t).Run("sh", "-c", `printf %s "$0" >&2`, refusal+"cat: "+explanation+"no such file\n"+explanation)
+	if want := refusal + explanation + "cat: no such file\n" + explanation; r.Stderr != want {
+		t.Errorf("got %q, want %q", r.Stderr, want)
+	}
+}
+
 func TestUnprivilegedIsNotRootAndCanWrite(t *testing.T) {
 	Unprivileged(t).Run("sh", "-c", "touch file $HOME/file && id -u").Want(`^[1-9]\d*$`)
 }

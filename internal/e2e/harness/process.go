@@ -83,7 +83,7 @@ func (p *Process) Kill() {
 }
 
 // Output returns the standard output so far, followed by the standard error.
-func (p *Process) Output() string { return p.stdout.String() + p.stderr.String() }
+func (p *Process) Output() string { return p.stdout.String() + untangle(p.stderr.String()) }
 
 // Await waits until done reports true, and fails the test if the command ends first.
 func (p *Process) Await(what string, done func() bool) {
@@ -140,7 +140,7 @@ func (p *Process) result() Result {
 	if wait := state.Sys().(syscall.WaitStatus); wait.Signaled() {
 		status = 128 + int(wait.Signal())
 	}
-	return Result{t: p.t, line: p.line, Stdout: p.stdout.String(), Stderr: p.stderr.String(), Status: status, State: state}
+	return Result{t: p.t, line: p.line, Stdout: p.stdout.String(), Stderr: untangle(p.stderr.String()), Status: status, State: state}
 }
 
 // A Result is what a command left. A test that fails logs the Results of its commands, the latest first.
@@ -215,6 +215,13 @@ func abridge(text string) string {
 		return text
 	}
 	return text[:keep] + "\n[...]\n" + text[len(text)-keep:]
+}
+
+var interruption = compile(`^(.+)(softib: \S+ (qp \w+ )?\(.*, pid \d+\): .*\n)`)
+
+// untangle moves the daemon's explanations out of the lines that a program was writing piece by piece.
+func untangle(stderr string) string {
+	return interruption.ReplaceAllString(stderr, "$2$1")
 }
 
 // compile makes ^ and $ match at every line.
