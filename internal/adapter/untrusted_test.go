@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/why/whytest"
 	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
 )
@@ -118,5 +119,6 @@ func FuzzPeer(f *testing.F) {
 		if e.wait(); !bytes.Equal(e.bytes[exposedLen:], e.before[exposedLen:]) {
 			t.Fatalf("memory changed outside what the peer was given")
 		}
+		whytest.WantNoBug(t, e.port(1).Node.Fabric.Why.Entries())
 	})
 }

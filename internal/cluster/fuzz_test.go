@@ -6,6 +6,7 @@ import (
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/cluster/clustertest"
 	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/why/whytest"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -44,6 +45,7 @@ func FuzzMAD(f *testing.F) {
 			}
 		})
 		c.Settle()
+		whytest.WantNoBug(t, c.Fabric.Why.Entries())
 		const most = 10_000
 		if sent := from.Counters.XmitPackets + from.Counters.RcvPackets; sent > most {
 			t.Fatalf("a dozen datagrams caused %d", sent)

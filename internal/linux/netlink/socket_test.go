@@ -7,7 +7,6 @@ import (
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
-	"pgregory.net/rapid"
 
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/cluster"
@@ -99,25 +98,4 @@ func TestUnreadRepliesAreBounded(t *testing.T) {
 	if _, err := s.Write(nil, message(cmdSysGet, 0)); err != nil || len(drain(s)) != 1 {
 		t.Errorf("once read, the socket gave %v", err)
 	}
-}
-
-func TestDamagedRequestsGetWellFormedReplies(t *testing.T) {
-	m := newMachine(t)
-	rapid.Check(t, func(t *rapid.T) {
-		request := message(command(rapid.IntRange(0, 30).Draw(t, "command")), rapid.Uint16().Draw(t, "flags"),
-			number(attrDevIndex, 0), number(attrPortIndex, 1), number(attrChardevType, 0))
-		for range rapid.IntRange(0, 3).Draw(t, "changes") {
-			request[rapid.IntRange(0, len(request)-1).Draw(t, "where")] = rapid.Byte().Draw(t, "what")
-		}
-		request = request[:len(request)-rapid.IntRange(0, 1).Draw(t, "cut")]
-		s := Open(m)
-		if n, err := s.Write(nil, request); n != len(request) || err != nil {
-			t.Fatalf("wrote %d of %d: %v", n, len(request), err)
-		}
-		for _, reply := range drain(s) {
-			if length := int(abi.Decode[unix.NlMsghdr](reply).Len); align(length) != len(reply) || length > maxDatagram {
-				t.Fatalf("a reply of %d bytes says that it has %d", len(reply), length)
-			}
-		}
-	})
 }

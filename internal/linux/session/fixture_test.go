@@ -84,7 +84,7 @@ func newDaemon(path string) (*daemon, error) {
 	return d, err
 }
 
-func socketPath(t *testing.T) string {
+func socketPath(t testing.TB) string {
 	dir, err := os.MkdirTemp(buildDir, "")
 	if err != nil {
 		t.Fatal(err)
@@ -93,7 +93,7 @@ func socketPath(t *testing.T) string {
 }
 
 // startDaemon also checks, at the end of the test, that programs left nothing behind.
-func startDaemon(t *testing.T) *daemon {
+func startDaemon(t testing.TB) *daemon {
 	d, err := newDaemon(socketPath(t))
 	if err != nil {
 		t.Fatal(err)
@@ -110,7 +110,7 @@ func startDaemon(t *testing.T) *daemon {
 	return d
 }
 
-func (d *daemon) await(t *testing.T, what string, condition func() bool) {
+func (d *daemon) await(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	for deadline, met := time.Now().Add(patience), false; ; time.Sleep(time.Millisecond) {
 		if d.Poller.Do(func() { met = condition() }); met {

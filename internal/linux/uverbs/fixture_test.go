@@ -22,7 +22,7 @@ const interfaceIndex = 77
 // program has a device open, and sends write commands either as they are or wrapped in an ioctl.
 type program struct {
 	*linuxtest.Caller
-	t       *testing.T
+	t       testing.TB
 	cluster clustertest.Cluster
 	adapter *adapter.Adapter
 	file    linux.File
@@ -30,11 +30,15 @@ type program struct {
 	asyncFD int
 }
 
-// open also checks that closing the device frees all that the test has made.
 func open(t *testing.T, layer fabric.LinkLayer) *program {
-	c := clustertest.New(t, "star:2", cluster.Shape{LinkLayer: layer})
+	return openShape(t, cluster.Shape{LinkLayer: layer})
+}
+
+// openShape also checks that closing the device frees all that the test has made.
+func openShape(t testing.TB, shape cluster.Shape) *program {
+	c := clustertest.New(t, "star:2", shape)
 	p := &program{Caller: linuxtest.NewCaller(t, c.Hosts[0]), t: t, cluster: c, adapter: c.Hosts[0].Adapters()[0]}
-	p.file = Device{Adapter: p.adapter, Interfaces: []int{interfaceIndex}}.Open()
+	p.file = Device{Adapter: p.adapter, Interfaces: []int{interfaceIndex, interfaceIndex + 1}}.Open()
 	fd := p.Add(p.file)
 	t.Cleanup(func() {
 		if p.Close(fd); p.adapter.Counts() != (adapter.Counts{}) {
@@ -119,7 +123,7 @@ func (p *program) try(id abi.Command, in any) error {
 }
 
 func (p *program) ioctl(m abi.Method, attrs ...abi.Attr) ([]abi.Attr, error) {
-	header := abi.IoctlHdr{Length: uint16(24 + 16*len(attrs)), Method: m, NumAttrs: uint16(len(attrs)), DriverID: drivers["rxe"].ID}
+	header := abi.IoctlHdr{Length: uint16(24 + 16*len(attrs)), Method: m, NumAttrs: uint16(len(attrs)), DriverID: drivers[p.adapter.Model.Provider].ID}
 	at := p.Put(encode(header, attrs))
 	_, err := p.file.Ioctl(p, abi.VerbsIoctl, at)
 	for i := range attrs {
@@ -238,9 +242,14 @@ func (p *program) connect(qp abi.CreateQPResp) abi.ModifyQP {
 		MaxRdAtomic: 4, MaxDestRdAtomic: 8, MinRNRTimer: 12, Timeout: 14, RetryCnt: 5, RNRRetry: 6,
 		Dest: abi.QPDest{PortNum: 1, DLID: uint16(p.cluster.At("node1:1").LID), SL: 3},
 	}
+	p.bringUp(attr)
+	return attr
+}
+
+func (p *program) bringUp(attr abi.ModifyQP) {
+	p.t.Helper()
 	p.moveTo(adapter.Init, adapter.AttrPKeyIndex|adapter.AttrPort|adapter.AttrAccess, attr)
 	p.moveTo(adapter.RTR, adapter.AttrPath|adapter.AttrPathMTU|adapter.AttrDestQP|adapter.AttrReceivePSN|
 		adapter.AttrMaxDestReads|adapter.AttrMinRNRTimer, attr)
 	p.moveTo(adapter.RTS, adapter.AttrSendPSN|adapter.AttrMaxReads|adapter.AttrRetryCount|adapter.AttrRNRRetry|adapter.AttrTimeout, attr)
-	return attr
 }

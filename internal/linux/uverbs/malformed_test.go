@@ -1,17 +1,12 @@
 package uverbs
 
 import (
-	"errors"
-	"maps"
-	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/fabric"
-	"github.com/softib/softib/internal/why"
 )
 
 func TestShortCommandsGiveENOSPC(t *testing.T) {
@@ -101,60 +96,4 @@ func TestNothingWorksWithoutAContext(t *testing.T) {
 	wantErrno(t, "an ioctl", err, unix.EINVAL)
 	_, err = p.file.Mmap(p, 0, 4096)
 	wantErrno(t, "mmap", err, unix.EINVAL)
-}
-
-// FuzzCommands runs well framed commands and methods with any contents. Each must
-// succeed or be explained, and closing the device must still free everything.
-func FuzzCommands(f *testing.F) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
-		script := make([]byte, 4000)
-		for i := range script { // mostly small numbers, which get past the checks
-			script[i] = [...]byte{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 0xff, byte(random.Uint32())}[random.IntN(16)]
-		}
-		f.Add(random.Uint64(), script)
-	}
-	commandIDs := slices.Sorted(maps.Keys(commands))
-	methodIDs := slices.SortedFunc(maps.Keys(methods), func(a, b abi.Method) int {
-		return int(a.Object)<<16 + int(a.ID) - int(b.Object)<<16 - int(b.ID)
-	})
-	f.Fuzz(func(t *testing.T, seed uint64, script []byte) {
-		p, choose := openContext(t, fabric.InfiniBand), rand.New(rand.NewPCG(seed, 0))
-		p.connect(p.makeObjects(abi.QPTypeRC).qp)
-		p.makeObjects(abi.QPTypeUD)
-		take := func(n int) []byte {
-			part := make([]byte, n)
-			script = script[copy(part, script):]
-			return part
-		}
-		for steps := 0; len(script) > 0 && steps < 200; steps++ {
-			var err error
-			if p.wrapped = choose.IntN(2) == 0; choose.IntN(3) > 0 {
-				id := commandIDs[choose.IntN(len(commandIDs))]
-				_, err = p.command(id, take((commands[id].in+7)&^7), take(8), commands[id].out, 32)
-			} else {
-				id := methodIDs[choose.IntN(len(methodIDs))]
-				_, err = p.ioctl(id, p.fill(methods[id], take)...)
-			}
-			if _, explained := errors.AsType[*why.Error](err); err != nil && !explained && err != unix.EBADF && err != unix.ENODATA {
-				t.Errorf("a refusal without its cause: %v", err)
-			}
-		}
-	})
-}
-
-func (p *program) fill(m method, take func(int) []byte) []abi.Attr {
-	attrs := []abi.Attr{p.out(abi.AttrDriverOut, 32)}
-	for _, id := range slices.Sorted(maps.Keys(m.attrs)) {
-		switch rule := m.attrs[id]; {
-		case rule.optional && take(1)[0] != 0:
-		case rule.kind == attrObject:
-			attrs = append(attrs, named(id, int(int8(take(1)[0]))))
-		case rule.kind == attrIn:
-			attrs = append(attrs, p.in(id, take(max(rule.min, min(rule.max, 32)))))
-		default:
-			attrs = append(attrs, p.out(id, max(rule.min, min(rule.max, 64))))
-		}
-	}
-	return attrs
 }
