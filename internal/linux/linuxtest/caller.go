@@ -163,11 +163,10 @@ func (c *Caller) each(pieces []memory.Piece, do func(own, piece []byte)) (int, e
 
 // Register implements memory.Space.
 func (c *Caller) Register(addr, length uint64, _ bool) (*memory.Region, error) {
-	own := c.Bytes(linux.Address(addr), int(length))
-	if own == nil {
+	if c.Bytes(linux.Address(addr), int(length)) == nil {
 		return nil, memory.Fault(addr, int(length))
 	}
-	return memory.Local(own), nil
+	return memory.ByAddress(c, addr), nil
 }
 
 type observer struct{ t testing.TB }

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -40,6 +41,10 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(buildDir)
+	if flag.Parse(); flag.Lookup("test.fuzzworker").Value.String() == "true" { // it runs no program
+		m.Run()
+		return
+	}
 	if err := shim.Build(filepath.Join(buildDir, "shim.so"), "-Wall", "-Wextra", "-Werror"); err != nil {
 		log.Panic(err)
 	}

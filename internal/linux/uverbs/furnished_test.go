@@ -13,7 +13,9 @@ import (
 	"github.com/softib/softib/internal/linux"
 )
 
-var fuzzedShapes = []cluster.Shape{{Model: &adapter.Soft}, {Model: &adapter.MLX4}, {Model: &adapter.Soft, LinkLayer: fabric.Ethernet}}
+var fuzzedShapes = []cluster.Shape{
+	{Model: &adapter.Soft}, {Model: &adapter.MLX4}, {Model: &adapter.Soft, LinkLayer: fabric.Ethernet}, {Model: &adapter.QIB}, {Model: &adapter.MTHCA},
+}
 
 // The handles of a furnished context. Nothing uses the spare PD, MR and CQ, and the spare QP is in RESET.
 const (
@@ -39,12 +41,13 @@ const (
 // furnished is a program whose context has objects of every kind, so that a small number is a handle.
 type furnished struct {
 	*program
-	memory  linux.Address
-	channel int
-	key     uint32
-	window  uint32
-	ah      uint32
-	qps     [spareQP + 1]abi.CreateQPResp
+	memory   linux.Address
+	channel  int
+	key      uint32
+	window   uint32
+	ringKeys [spareRing + 1]uint32
+	ah       uint32
+	qps      [spareQP + 1]abi.CreateQPResp
 	// pages has offsets for mmap: 0 for doorbells, each QP's receive and send ring, and then the CQs'.
 	pages [1 + 2*(spareQP+1) + 2]uint64
 }
@@ -54,16 +57,11 @@ func furnish(t testing.TB, device uint8) *furnished {
 	p.memory = p.Put(make([]byte, memorySize))
 	context, _ := create[abi.GetContextResp](p, abi.CmdGetContext, uint64(0), spareRing)
 	p.asyncFD, p.channel = int(context.AsyncFD), int(ask[uint32](p.program, abi.CmdCreateCompChannel, uint64(0)))
+	p.makeRegions()
 	for i, ring := range []int{cqRing, spareCQRing} {
-		create[uint32](p, abi.CmdAllocPD, uint64(0), spareRing)
 		_, mapping := create[abi.CreateCQResp](p, abi.CmdCreateCQ, abi.CreateCQ{CQE: 15, CompChannel: int32(p.channel)}, ring)
 		p.pages[len(p.pages)-2+i] = abi.Decode[abi.RXEMapping](mapping).Offset
 	}
-	const allRights = 0x1f
-	region := abi.RegMR{Start: p.at(0), HCAVA: p.at(0), Length: dataSize, AccessFlags: allRights}
-	p.key = ask[abi.RegMRResp](p.program, abi.CmdRegMR, region).LKey
-	ask[abi.RegMRResp](p.program, abi.CmdRegMR, region)
-	p.window = ask[abi.AllocMWResp](p.program, abi.CmdAllocMW, abi.AllocMW{MWType: 2}).RKey
 	_, ah := create[uint32](p, abi.CmdCreateAH, abi.CreateAH{Attr: p.ownAddress()}, spareRing)
 	p.ah = abi.Decode[abi.RXECreateAHResp](ah).AHNum
 	create[abi.CreateSRQResp](p, abi.CmdCreateSRQ, abi.CreateSRQ{MaxWR: 15, MaxSGE: 1}, srqRing)
@@ -84,6 +82,24 @@ func furnish(t testing.TB, device uint8) *furnished {
 	p.moveTo(adapter.RTS, adapter.AttrSendPSN, datagrams)
 	ask[nothing](p.program, abi.CmdAttachMcast, groupOf(1))
 	return p
+}
+
+func (p *furnished) makeRegions() {
+	const allRights = 0x1f
+	register := func(offset int, length uint64) uint32 {
+		return ask[abi.RegMRResp](p.program, abi.CmdRegMR, abi.RegMR{Start: p.at(offset), HCAVA: p.at(offset), Length: length, AccessFlags: allRights}).LKey
+	}
+	for range 2 {
+		create[uint32](p, abi.CmdAllocPD, uint64(0), spareRing)
+	}
+	p.key = register(0, dataSize)
+	register(0, dataSize) // the spare
+	for ring := range p.ringKeys {
+		p.ringKeys[ring] = register(ringAt(ring), ringSize)
+	}
+	if p.adapter.Model.MWs > 0 {
+		p.window = ask[abi.AllocMWResp](p.program, abi.CmdAllocMW, abi.AllocMW{MWType: 2}).RKey
+	}
 }
 
 func (p *furnished) connectToItself() {
@@ -108,9 +124,18 @@ func create[Out any](p *furnished, id abi.Command, in any, ring int) (Out, []byt
 
 func ringAt(ring int) int { return dataSize + ring*ringSize }
 
-// buffers is the driver's input that puts a new object's ring in a place. The rxe driver finds an address there too.
+// buffers is the driver's input that puts a new object's ring in a place. Drivers that make their own rings
+// find the address that they need there too.
 func (p *furnished) buffers(ring int) []byte {
-	return encode(abi.MLX4CreateQP{BufAddr: p.at(ringAt(ring)), DBAddr: p.at(ringAt(ring) + recordAt), LogSQBBCount: 5, LogSQStride: 7})
+	record := p.at(ringAt(ring) + recordAt)
+	if p.adapter.Model.Provider != "mthca" {
+		return encode(abi.MLX4CreateQP{BufAddr: p.at(ringAt(ring)), DBAddr: record, LogSQBBCount: 5, LogSQStride: 7})
+	}
+	key := p.ringKeys[ring]
+	if ring == spareRing {
+		key = spareRingKey
+	}
+	return encode(abi.MTHCACreateQP{LKey: key, SQDBPage: record - 8, RQDBPage: record}) // a CQ's and an SRQ's fields lie at the same offsets
 }
 
 func (p *furnished) ownAddress() abi.AHAttr {

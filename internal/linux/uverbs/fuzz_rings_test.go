@@ -13,15 +13,25 @@ import (
 // messageSize takes two packets, and fits in a datagram.
 const messageSize = 300
 
-// posts holds, by provider, scripts that each post a receive and one kind of request.
-var posts = map[string]func(*furnished) [][]byte{"rxe": (*furnished).rxePosts, "mlx4": (*furnished).mlx4Posts}
+// posts returns scripts that each post one kind of request. Package queue has seeds for mthca's rings.
+func (p *furnished) posts() [][]byte {
+	switch p.adapter.Model.Provider {
+	case "rxe":
+		return p.rxePosts()
+	case "mlx4":
+		return p.mlx4Posts()
+	case "mthca":
+		return nil
+	}
+	return [][]byte{p.writeByCall()}
+}
 
 // FuzzRings stores anything in the rings and doorbells of queue pairs that talk to themselves, so that
 // what the rings' readers let through goes on to the transport and comes back as completions.
 func FuzzRings(f *testing.F) {
 	for device := range uint8(len(fuzzedShapes)) {
 		p := furnish(f, device)
-		for _, script := range posts[p.adapter.Model.Provider](p) {
+		for _, script := range p.posts() {
 			f.Add(device, script)
 		}
 	}
@@ -31,7 +41,7 @@ func FuzzRings(f *testing.F) {
 func TestSamplePostsAreCarriedOut(t *testing.T) {
 	for device := range uint8(len(fuzzedShapes)) {
 		p := furnish(t, device)
-		for i, script := range posts[p.adapter.Model.Provider](p) {
+		for i, script := range p.posts() {
 			p = furnish(t, device)
 			err := p.perform(script)
 			if f := p.cluster.Fabric; err != nil || len(f.Why.Entries()) > 0 || f.Delivered == 0 && i < len(dataOpcodes)+1 {
@@ -105,4 +115,13 @@ func (p *furnished) mlx4Posts() (scripts [][]byte) {
 	post(connectedQP, 0x12, big(remote, [2]uint64{1}, uint32(8), regionKey, p.at(0))) // fetch and add
 	post(connectedQP, 0x0a, big([4]uint32{1<<31 | 12}))                               // inline
 	return scripts
+}
+
+// writeByCall posts a WRITE as qib's provider does.
+func (p *furnished) writeByCall() []byte {
+	wr := abi.SendWR{NumSGE: 1, Opcode: uint32(work.Write)}
+	copy(wr.WR[:], encode(p.at(dataSize/2), regionKey))
+	in := encode(abi.PostSend{Response: p.at(0), WRCount: 1, SGECount: 1, WqeSize: uint32(abi.Size[abi.SendWR]())},
+		wr, abi.SGE{Addr: p.at(0), Length: messageSize, LKey: regionKey})
+	return linuxtest.Step(doWrite, abi.CmdHdr{Command: uint32(abi.CmdPostSend), InWords: uint16(2 + len(in)/4), OutWords: 1}, in)
 }

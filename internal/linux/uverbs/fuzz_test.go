@@ -38,9 +38,10 @@ const (
 	driverInSize = 48
 	pageSize     = 4096
 
-	// Keys are random, so what a script stores has these in their place, in either byte order.
-	regionKey uint32 = 0xa1a2a3a4
-	windowKey uint32 = 0xb1b2b3b4
+	// Keys are random, so a script has these in their place, in either byte order.
+	regionKey    uint32 = 0xa1a2a3a4
+	windowKey    uint32 = 0xb1b2b3b4
+	spareRingKey uint32 = 0xc1c2c3c4
 )
 
 var methodIDs = slices.SortedFunc(maps.Keys(methods), func(a, b abi.Method) int {
@@ -60,7 +61,7 @@ func commandStep(id abi.Command, wrapped bool, driverIn []byte, in any) []byte {
 // perform returns the last step's error. Any refusal must have a cause.
 func (p *furnished) perform(script []byte) (err error) {
 	for kind, body := range linuxtest.Steps(script, actions) {
-		err = p.step(kind, body)
+		err = p.step(kind, p.withKeys(body))
 		if _, explained := errors.AsType[*why.Error](err); err != nil && !explained && err != unix.EBADF && err != unix.ENODATA && err != unix.EFAULT {
 			p.t.Errorf("a refusal without its cause: %v", err)
 		}
@@ -89,11 +90,11 @@ func (p *furnished) step(kind action, body linuxtest.Script) (err error) {
 		_, err = p.file.Ioctl(p, abi.VerbsIoctl, p.Put(body))
 	case doStore:
 		offset := body.Uint32() % memorySize
-		copy(p.Bytes(p.memory, memorySize)[offset:], p.withKeys(body))
+		copy(p.Bytes(p.memory, memorySize)[offset:], body)
 	case doMappedStore:
 		offset := p.pages[int(body.Byte())%len(p.pages)]
 		within := uint64(body.Uint32() % pageSize)
-		p.storeMapped(offset, within, p.withKeys(body))
+		p.storeMapped(offset, within, body)
 	case doRead:
 		_, _ = p.read(p.asyncFD, abi.Size[abi.AsyncEventDesc]()) // there may be none
 		_, _ = p.read(p.channel, 8)
@@ -105,8 +106,9 @@ func (p *furnished) step(kind action, body linuxtest.Script) (err error) {
 
 func (p *furnished) withKeys(data []byte) []byte {
 	for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
-		data = bytes.ReplaceAll(data, order.AppendUint32(nil, regionKey), order.AppendUint32(nil, p.key))
-		data = bytes.ReplaceAll(data, order.AppendUint32(nil, windowKey), order.AppendUint32(nil, p.window))
+		for _, pair := range [][2]uint32{{regionKey, p.key}, {windowKey, p.window}, {spareRingKey, p.ringKeys[spareRing]}} {
+			data = bytes.ReplaceAll(data, order.AppendUint32(nil, pair[0]), order.AppendUint32(nil, pair[1]))
+		}
 	}
 	return data
 }
