@@ -29,6 +29,11 @@ func FuzzMAD(f *testing.F) {
 			}
 		}
 	}
+	for attribute := mad.Attribute(0x10); attribute <= 0x20; attribute++ { // the agents' tables and counters
+		for _, class := range []mad.Class{mad.ClassSubnet, mad.ClassPerformance} {
+			f.Add([]byte(make(mad.MAD, mad.Size).Init(class, 1, mad.Set, attribute, 1)))
+		}
+	}
 	f.Add([]byte{1})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c := clustertest.New(t, "star:2", cluster.Shape{})

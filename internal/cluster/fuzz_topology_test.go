@@ -26,6 +26,8 @@ func FuzzBuild(f *testing.F) {
 		"  - s1 s2\n  - s2 s3\n  - s3 s1\n  - a1:1 s1\n  - a1:2 s2\n  - a2:1 a3:1\n  - a2:2 s3\n"
 	f.Add(ring, false)
 	f.Add(ring, true)
+	f.Add("version: 1\nhosts:\n  a: {model: qib, limits: {max_qp: 77, max_mtu: 2048}}\n  b: {model: mlx4, ports: 2, limits: {max_cqe: 1023}}\n"+
+		"switches: {leaf: , ethernet: {link_layer: roce}}\ncables: [a leaf, b leaf, b ethernet]\n", false)
 	f.Fuzz(func(t *testing.T, text string, roce bool) {
 		const quick = 100 // nodes
 		parsed, err := topology.Parse("in", []byte(text))
