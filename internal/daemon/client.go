@@ -186,6 +186,8 @@ func (c *client) perform(request control.Request) (any, error) {
 		return c.status(), nil
 	case control.OpPrograms:
 		return c.programs(), nil
+	case control.OpRuntime:
+		return deferred(describeRuntime), nil
 	case control.OpGraph:
 		return deferred(c.graph().describe), nil
 	case control.OpSample:
