@@ -44,6 +44,7 @@ func TestStrictFailsATestThatChangesAPostedBuffer(t *testing.T) {
 			}
 			if test.changes {
 				buffer[0]++
+				directtest.Must(d.AllocPD()) // any call tells the race detector that the adapter's read comes later
 			}
 			directtest.Must(cq.Wait(context.Background(), make([]verbs.Completion, 1)))
 		})
