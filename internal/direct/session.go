@@ -3,7 +3,9 @@ package direct
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"syscall"
 
 	"github.com/softib/softib/internal/adapter"
@@ -107,8 +109,8 @@ func (s *Session) Close() {
 		return
 	}
 	s.context.Settle()
-	for _, o := range s.objects {
-		if c, ok := o.(*connection); ok {
+	for _, h := range slices.Sorted(maps.Keys(s.objects)) { // peers see the order
+		if c, ok := s.objects[h].(*connection); ok {
 			c.id.Close()
 		}
 	}

@@ -18,7 +18,8 @@ type effect struct {
 func (in *Injector) last(r *rule, d time.Duration, undo func()) *effect {
 	e := &effect{undo: undo, loop: in.loop, rule: r}
 	if r != nil {
-		r.pending[e] = struct{}{}
+		r.effects++
+		r.pending[e] = r.effects
 	}
 	if e.timer.Fire = e.end; d > 0 {
 		in.loop.Set(&e.timer, d)
@@ -38,4 +39,10 @@ func (e *effect) end() {
 		delete(e.rule.pending, e)
 	}
 	undo()
+}
+
+func endAll(effects []*effect) {
+	for _, e := range effects {
+		e.end()
+	}
 }

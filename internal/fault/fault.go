@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/fnv"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -88,7 +89,7 @@ func (in *Injector) Add(text string) (ID, error) {
 	if len(in.rules) == maxRules {
 		return 0, fmt.Errorf("the fabric already has %d fault rules, which is its limit", maxRules)
 	}
-	r := &rule{spec: s, text: text, starts: in.loop.Now().Add(s.afterTime), pending: map[*effect]struct{}{}}
+	r := &rule{spec: s, text: text, starts: in.loop.Now().Add(s.afterTime), pending: map[*effect]uint64{}}
 	if r.place, err = in.find(s.node, s.port); err != nil {
 		return 0, fmt.Errorf("fault rule %q: %w", text, err)
 	}
@@ -174,9 +175,7 @@ func (in *Injector) remove(i int) {
 	r := in.rules[i]
 	in.rules, r.removed = slices.Delete(in.rules, i, i+1), true
 	in.loop.Stop(&r.timer)
-	for e := range r.pending {
-		e.end()
-	}
+	endAll(slices.SortedFunc(maps.Keys(r.pending), func(a, b *effect) int { return cmp.Compare(r.pending[a], r.pending[b]) }))
 }
 
 // place is the part of the fabric that a rule names. With no node it is every host's adapters.

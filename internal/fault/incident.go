@@ -81,12 +81,6 @@ func (in *Injector) removeDevices(r *rule) (undo func()) {
 	return func() { endAll(removals) }
 }
 
-func endAll(effects []*effect) {
-	for _, e := range effects {
-		e.end()
-	}
-}
-
 func (in *Injector) raise(r *rule) (hit bool) {
 	for _, a := range in.targets(r) {
 		for _, c := range slices.Collect(a.Contexts()) {

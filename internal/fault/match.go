@@ -118,9 +118,10 @@ type rule struct {
 	starts loop.Time
 
 	matched, fired uint64
-	timer          loop.Timer           // of an incident's next time
-	pending        map[*effect]struct{} // what removing the rule ends
-	busy           bool                 // an incident is due or lasting
+	timer          loop.Timer         // of an incident's next time
+	pending        map[*effect]uint64 // what removing the rule ends, and in which order
+	effects        uint64             // how many it has had
+	busy           bool               // an incident is due or lasting
 	removed        bool
 	quietUntil     loop.Time // when its next loss is recorded
 }
