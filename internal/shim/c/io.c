@@ -8,16 +8,20 @@
 
 #define RDMA_IOCTL_TYPE 0x1b
 
-EXPORT ssize_t read(int fd, void *buffer, size_t size)
+static ssize_t read_any(int fd, void *buffer, size_t size)
 {
 	return softib_linger_if_closed(fd, softib_file(fd) ? softib_read(fd, buffer, size, 0) : REAL(read)(fd, buffer, size));
 }
 
+EXPORT ssize_t read(int fd, void *buffer, size_t size)
+{
+	return read_any(fd, buffer, size);
+}
+
+/* libc's own reports an overflow. */
 EXPORT ssize_t __read_chk(int fd, void *buffer, size_t size, size_t capacity)
 {
-	if (size <= capacity && softib_file(fd))
-		return softib_read(fd, buffer, size, 0);
-	return REAL(__read_chk)(fd, buffer, size, capacity);
+	return size <= capacity ? read_any(fd, buffer, size) : REAL(__read_chk)(fd, buffer, size, capacity);
 }
 
 EXPORT ssize_t write(int fd, const void *data, size_t length)

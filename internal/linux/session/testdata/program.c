@@ -340,6 +340,39 @@ static void complain_to_full_pipe(void)
 	check_works(toy);
 }
 
+static volatile sig_atomic_t alarmed;
+
+static void note_alarm(int number)
+{
+	alarmed = number;
+}
+
+static void *close_it(void *fd)
+{
+	CHECK(close(*(int *)fd) == 0);
+	return NULL;
+}
+
+ssize_t __read_chk(int fd, void *buffer, size_t size, size_t capacity);
+
+/* A thread whose descriptor another has closed is held back, here until a signal comes. */
+static void closed_under_reader(void)
+{
+	CHECK(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = note_alarm }, NULL) == 0);
+	for (int fortified = 0; fortified < 2; fortified++) {
+		int fd = open_toy(O_NONBLOCK);
+		pthread_t closer;
+		uint64_t number;
+
+		FAILS(read(fd, &number, sizeof(number)), EAGAIN);
+		CHECK(pthread_create(&closer, NULL, close_it, &fd) == 0 && pthread_join(closer, NULL) == 0);
+		alarmed = 0;
+		ualarm(50000, 0);
+		FAILS(fortified ? __read_chk(fd, &number, sizeof(number), sizeof(number)) : read(fd, &number, sizeof(number)), EBADF);
+		CHECK(alarmed);
+	}
+}
+
 int main(int argc, char **argv)
 {
 #define CASE(name) { #name, name }
@@ -349,7 +382,7 @@ int main(int argc, char **argv)
 	} cases[] = {
 		CASE(basics), CASE(bad_pointers), CASE(copies), CASE(close_all), CASE(forks), CASE(daemonize),
 		CASE(threads), CASE(signals), CASE(readiness), CASE(writes), CASE(post_and_leave), CASE(panic),
-		CASE(outlive), CASE(complain), CASE(complain_to_full_pipe), CASE(change_user),
+		CASE(outlive), CASE(complain), CASE(complain_to_full_pipe), CASE(change_user), CASE(closed_under_reader),
 	};
 
 	CHECK(argc == 2);
