@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/fault"
-	"github.com/softib/softib/internal/why"
 )
 
 // faultRules is the flag --fault.
@@ -75,21 +73,6 @@ func judgeFaults(c *control.Client, failed bool) error {
 	return errors.Join(unfired...)
 }
 
-// seedFlag keeps a seed in one spelling, so that shapes can be compared.
-type seedFlag struct{ value *string }
-
-func (f seedFlag) String() string { return *f.value }
-func (f seedFlag) Type() string   { return "N" }
-
-func (f seedFlag) Set(text string) error {
-	n, err := strconv.ParseUint(text, 10, 64)
-	if err != nil {
-		return errors.New("use a whole number that fits 64 bits")
-	}
-	*f.value = strconv.FormatUint(n, 10)
-	return nil
-}
-
 const faultHelp = `Add, list or clear a running fabric's fault rules. A rule is KIND,key=value,...
 
 On links      drop   corrupt   duplicate   reorder   delay,time=5ms[,jitter=1ms]
@@ -137,12 +120,12 @@ func listFaults(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "NUMBER\tMATCHED\tFIRED\tRULE (seed %d)\n", faults.Seed)
+	t := newTable(cmd.OutOrStdout())
+	t.row("NUMBER", "MATCHED", "FIRED", fmt.Sprintf("RULE (seed %d)", faults.Seed))
 	for _, r := range faults.Rules {
-		fmt.Fprintf(table, "%d\t%d\t%d\t%s\n", r.ID, r.Matched, r.Fired, why.Printable(r.Rule))
+		t.row(r.ID, r.Matched, r.Fired, r.Rule)
 	}
-	return table.Flush()
+	return t.Flush()
 }
 
 func clearFaults(cmd *cobra.Command, args []string) error {
@@ -156,31 +139,4 @@ func clearFaults(cmd *cobra.Command, args []string) error {
 	}
 	_, err := ask[any](dial, cmd, request)
 	return err
-}
-
-func nodeCommand() *cobra.Command {
-	act := func(action fault.NodeAction, short string) *cobra.Command {
-		return &cobra.Command{
-			Use:   string(action) + " NODE",
-			Short: short,
-			Args:  oneArgument("softib node " + string(action) + " node2"),
-			RunE: func(cmd *cobra.Command, args []string) error {
-				_, err := ask[any](dial, cmd, control.Request{Op: control.OpNodeFault, Node: args[0], Action: action})
-				return err
-			},
-		}
-	}
-	cmd := &cobra.Command{
-		Use:   "node crash|freeze|isolate|restore NODE",
-		Short: "Break or restore a whole node or switch",
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("node takes crash, freeze, isolate or restore, as in: softib node crash node2")
-		},
-	}
-	cmd.AddCommand(
-		act(fault.Crash, "Cut its power: its links go down, and its programs are killed"),
-		act(fault.Freeze, "Stop its programs and adapters, and leave its links up"),
-		act(fault.Isolate, "Pull its cables, and leave its programs running"),
-		act(fault.Restore, "Undo any of these, and bring back its removed adapters"))
-	return cmd
 }

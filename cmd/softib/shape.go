@@ -3,10 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,41 +11,6 @@ import (
 	"github.com/softib/softib/internal/daemon"
 	"github.com/softib/softib/internal/daemon/control"
 )
-
-// choice is a flag with a fixed set of values.
-type choice struct {
-	value   *string
-	allowed []string
-}
-
-func (c choice) String() string { return *c.value }
-func (c choice) Type() string   { return strings.Join(c.allowed, "|") }
-
-func (c choice) Set(value string) error {
-	if !slices.Contains(c.allowed, value) {
-		last := len(c.allowed) - 1
-		return fmt.Errorf("use %s or %s", strings.Join(c.allowed[:last], ", "), c.allowed[last])
-	}
-	*c.value = value
-	return nil
-}
-
-// topologyFlag makes a file's path absolute, so that it names the same file to everyone.
-type topologyFlag struct{ value *string }
-
-func (f topologyFlag) String() string { return *f.value }
-func (f topologyFlag) Type() string   { return "SPEC" }
-
-func (f topologyFlag) Set(spec string) (err error) {
-	if spec == "" {
-		return fmt.Errorf("use star:N, fat-tree:RADIX,LEVELS or a file")
-	}
-	if _, missing := os.Stat(spec); missing == nil {
-		spec, err = filepath.Abs(spec)
-	}
-	*f.value = spec
-	return err
-}
 
 func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 	flags, usual := cmd.Flags(), daemon.DefaultShape
@@ -62,7 +24,8 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 		"the subnet manager; with none, ports wait in Init for OpenSM (default "+usual.SM+")")
 	flags.Var(seedFlag{&shape.Seed}, "seed", "the seed of the fault rules' random choices (default random)")
 	flags.StringVar(&shape.Netdev, "netdev", "", "one RoCEv2 adapter on the network interface `IFACE`, to reach other machines")
-	addStrictFlags(cmd, shape)
+	flags.BoolVar(&shape.Memlock, "memlock", false, "refuse registrations past the memlock limit, as hardware does")
+	flags.BoolVar(&shape.Strict, "strict", false, "--memlock, and fail the run on the bugs that a lenient adapter hides")
 	flags.BoolVar(&shape.ZeroCopy, "zero-copy", false, "move registered pages onto memory that the fabric shares, for speed")
 	flags.Var(usersFlag{&shape.AllowUsers}, "allow-user", "admit another user, by name or id, who then gives --fabric OWNER/FABRIC; repeatable")
 }
@@ -82,23 +45,36 @@ func open(place control.Place, shape control.Shape) (*control.Client, error) {
 	for _, warning := range c.Hello.Warnings {
 		say("warning: %s", warning)
 	}
-	for _, flag := range []struct{ name, asked, has string }{
-		{"topology", shape.Topology, c.Hello.Shape.Topology},
-		{"adapter", shape.Adapter, c.Hello.Shape.Adapter},
-		{"link-layer", shape.LinkLayer, c.Hello.Shape.LinkLayer},
-		{"sm", shape.SM, c.Hello.Shape.SM},
-		{"seed", shape.Seed, c.Hello.Shape.Seed},
-		{"netdev", shape.Netdev, cmp.Or(c.Hello.Shape.Netdev, "unset")},
-	} {
-		if flag.asked != "" && flag.asked != flag.has {
-			c.Close()
-			return nil, fmt.Errorf("fabric %s is already running with --%s %s, not %s: end it with softib down, or name another with --fabric",
-				place.Name(), flag.name, flag.has, flag.asked)
-		}
-	}
-	if err := cmp.Or(checkSwitches(place.Name(), shape, c.Hello.Shape), checkUsers(place.Name(), shape.AllowUsers, c.Hello.Shape.AllowUsers)); err != nil {
+	if how := difference(shape, c.Hello.Shape); how != "" {
 		c.Close()
-		return nil, err
+		return nil, fmt.Errorf("fabric %s is already running %s: end it with softib down, or name another with --fabric", place.Name(), how)
 	}
 	return c, nil
+}
+
+// difference names the first thing that was asked for and that a running fabric lacks.
+func difference(asked, has control.Shape) string {
+	for _, flag := range []struct{ name, asked, has string }{
+		{"topology", asked.Topology, has.Topology},
+		{"adapter", asked.Adapter, has.Adapter},
+		{"link-layer", asked.LinkLayer, has.LinkLayer},
+		{"sm", asked.SM, has.SM},
+		{"seed", asked.Seed, has.Seed},
+		{"netdev", asked.Netdev, cmp.Or(has.Netdev, "unset")},
+	} {
+		if flag.asked != "" && flag.asked != flag.has {
+			return fmt.Sprintf("with --%s %s, not %s", flag.name, flag.has, flag.asked)
+		}
+	}
+	switch strangers := slices.DeleteFunc(asked.AllowUsers.IDs(), has.AllowUsers.Has); {
+	case asked.Strict && !has.Strict:
+		return "without --strict"
+	case asked.Memlock && !has.Memlock:
+		return "without --memlock"
+	case asked.ZeroCopy && !has.ZeroCopy:
+		return "without --zero-copy"
+	case len(strangers) > 0:
+		return fmt.Sprint("without --allow-user ", strangers[0])
+	}
+	return ""
 }

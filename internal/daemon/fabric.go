@@ -35,18 +35,13 @@ func withDefaults(s control.Shape) control.Shape {
 	if s.Netdev != "" {
 		s.Topology, s.LinkLayer = cmp.Or(s.Topology, netdevTopology), cmp.Or(s.LinkLayer, RoCE)
 	}
-	return control.Shape{
-		Netdev:     s.Netdev,
-		AllowUsers: s.AllowUsers,
-		Strict:     s.Strict,
-		ZeroCopy:   s.ZeroCopy,
-		Memlock:    s.Memlock || s.Strict,
-		Topology:   cmp.Or(s.Topology, DefaultShape.Topology),
-		LinkLayer:  cmp.Or(s.LinkLayer, DefaultShape.LinkLayer),
-		Adapter:    cmp.Or(s.Adapter, DefaultShape.Adapter),
-		SM:         cmp.Or(s.SM, DefaultShape.SM),
-		Seed:       cmp.Or(s.Seed, fmt.Sprint(fault.NewSeed())),
-	}
+	s.Topology = cmp.Or(s.Topology, DefaultShape.Topology)
+	s.LinkLayer = cmp.Or(s.LinkLayer, DefaultShape.LinkLayer)
+	s.Adapter = cmp.Or(s.Adapter, DefaultShape.Adapter)
+	s.SM = cmp.Or(s.SM, DefaultShape.SM)
+	s.Seed = cmp.Or(s.Seed, fmt.Sprint(fault.NewSeed()))
+	s.Memlock = s.Memlock || s.Strict
+	return s
 }
 
 // progress can be read while the loop is busy building.
