@@ -1,14 +1,13 @@
 package web
 
 import (
+	"crypto/rand"
 	"crypto/subtle"
 	"encoding/hex"
 	"fmt"
 	"net/url"
 	"os"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 // TokenVariable names the environment variable that fixes the token. A flag would show it to every user.
@@ -19,20 +18,18 @@ const minTokenLen = 16
 func chooseToken() (string, error) {
 	switch token := os.Getenv(TokenVariable); {
 	case token == "":
-		return randomText()
-	case len(token) < minTokenLen || url.QueryEscape(token) != token || strings.Contains(token, "+"):
+		return randomText(), nil
+	case len(token) < minTokenLen || url.QueryEscape(token) != token:
 		return "", fmt.Errorf("%s must be %d or more letters, digits and characters of -_.~", TokenVariable, minTokenLen)
 	default:
 		return token, nil
 	}
 }
 
-func randomText() (string, error) {
+func randomText() string {
 	var random [16]byte
-	if _, err := unix.Getrandom(random[:], 0); err != nil {
-		return "", fmt.Errorf("make a token: %w", err)
-	}
-	return hex.EncodeToString(random[:]), nil
+	rand.Read(random[:])
+	return hex.EncodeToString(random[:])
 }
 
 // guard decides whether a request may go on. There is no cookie, since browsers show those to every port of a host.

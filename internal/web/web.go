@@ -66,7 +66,7 @@ func (s *Server) handle(r request) response {
 	var err error
 	switch route := r.method + " " + r.url.Path; route {
 	case "GET /":
-		reply, err = page()
+		reply = page()
 	case "GET /metrics":
 		reply, err = s.metrics()
 	case "GET /api/graph":
@@ -85,16 +85,13 @@ func (s *Server) handle(r request) response {
 }
 
 // page puts the style and the scripts inside the HTML, so that they need no token of their own.
-func page() (response, error) {
-	nonce, err := randomText()
-	if err != nil {
-		return response{}, err
-	}
+func page() response {
+	nonce := randomText()
 	html := strings.NewReplacer(
 		"<style></style>", `<style nonce="`+nonce+`">`+joinFiles("page/*.css")+"</style>",
 		"<script></script>", `<script type="module" nonce="`+nonce+`">`+joinFiles("page/*.js")+"start();</script>",
 	).Replace(joinFiles("page/index.html"))
-	return response{status: statusOK, contentType: "text/html; charset=utf-8", body: []byte(html), nonce: nonce}, nil
+	return response{status: statusOK, contentType: "text/html; charset=utf-8", body: []byte(html), nonce: nonce}
 }
 
 func joinFiles(pattern string) string {
