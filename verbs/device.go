@@ -1,15 +1,12 @@
 package verbs
 
 import (
-	"math"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 
 	"github.com/softib/softib/internal/direct"
-	"github.com/softib/softib/internal/fabric"
 )
 
 // Device is an open channel adapter. It owns the objects that are made through it.
@@ -187,93 +184,3 @@ func (o object) destroy(op string, rings ...*ring) error {
 	d.release(kept)
 	return nil
 }
-
-// PortState is a port's logical state.
-type PortState uint8
-
-// The port states.
-const (
-	PortDown PortState = iota + 1
-	PortInit
-	PortArmed
-	PortActive
-)
-
-func (s PortState) String() string { return nameOf(s, "", "DOWN", "INIT", "ARMED", "ACTIVE") }
-
-// PortInfo describes a port.
-type PortInfo struct {
-	Port       int
-	State      PortState
-	LinkLayer  LinkLayer
-	LID, SMLID LID // 0 on RoCE
-	LMC        uint8
-	MTU        int // in bytes
-	Megabits   int // a second, nominally
-	IP         netip.Addr
-	GIDs       []GID  // by index
-	PKeys      []PKey // by index
-
-	// How many packets the port has refused for their keys.
-	PKeyViolations, QKeyViolations uint64
-}
-
-// Port describes a port as it is now. Port 0 stands for the first that is active.
-func (d *Device) Port(port int) (PortInfo, error) {
-	n := narrower{op: "query a port"}
-	c := direct.QueryPort{Port: n.port(port)}
-	if err := n.call(d, &c); err != nil {
-		return PortInfo{}, err
-	}
-	info := PortInfo{
-		Port: int(c.Port), State: PortState(c.State), LID: LID(c.LID), SMLID: LID(c.SMLID), LMC: c.LMC, MTU: c.MTU.Bytes(),
-		Megabits: c.Megabits, IP: c.IP, PKeyViolations: c.PKeyViolations, QKeyViolations: c.QKeyViolations,
-	}
-	if c.RoCE {
-		info.LinkLayer = RoCE
-	}
-	for _, gid := range c.GIDs {
-		info.GIDs = append(info.GIDs, GID(gid))
-	}
-	for _, key := range c.PKeys {
-		info.PKeys = append(info.PKeys, PKey(key))
-	}
-	return info, nil
-}
-
-// narrower fits the API's ints into the fabric's fields, and remembers one that does not fit.
-type narrower struct {
-	op  string
-	err error
-}
-
-func (n *narrower) uint8(field string, value int) uint8 {
-	if value < 0 || value > math.MaxUint8 {
-		n.err = invalid(n.op, "%s is %d, which is out of range", field, value)
-	}
-	return uint8(value)
-}
-
-func (n *narrower) port(value int) fabric.PortNum { return fabric.PortNum(n.uint8("the port", value)) }
-
-func (n *narrower) call(d *Device, c direct.Command) error {
-	if n.err != nil {
-		return n.err
-	}
-	return d.call(n.op, c)
-}
-
-// PD is a protection domain: queue pairs use only the regions, windows and address handles of their own.
-type PD struct{ object }
-
-// AllocPD returns a new protection domain.
-func (d *Device) AllocPD() (*PD, error) {
-	var c direct.AllocPD
-	if err := d.call("allocate a protection domain", &c); err != nil {
-		return nil, err
-	}
-	return &PD{object{d, c.Handle}}, nil
-}
-
-// Close frees a domain that is empty.
-func (pd *PD) Close() error { return pd.destroy("close a protection domain") }

@@ -8,6 +8,21 @@ import (
 	"github.com/softib/softib/internal/work"
 )
 
+// PD is a protection domain: queue pairs use only the regions, windows and address handles of their own.
+type PD struct{ object }
+
+// AllocPD returns a new protection domain.
+func (d *Device) AllocPD() (*PD, error) {
+	var c direct.AllocPD
+	if err := d.call("allocate a protection domain", &c); err != nil {
+		return nil, err
+	}
+	return &PD{object{d, c.Handle}}, nil
+}
+
+// Close frees a domain that is empty.
+func (pd *PD) Close() error { return pd.destroy("close a protection domain") }
+
 // Access is a set of rights over memory. Reading it locally is always allowed.
 type Access uint32
 

@@ -1,0 +1,30 @@
+package verbs
+
+import (
+	"math"
+
+	"github.com/softib/softib/internal/direct"
+	"github.com/softib/softib/internal/fabric"
+)
+
+// narrower fits the API's ints into the fabric's fields, and remembers one that does not fit.
+type narrower struct {
+	op  string
+	err error
+}
+
+func (n *narrower) uint8(field string, value int) uint8 {
+	if value < 0 || value > math.MaxUint8 {
+		n.err = invalid(n.op, "%s is %d, which is out of range", field, value)
+	}
+	return uint8(value)
+}
+
+func (n *narrower) port(value int) fabric.PortNum { return fabric.PortNum(n.uint8("the port", value)) }
+
+func (n *narrower) call(d *Device, c direct.Command) error {
+	if n.err != nil {
+		return n.err
+	}
+	return d.call(n.op, c)
+}
