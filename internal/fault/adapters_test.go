@@ -155,6 +155,26 @@ func TestEveryEvent(t *testing.T) {
 	}
 }
 
+// The names are those of enum mlx4_event in Linux's include/linux/mlx4/device.h.
+func TestEveryEventOfMLX4(t *testing.T) {
+	for name, want := range map[string]string{
+		"PATH_MIG": "IBV_EVENT_PATH_MIG:", "COMM_EST": "IBV_EVENT_COMM_EST", "SQ_DRAINED": "IBV_EVENT_SQ_DRAINED",
+		"SRQ_QP_LAST_WQE": "IBV_EVENT_QP_LAST_WQE_REACHED", "SRQ_LIMIT": "IBV_EVENT_SRQ_LIMIT_REACHED",
+		"CQ_ERROR": "IBV_EVENT_CQ_ERR", "WQ_CATAS_ERROR": "IBV_EVENT_QP_FATAL", "PATH_MIG_FAILED": "IBV_EVENT_PATH_MIG_ERR",
+		"WQ_INVAL_REQ_ERROR": "IBV_EVENT_QP_REQ_ERR", "WQ_ACCESS_ERROR": "IBV_EVENT_QP_ACCESS_ERR",
+		"SRQ_CATAS_ERROR": "IBV_EVENT_SRQ_ERR", "LOCAL_CATAS_ERROR": "IBV_EVENT_DEVICE_FATAL", "PORT_CHANGE": "IBV_EVENT_PORT_ERR",
+		"EEC_CATAS_ERROR": "end-to-end context", "EQ_OVERFLOW": "queue overflow", "ECC_DETECT": "ECC error", "CMD": "firmware command",
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, verbs.RC, func(s *scene) {
+				must(s.a.pd.CreateSRQ(verbs.SRQConfig{Depth: 4}))
+				s.Fault("event,node=node1,type=MLX4_EVENT_TYPE_" + name)
+				s.wantWhy("^node1 .*" + want)
+			})
+		})
+	}
+}
+
 func TestDisasters(t *testing.T) {
 	playEach(t, map[string]func(*scene){
 		"an event waits for its target": func(s *scene) {

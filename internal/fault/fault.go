@@ -9,8 +9,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/fabric"
@@ -177,72 +175,3 @@ func (in *Injector) remove(i int) {
 	in.loop.Stop(&r.timer)
 	endAll(slices.SortedFunc(maps.Keys(r.pending), func(a, b *effect) int { return cmp.Compare(r.pending[a], r.pending[b]) }))
 }
-
-// place is the part of the fabric that a rule names. With no node it is every host's adapters.
-type place struct {
-	host  *cluster.Host // nil for a switch, or for everywhere
-	nodes []*fabric.Node
-	ports []*fabric.Port
-}
-
-func (in *Injector) find(name string, port int) (p place, err error) {
-	c := in.cluster
-	switch {
-	case name == "":
-		for _, h := range c.Hosts {
-			if port == 0 {
-				p.ports = append(p.ports, h.Ports...)
-			} else if port <= len(h.Ports) {
-				p.ports = append(p.ports, h.Ports[port-1])
-			}
-		}
-		if len(p.ports) == 0 {
-			err = fmt.Errorf("no node has a port %d", max(port, 1))
-		}
-		return p, err
-	case port == 0:
-		if p.ports, err = c.Ports(name); err != nil {
-			return p, in.suggestNode(name, err)
-		}
-	default:
-		one, err := c.Port(name + ":" + strconv.Itoa(port))
-		if err != nil {
-			return p, in.suggestNode(name, err)
-		}
-		p.ports = []*fabric.Port{one}
-	}
-	for _, port := range p.ports {
-		p.nodes = append(p.nodes, port.Node)
-	}
-	if p.nodes = slices.Compact(p.nodes); len(p.nodes) == 0 {
-		return p, fmt.Errorf("%q has no port", name)
-	}
-	if i := slices.IndexFunc(c.Hosts, func(h *cluster.Host) bool { return slices.Contains(h.Nodes, p.nodes[0]) }); i >= 0 {
-		p.host = c.Hosts[i]
-	}
-	return p, nil
-}
-
-// suggestNode adds the nearest name to the error about a name that nothing has.
-func (in *Injector) suggestNode(name string, err error) error {
-	const longest = 64 // of a node's description
-	if _, missing := in.cluster.Ports(name); missing == nil || len(name) > longest {
-		return err
-	}
-	var names []string
-	for _, n := range in.cluster.Fabric.Nodes {
-		names = append(names, cmp.Or(strings.SplitN(n.Name, " softib", 2)[0], n.Description))
-	}
-	if near := nearest(name, names); near != name {
-		return fmt.Errorf("%w; did you mean %q?", err, near)
-	}
-	return err
-}
-
-// flow is the packets from one port to one queue pair, which a link keeps in order.
-type flow struct {
-	from, to wire.LID
-	qp       wire.QPN
-}
-
-func flowOf(t *wire.Train) flow { return flow{t.SLID, t.DLID, t.DestQP} }

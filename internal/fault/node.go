@@ -63,21 +63,6 @@ func (in *Injector) NodeState(h *cluster.Host) string {
 	return ""
 }
 
-// whole widens a place to its host or switch.
-func (p place) whole() place {
-	if p.host != nil {
-		return place{p.host, p.host.Nodes, p.host.Ports}
-	}
-	return place{nodes: p.nodes, ports: portsOf(p.nodes[0])}
-}
-
-func portsOf(n *fabric.Node) (ports []*fabric.Port) {
-	for i := 1; i < len(n.Ports); i++ {
-		ports = append(ports, &n.Ports[i])
-	}
-	return ports
-}
-
 func (in *Injector) afflict(p place, action NodeAction, by string) *effect {
 	p = p.whole()
 	key, name := p.nodes[0], p.nodes[0].String()

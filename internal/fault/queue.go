@@ -14,6 +14,14 @@ const (
 	heldOverhead = 512
 )
 
+// flow is the packets from one port to one queue pair, which a link keeps in order.
+type flow struct {
+	from, to wire.LID
+	qp       wire.QPN
+}
+
+func flowOf(t *wire.Train) flow { return flow{t.SLID, t.DLID, t.DestQP} }
+
 // lane is one flow on one way.
 type lane struct {
 	way

@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,7 +19,7 @@ func unknown[T ~string](what, word string, valid []T) error {
 	if len(names) <= listed {
 		text += " There are: " + strings.Join(names, ", ")
 	}
-	return fmt.Errorf("%s", text)
+	return errors.New(text)
 }
 
 // lookUp finds a name in a table, whatever its case, and with or without a prefix from a C header.

@@ -1,0 +1,88 @@
+package fault
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/fabric"
+)
+
+// place is the part of the fabric that a rule names. With no node it is every host's adapters.
+type place struct {
+	host  *cluster.Host // nil for a switch, or for everywhere
+	nodes []*fabric.Node
+	ports []*fabric.Port
+}
+
+func (in *Injector) find(name string, port int) (p place, err error) {
+	c := in.cluster
+	switch {
+	case name == "":
+		for _, h := range c.Hosts {
+			if port == 0 {
+				p.ports = append(p.ports, h.Ports...)
+			} else if port <= len(h.Ports) {
+				p.ports = append(p.ports, h.Ports[port-1])
+			}
+		}
+		if len(p.ports) == 0 {
+			err = fmt.Errorf("no node has a port %d", max(port, 1))
+		}
+		return p, err
+	case port == 0:
+		if p.ports, err = c.Ports(name); err != nil {
+			return p, in.suggestNode(name, err)
+		}
+	default:
+		one, err := c.Port(name + ":" + strconv.Itoa(port))
+		if err != nil {
+			return p, in.suggestNode(name, err)
+		}
+		p.ports = []*fabric.Port{one}
+	}
+	for _, port := range p.ports {
+		p.nodes = append(p.nodes, port.Node)
+	}
+	if p.nodes = slices.Compact(p.nodes); len(p.nodes) == 0 {
+		return p, fmt.Errorf("%q has no port", name)
+	}
+	if i := slices.IndexFunc(c.Hosts, func(h *cluster.Host) bool { return slices.Contains(h.Nodes, p.nodes[0]) }); i >= 0 {
+		p.host = c.Hosts[i]
+	}
+	return p, nil
+}
+
+// suggestNode adds the nearest name to the error about a name that nothing has.
+func (in *Injector) suggestNode(name string, err error) error {
+	const longest = 64 // of a node's description
+	if _, missing := in.cluster.Ports(name); missing == nil || len(name) > longest {
+		return err
+	}
+	var names []string
+	for _, n := range in.cluster.Fabric.Nodes {
+		names = append(names, cmp.Or(strings.SplitN(n.Name, " softib", 2)[0], n.Description))
+	}
+	if near := nearest(name, names); near != name {
+		return fmt.Errorf("%w; did you mean %q?", err, near)
+	}
+	return err
+}
+
+// whole widens a place to its host or switch.
+func (p place) whole() place {
+	if p.host != nil {
+		return place{p.host, p.host.Nodes, p.host.Ports}
+	}
+	return place{nodes: p.nodes, ports: portsOf(p.nodes[0])}
+}
+
+func portsOf(n *fabric.Node) (ports []*fabric.Port) {
+	for i := 1; i < len(n.Ports); i++ {
+		ports = append(ports, &n.Ports[i])
+	}
+	return ports
+}
