@@ -6,7 +6,6 @@
 #include "node.h"
 
 #include <link.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -29,7 +28,7 @@ static bool has_provider(void)
 {
 	static const char *const names[] = { "/librxe", "/libipathverbs", "/libmlx4", "/libmthca" };
 
-	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
+	for (size_t i = 0; i < COUNT(names); i++)
 		if (dl_iterate_phdr(has_name, (void *)names[i]))
 			return true;
 	return false;

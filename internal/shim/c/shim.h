@@ -90,6 +90,8 @@ int softib_ioctl(int fd, unsigned long request, void *arg, int msg_flags);
  */
 const char *softib_path_to_open(int dirfd, const char *path, int flags, char buffer[SOFTIB_PATH_SIZE]);
 
+/* interfaces_list.c */
+
 /* Answers an interface ioctl that concerns one of our interfaces, and says whether it did. */
 bool softib_interface_ioctl(int fd, unsigned long request, void *arg, int *result);
 
