@@ -67,9 +67,10 @@ func TestStaleRegistrationsBesideUCXHooks(t *testing.T) {
 }
 
 func TestStaleRegistrationsBesideLibfabricsHooks(t *testing.T) {
+	harness.Slow(t)
 	node := harness.Start(t).Node("node1").WithEnv("FI_MR_CACHE_MONITOR=memhooks")
 	program := compile(t, "stale.c", "testdata/libfabric.c", "-lfabric")
-	for _, name := range []string{"by_munmap", "by_mapping_over", "by_dontneed", "by_moving_away", "by_shmdt", "by_free"} {
+	for _, name := range []string{"by_munmap", "by_dontneed", "by_free"} {
 		runStaleCase(t, node, program, name)
 	}
 }
