@@ -1,7 +1,6 @@
 package adapter
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"syscall"
@@ -56,10 +55,24 @@ func (pd *PD) RegisterMR(space memory.Space, addr, length, iova uint64, access w
 		return nil, err
 	}
 	a := pd.Context.Adapter
+	if err := a.roomForMR(); err != nil {
+		return nil, fmt.Errorf("register %d bytes at %#x: %w", length, addr, err)
+	}
+	g, err := a.register(space, addr, length, iova, access)
+	if err != nil {
+		return nil, err
+	}
+	return pd.newMR(g), nil
+}
+
+func (a *Adapter) roomForMR() error { return a.roomForKey("memory regions", a.live.MRs, a.Model.MRs) }
+
+// register returns a grant that has no key or protection domain yet.
+func (a *Adapter) register(space memory.Space, addr, length, iova uint64, access work.Access) (grant, error) {
 	if access&work.ZeroBased != 0 {
 		iova = 0
 	}
-	err := cmp.Or(a.checkAccess(access), a.roomForKey("memory regions", a.live.MRs, a.Model.MRs))
+	err := a.checkAccess(access)
 	switch {
 	case err != nil:
 	case length == 0:
@@ -78,10 +91,10 @@ func (pd *PD) RegisterMR(space memory.Space, addr, length, iova uint64, access w
 		region = memory.ByAddress(space, addr)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("register %d bytes at %#x: %w", length, addr, err)
+		return grant{}, fmt.Errorf("register %d bytes at %#x: %w", length, addr, err)
 	}
 	region.Share()
-	return pd.newMR(grant{valid: true, access: access, iova: iova, length: length, memory: region}), nil
+	return grant{valid: true, access: access, iova: iova, length: length, memory: region}, nil
 }
 
 func (pd *PD) newMR(g grant) *MR {
@@ -113,12 +126,8 @@ func (mr *MR) Deregister() error {
 	if err := mr.Context.refuse("dereg_mr", nil); err != nil {
 		return err
 	}
-	return mr.deregister()
-}
-
-func (mr *MR) deregister() error {
-	if mr.windows > 0 {
-		return busy("%d windows are still bound to the region of key %v", mr.windows, mr.key)
+	if err := mr.checkUnbound(); err != nil {
+		return err
 	}
 	mr.checkIdle()
 	c := mr.Context
@@ -127,5 +136,12 @@ func (mr *MR) deregister() error {
 	delete(c.mrs, mr)
 	c.Adapter.live.MRs--
 	mr.pd.users--
+	return nil
+}
+
+func (mr *MR) checkUnbound() error {
+	if mr.windows > 0 {
+		return busy("%d windows are still bound to the region of key %v", mr.windows, mr.key)
+	}
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 // DMARegion returns a region over all of a space, in which each byte's iova is its address.
 func (pd *PD) DMARegion(space memory.Space, access work.Access) (*MR, error) {
 	a := pd.Context.Adapter
-	if err := cmp.Or(a.checkAccess(access), a.roomForKey("memory regions", a.live.MRs, a.Model.MRs)); err != nil {
+	if err := cmp.Or(a.checkAccess(access), a.roomForMR()); err != nil {
 		return nil, err
 	}
 	return pd.newMR(grant{valid: true, access: access, length: math.MaxUint64, memory: memory.ByAddress(space, 0)}), nil
@@ -30,7 +30,7 @@ type Buffer struct{ Addr, Length uint64 }
 // PhysicalRegion returns a region in which the buffers follow one another from iova.
 func (pd *PD) PhysicalRegion(space memory.Space, buffers []Buffer, iova uint64, access work.Access) (*MR, error) {
 	a := pd.Context.Adapter
-	if err := cmp.Or(a.checkAccess(access), a.roomForKey("memory regions", a.live.MRs, a.Model.MRs),
+	if err := cmp.Or(a.checkAccess(access), a.roomForMR(),
 		a.within("the number of buffers", len(buffers), a.Model.PageListLen)); err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (pd *PD) PhysicalRegion(space memory.Space, buffers []Buffer, iova uint64, 
 // AllocFastMR returns a region that maps nothing until a FastRegister request gives it up to maxPages.
 func (pd *PD) AllocFastMR(space memory.Space, maxPages int) (*MR, error) {
 	a := pd.Context.Adapter
-	if err := cmp.Or(a.need(CapMemoryExtensions, "fast registration"), a.roomForKey("memory regions", a.live.MRs, a.Model.MRs),
+	if err := cmp.Or(a.need(CapMemoryExtensions, "fast registration"), a.roomForMR(),
 		a.within("the page list's length", maxPages, a.Model.PageListLen)); err != nil {
 		return nil, err
 	}

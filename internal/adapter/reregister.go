@@ -23,19 +23,27 @@ func (mr *MR) Registration() Registration {
 
 // Reregister makes the region's key stand for something else. If it fails, the region is as it was.
 func (mr *MR) Reregister(space memory.Space, to Registration) error {
-	if a := mr.Context.Adapter; !a.Model.Reregistration {
+	a := mr.Context.Adapter
+	if !a.Model.Reregistration {
 		return why.Errorf(syscall.EOPNOTSUPP, "re-registering memory is not supported by %s", a.Name)
 	}
-	if mr.windows > 0 {
-		return busy("%d windows are still bound to the region of key %v", mr.windows, mr.key)
-	}
-	other, err := to.PD.RegisterMR(space, to.Addr, to.Length, to.IOVA, to.Access)
-	if err != nil {
+	if err := mr.checkUnbound(); err != nil {
 		return err
 	}
-	mr.grant, other.grant = other.grant, mr.grant
-	mr.key, other.key, mr.mr, other.mr = other.key, mr.key, mr, other
-	return other.deregister()
+	if err := mr.Context.refuse("reg_mr", nil); err != nil {
+		return err
+	}
+	restore := mr.memory.Discount()
+	g, err := a.register(space, to.Addr, to.Length, to.IOVA, to.Access)
+	if restore(); err != nil {
+		return err
+	}
+	mr.memory.Release()
+	mr.pd.users--
+	to.PD.users++
+	g.key, g.pd, g.mr = mr.key, to.PD, mr
+	mr.grant = g
+	return nil
 }
 
 // RegistrationOf finds one of the context's regions by its key, for a provider that names its queues' buffers so.

@@ -22,6 +22,17 @@ func (p *Process) checkMemlock(next *pin) error {
 		"or in a container with --ulimit memlock=-1", total>>10, limit>>10)
 }
 
+// Discount leaves the region out of the memlock count until restore, so that its successor can be registered.
+func (r *Region) Discount() (restore func()) {
+	if r.pin == nil {
+		return func() {}
+	}
+	all := &r.pin.owner.pins
+	start, end := r.pin.pages()
+	all.bytes -= end - start
+	return func() { all.bytes += end - start }
+}
+
 func (p *Process) memlockLimit() (bytes uint64, known bool) {
 	var limit unix.Rlimit
 	if p.pid == 0 {

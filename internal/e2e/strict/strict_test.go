@@ -55,4 +55,5 @@ func TestMemlock(t *testing.T) {
 		run(flag, "one_large_region").Want("^16777216 bytes: "+refused, "^33554432 bytes: registered")
 		run(flag, "many_regions").Want("^4096 bytes: registered", "^2 bytes: "+refused, "^3 bytes: registered")
 	}
+	user.Run(harness.Softib(t), "run", "--memlock", "--adapter", "mlx4", "--", program, "reregistered").Want("^1 bytes: "+refused, "^passed$")
 }

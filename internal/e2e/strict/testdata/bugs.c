@@ -182,3 +182,17 @@ ROLE(many_regions)
 	OK(ibv_dereg_mr(first));
 	try_region(memory + PAGE - 1, 3, 0);
 }
+
+/* A region's old pages do not count against its new ones, and count again if those are refused. */
+ROLE(reregistered)
+{
+	uint8_t *memory = map_pages(8 * PAGE);
+	struct ibv_mr *mr;
+
+	limit_memlock(8 * PAGE);
+	open_with_one_page();
+	mr = try_region(memory, 6 * PAGE, 0);
+	OK(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, memory, 7 * PAGE, 0));
+	CHECK(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, memory, 8 * PAGE, 0) != 0);
+	try_region(memory, 1, 0);
+}
