@@ -23,6 +23,7 @@ type CQ struct {
 	pushed    bool
 	solicited bool
 	overrun   bool
+	destroyed bool
 }
 
 // CreateCQ returns a queue with room for at least depth completions.
@@ -89,6 +90,7 @@ func (cq *CQ) Destroy() error {
 	if cq.users > 0 {
 		return busy("%d send or receive queues still report to the completion queue", cq.users)
 	}
+	cq.destroyed = true
 	cq.Queue.Close()
 	delete(cq.Context.cqs, cq)
 	cq.Context.Adapter.live.CQs--

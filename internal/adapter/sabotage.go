@@ -73,6 +73,7 @@ type tampering struct {
 
 type heldCompletion struct {
 	work.Completion
+	cq    *CQ // on XRC, each may have its own
 	waits bool
 }
 
@@ -109,7 +110,7 @@ func (qp *QP) spoilReceive(s Saboteur, c *work.Completion) {
 
 // hold reports whether it kept a completion back. Those behind it in the same queue wait too, to stay in order.
 func (qp *QP) hold(cq *CQ, c *work.Completion) bool {
-	t, held := qp.tampered(), &heldCompletion{Completion: *c}
+	t, held := qp.tampered(), &heldCompletion{Completion: *c, cq: cq}
 	queue := &t.sends
 	if c.Done&work.DoneReceive != 0 {
 		queue = &t.receives
@@ -118,9 +119,10 @@ func (qp *QP) hold(cq *CQ, c *work.Completion) bool {
 		h.waits = false
 		for qp.tampering == t && len(*queue) > 0 && !(*queue)[0].waits {
 			next := (*queue)[0]
-			*queue = (*queue)[1:]
-			cq.push(qp, &next.Completion)
-			cq.publish()
+			if *queue = (*queue)[1:]; !next.cq.destroyed {
+				next.cq.push(qp, &next.Completion)
+				next.cq.publish()
+			}
 		}
 	}
 	if s := qp.Context.Adapter.driver.saboteur; s != nil && c.Status == work.Success {

@@ -148,6 +148,9 @@ func (q *strictQueue) tellOne() {
 	if l.frees > 0 {
 		q.SendQueue.Release(l.frees)
 	}
+	if l.cq.destroyed { // an XRC queue pair outlives the queues that it serves
+		return
+	}
 	if l.cq.Queue.Unpolled() >= l.cq.Depth() {
 		q.qp.violate("a completion queue overran: it holds more completions than cqe, which is %d", l.cq.Depth())
 	}

@@ -76,6 +76,7 @@ func (qp *QP) moveTo(c *Context) {
 		c.scheduled++
 	}
 	if qp.strict != nil {
+		qp.strict.tellAll()
 		qp.strict.rest()
 	}
 	delete(qp.Context.qps, qp)

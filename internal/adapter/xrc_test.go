@@ -1,0 +1,96 @@
+package adapter
+
+import (
+	"errors"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/wire"
+	"github.com/softib/softib/internal/work"
+)
+
+// xrcRig connects a to queues in a domain of b, each of which reports to a CQ of its own.
+type xrcRig struct {
+	*rig
+	domain *XRCD
+	hold   *Hold
+}
+
+var xrcFile = FileID{Inode: 1}
+
+func newXRCRig(t *testing.T, strict bool) *xrcRig {
+	r := &xrcRig{rig: newRig(t, fabric.InfiniBand)}
+	r.a.adapter.Model, r.b.adapter.Model = MLX4, MLX4
+	r.a.qp = must(r.a.pd.CreateXRCSender(QPInit{SendCQ: r.a.cq, Capacity: Capacity{SendDepth: 8}}))
+	r.fabric.Strict = strict
+	r.domain = must(r.b.ctx.OpenXRCD(xrcFile, syscall.O_CREAT))
+	r.hold = must(r.domain.CreateReceiver())
+	r.b.qp = r.hold.QP
+	r.connect(wire.RC)
+	return r
+}
+
+// sendToNewQueue leaves no time for what is late.
+func (r *xrcRig) sendToNewQueue() (*SRQ, *CQ) {
+	srq, cq := must(r.b.pd.CreateSRQ(1, 1)), must(r.b.ctx.CreateCQ(4, 0))
+	srq.Queue.(*work.LocalReceiveQueue).Post()
+	r.a.post(work.SendRequest{Opcode: work.Send, Flags: work.Signaled, SRQ: r.domain.Add(srq, cq)})
+	r.a.want(work.Success)
+	return srq, cq
+}
+
+func (r *xrcRig) destroy(srq *SRQ, cq *CQ) {
+	if err := errors.Join(srq.Destroy(), cq.Destroy()); err != nil {
+		r.t.Fatalf("%v", err)
+	}
+}
+
+// receiveHolder holds back each receive's completion.
+type receiveHolder struct{ releases []func() }
+
+func (*receiveHolder) Refuse(*Adapter, Verb, *QP) error           { return nil }
+func (*receiveHolder) Spoil(*QP, work.Done) (work.Status, string) { return work.Success, "" }
+func (*receiveHolder) Leave(_, _ wire.LID, _ wire.QPN)            {}
+
+func (h *receiveHolder) Hold(_ *QP, done work.Done, release func()) bool {
+	if done == work.DoneReceive {
+		h.releases = append(h.releases, release)
+	}
+	return done == work.DoneReceive
+}
+
+func TestHeldXRCCompletionsGoToTheirOwnQueues(t *testing.T) {
+	r, holder := newXRCRig(t, false), new(receiveHolder)
+	r.b.adapter.driver.SetSaboteur(holder)
+	_, first := r.sendToNewQueue()
+	r.destroy(r.sendToNewQueue())
+	_, last := r.sendToNewQueue()
+	for _, release := range slices.Backward(holder.releases) {
+		r.loop.Do(release)
+	}
+	if first.Queue.Unpolled() != 1 || last.Queue.Unpolled() != 1 {
+		t.Errorf("the queues have %d and %d completions, want one each", first.Queue.Unpolled(), last.Queue.Unpolled())
+	}
+	r.b.wantState(RTS)
+}
+
+func TestLateXRCCompletionSparesADestroyedQueue(t *testing.T) {
+	r := newXRCRig(t, true)
+	r.destroy(r.sendToNewQueue())
+	r.wait()
+	r.b.wantState(RTS)
+}
+
+func TestLateXRCCompletionComesThoughTheOldestHolderLeaves(t *testing.T) {
+	r := newXRCRig(t, true)
+	must(must(r.b.adapter.Open(Client{}).OpenXRCD(xrcFile, 0)).OpenReceiver(r.b.qp.Num))
+	_, cq := r.sendToNewQueue()
+	if err := r.hold.Release(); err != nil {
+		t.Fatal(err)
+	}
+	if r.wait(); cq.Queue.Unpolled() != 1 {
+		t.Error("the receive never completed")
+	}
+}
