@@ -133,6 +133,9 @@ func (a *Adapter) numberAH(ah *AH) {
 	ah.Number, a.ahs[a.lastAH] = a.lastAH, ah
 }
 
+// Address returns what the handle was made from.
+func (ah *AH) Address() Address { return ah.path.Address }
+
 // Destroy frees the handle.
 func (ah *AH) Destroy() error {
 	if err := ah.Context.refuse("destroy_ah", nil); err != nil {

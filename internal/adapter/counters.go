@@ -62,3 +62,8 @@ func (a *Adapter) Counters(port *fabric.Port) []Counter {
 	}
 	return list
 }
+
+// TransportCounters returns the part of Counters that is cheap enough to poll on every port.
+func (a *Adapter) TransportCounters(port fabric.PortNum) transport.Counters {
+	return a.counters[port].Counters
+}

@@ -136,6 +136,9 @@ func (h *host) BlamePackets(t *wire.Train, b *wire.Burst, cause string) {
 	h.Blame(cause)
 }
 
+// WaitForLink starts the wait for an acknowledgement no sooner than a slow link has sent the packet.
+func (h *host) WaitForLink(until loop.Time) { h.requester.WaitForLink(until) }
+
 func (h *host) Delivered(bytes int) { h.Context.Adapter.driver.fabric.Delivered += uint64(bytes) }
 
 func (h *host) SendDone(c *work.Completion) { h.qp().complete(h.SendCQ, c) }

@@ -2,7 +2,6 @@ package adapter
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/wire"
@@ -173,39 +172,6 @@ func (qp *QP) whyNotPeer(t *wire.Train) string {
 	}
 	return fmt.Sprintf("%v is connected from %v (GID index %d) to %v, and the packet went from %v to %v: both ends must use the same GID index",
 		qp, qp.path.sgid.Addr(), qp.path.GIDIndex, qp.path.DGID.Addr(), t.GRH.SGID.Addr(), t.GRH.DGID.Addr())
-}
-
-// grave remembers a destroyed queue pair, for a peer that goes on sending to it.
-type grave struct {
-	num     wire.QPN
-	program string
-	pid     int
-	closed  bool
-}
-
-const maxGraves = 256
-
-func (a *Adapter) bury(qp *QP) {
-	g := grave{num: qp.Num, program: "its program", closed: qp.Context.closed}
-	if p := qp.Context.Program; p != nil {
-		g.program, g.pid = p.Name, p.PID
-	}
-	if len(a.graves) == maxGraves {
-		a.graves = a.graves[1:]
-	}
-	a.graves = append(a.graves, g)
-}
-
-func (a *Adapter) whyNoQP(num wire.QPN) string {
-	i := slices.IndexFunc(a.graves, func(g grave) bool { return g.num == num })
-	if i < 0 {
-		return fmt.Sprintf("%v has no qp %v", a.Node, num)
-	}
-	g, how := a.graves[i], "destroyed it"
-	if g.closed {
-		how = "ended or closed the device"
-	}
-	return fmt.Sprintf("%v qp %v is gone: %s (pid %d) %s", a.Node, num, g.program, g.pid, how)
 }
 
 // rocePacketType is what a ConnectX reports in place of a datagram's service level,

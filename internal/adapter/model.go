@@ -16,8 +16,8 @@ type Capabilities uint64
 const (
 	CapBadPKeyCounter    Capabilities = 1 << 1
 	CapBadQKeyCounter    Capabilities = 1 << 2
-	CapAddressPortCheck  Capabilities = 1 << 6
 	CapPathMigration     Capabilities = 1 << 4
+	CapAddressPortCheck  Capabilities = 1 << 6
 	CapCurrentStateCheck Capabilities = 1 << 7
 	CapPortActiveEvent   Capabilities = 1 << 10
 	CapSystemImageGUID   Capabilities = 1 << 11
@@ -51,7 +51,7 @@ type Limits struct {
 	Vectors       int // for completion events
 	PageListLen   int // for fast registration and FMRs
 	FMRMaps       int // between unmaps
-	GroupSlots    int // the multicast table's hashed part, a power of two
+	GroupSlots    int // the multicast table's hashed part
 	GroupOverflow int // and its overflow area
 	GroupQPs      int
 	GroupCap      int // if not 0, the most groups, wherever they lie in the table

@@ -30,6 +30,9 @@ func (mr *MR) PD() *PD { return mr.pd }
 // Range returns the addresses by which work requests name the region.
 func (mr *MR) Range() (iova, length uint64) { return mr.iova, mr.length }
 
+// Access returns the region's rights.
+func (mr *MR) Access() work.Access { return mr.access }
+
 // checkAccess holds the rights of a region to the rules of ibv_reg_mr(3).
 func (a *Adapter) checkAccess(access work.Access) error {
 	const known = work.LocalWrite | work.Remote | work.WindowBind | work.ZeroBased | work.OnDemand | work.HugeTLB | work.OptionalAccess
@@ -111,10 +114,11 @@ func (pd *PD) newMR(g grant) *MR {
 // Advise checks a prefetch request. Pages are reached by address, so there is nothing to fetch ahead.
 func (pd *PD) Advise(sges []work.SGE, write bool) error {
 	for _, sge := range sges {
-		if _, err := pd.local(nil, sge, write); err != nil {
+		g, err := pd.localGrant(sge, write)
+		if err != nil {
 			return why.Errorf(syscall.EFAULT, "prefetch: %v", err)
 		}
-		if pd.Context.Adapter.keys.grants[sge.Key.Index()].access&work.OnDemand == 0 {
+		if g.access&work.OnDemand == 0 {
 			return invalid("prefetch: lkey %v was not registered with ON_DEMAND", sge.Key)
 		}
 	}

@@ -1,8 +1,6 @@
 package adapter
 
 import (
-	"crypto/rand"
-	"encoding/binary"
 	"runtime"
 	"slices"
 	"time"
@@ -223,11 +221,4 @@ func (f *flow) withdraw(qp *QP) {
 	qp.reportWait(0)
 	qp.share = share{}
 	f.callNext(qp.Context.Adapter.loop)
-}
-
-// unguessableQPN returns a number that others on the network cannot tell from those they have seen.
-func unguessableQPN() wire.QPN {
-	var random [4]byte
-	rand.Read(random[:])
-	return wire.QPN(binary.NativeEndian.Uint32(random[:])) & wire.MulticastQPN
 }

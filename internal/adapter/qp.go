@@ -162,26 +162,6 @@ func (qp *QP) makeQueues() (err error) {
 	return nil
 }
 
-// freeQPN counts upwards, so that packets for a dead queue pair do not reach a new one.
-// On a real network it starts anywhere each time.
-func (a *Adapter) freeQPN(role XRCRole) wire.QPN {
-	var mark wire.QPN
-	if role == XRCReceive { // the provider tells such completions by this bit
-		mark = a.Model.MaxQPN + 1
-	}
-	if a.driver.fabric.Outside != nil {
-		a.lastQPN = max(unguessableQPN()&a.Model.MaxQPN, wire.QP1)
-	}
-	for {
-		if a.lastQPN++; a.lastQPN >= a.Model.MaxQPN {
-			a.lastQPN = wire.QP1 + 1
-		}
-		if a.qps[a.lastQPN|mark] == nil {
-			return a.lastQPN | mark
-		}
-	}
-}
-
 // Destroy frees a queue pair that is in no multicast group.
 func (qp *QP) Destroy() error {
 	if err := qp.Context.refuse("destroy_qp", qp); err != nil {
@@ -230,6 +210,9 @@ func (qp *QP) String() string { return fmt.Sprintf("%v qp %v", qp.Context.Adapte
 
 // State returns the present state.
 func (qp *QP) State() State { return qp.state }
+
+// Port returns the queue pair's port, or nil before it has one.
+func (qp *QP) Port() *fabric.Port { return qp.port }
 
 // CheckPost says whether a send may be posted now.
 func (qp *QP) CheckPost() error {

@@ -3,8 +3,6 @@ package adapter
 import (
 	"fmt"
 
-	"github.com/softib/softib/internal/fabric"
-	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/transport"
 	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
@@ -58,12 +56,6 @@ func (c *Context) refuse(verb Verb, qp *QP) error {
 
 // frees reports whether the verb is one of dealloc, dereg, destroy and detach.
 func (v Verb) frees() bool { return v[:2] == "de" }
-
-// Port returns the queue pair's port, or nil before it has one.
-func (qp *QP) Port() *fabric.Port { return qp.port }
-
-// WaitForLink starts the wait for an acknowledgement no sooner than a slow link has sent the packet.
-func (h *host) WaitForLink(until loop.Time) { h.requester.WaitForLink(until) }
 
 // tampering is what a saboteur has under way on a queue pair.
 type tampering struct {

@@ -77,9 +77,3 @@ func (qp *QP) Posted() {
 
 // Region returns the region of an L_Key that Vet has accepted.
 func (a *Adapter) Region(key wire.Key) *MR { return a.keys.grants[key.Index()].mr }
-
-// Access returns the region's rights.
-func (mr *MR) Access() work.Access { return mr.access }
-
-// Address returns what the handle was made from.
-func (ah *AH) Address() Address { return ah.path.Address }

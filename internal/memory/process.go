@@ -41,6 +41,21 @@ func OpenProcess(pid, mem, maps int) *Process {
 	return &Process{pid: pid, mem: ofProc(mem), maps: ofProc(maps), byPID: pid > 0}
 }
 
+// ofProc returns fd if it is a file in /proc, and else closes it: reading anything else might block.
+func ofProc(fd int) int {
+	var fs unix.Statfs_t
+	var st unix.Stat_t
+	if unix.Fstatfs(fd, &fs) == nil && fs.Type == unix.PROC_SUPER_MAGIC && unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFREG {
+		return fd
+	}
+	unix.Close(fd)
+	return -1
+}
+
+// Confine is for another user's process. It is then reached only through what it has
+// handed over, never by its pid: our own rights may be greater, and outlast an exec.
+func (p *Process) Confine() { p.confined, p.byPID = true, false }
+
 // Close ends all access by address. Call it as soon as the process ends or execs,
 // since its pid may then come to mean another's memory.
 func (p *Process) Close() {

@@ -44,10 +44,3 @@ func WriteAt(s Space, addr uint64, data []byte) error {
 	_, err := s.Write([]Piece{{addr, data}})
 	return err
 }
-
-// Usage counts the bytes that were moved each way.
-type Usage struct {
-	Shared    uint64 `json:"shared"`
-	ProcessVM uint64 `json:"process_vm"`
-	ProcMem   uint64 `json:"proc_mem"`
-}

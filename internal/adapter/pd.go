@@ -1,0 +1,38 @@
+package adapter
+
+// PD is a protection domain.
+type PD struct {
+	object
+	users int
+}
+
+// AllocPD returns a new protection domain.
+func (c *Context) AllocPD() (*PD, error) {
+	if err := c.refuse("alloc_pd", nil); err != nil {
+		return nil, err
+	}
+	a := c.Adapter
+	if err := a.room("protection domains", a.live.PDs, a.Model.PDs); err != nil {
+		return nil, err
+	}
+	pd := &PD{object: c.newObject()}
+	c.pds.add(pd)
+	a.live.PDs++
+	return pd, nil
+}
+
+// Users returns how many objects lie in the domain.
+func (pd *PD) Users() int { return pd.users }
+
+// Dealloc frees a domain that is empty.
+func (pd *PD) Dealloc() error {
+	if err := pd.Context.refuse("dealloc_pd", nil); err != nil {
+		return err
+	}
+	if pd.users > 0 {
+		return busy("the protection domain still holds %d regions, windows, queues or address handles", pd.users)
+	}
+	delete(pd.Context.pds, pd)
+	pd.Context.Adapter.live.PDs--
+	return nil
+}

@@ -1,0 +1,35 @@
+package adapter
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// freeQPN counts upwards, so that packets for a dead queue pair do not reach a new one.
+// On a real network it starts anywhere each time.
+func (a *Adapter) freeQPN(role XRCRole) wire.QPN {
+	var mark wire.QPN
+	if role == XRCReceive { // the provider tells such completions by this bit
+		mark = a.Model.MaxQPN + 1
+	}
+	if a.driver.fabric.Outside != nil {
+		a.lastQPN = max(unguessableQPN()&a.Model.MaxQPN, wire.QP1)
+	}
+	for {
+		if a.lastQPN++; a.lastQPN >= a.Model.MaxQPN {
+			a.lastQPN = wire.QP1 + 1
+		}
+		if a.qps[a.lastQPN|mark] == nil {
+			return a.lastQPN | mark
+		}
+	}
+}
+
+// unguessableQPN returns a number that others on the network cannot tell from those they have seen.
+func unguessableQPN() wire.QPN {
+	var random [4]byte
+	rand.Read(random[:])
+	return wire.QPN(binary.NativeEndian.Uint32(random[:])) & wire.MulticastQPN
+}
