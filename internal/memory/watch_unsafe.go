@@ -29,17 +29,11 @@ type watch struct {
 // StartWatch returns a descriptor, for the caller to close, of memory that shows the process where its regions lie.
 func (p *Process) StartWatch() (fd int, err error) {
 	const size = int(unsafe.Sizeof(watchPage{}))
-	if fd, err = unix.MemfdCreate("softib-watch", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
+	if fd, err = NewFixedFile("softib-watch", int64(size)); err != nil {
 		return -1, fmt.Errorf("watch a program's memory: %w", err)
 	}
 	w := &p.pins.watch
-	if err = unix.Ftruncate(fd, int64(size)); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
-	}
-	if err == nil {
-		w.mapping, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	}
-	if err != nil {
+	if w.mapping, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
 		unix.Close(fd)
 		return -1, fmt.Errorf("watch a program's memory: %w", err)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
@@ -18,8 +19,7 @@ const (
 
 var pageSize = os.Getpagesize()
 
-// Arena is the memory that one context shares with its program. The file is
-// sealed against shrinking, so the program cannot make our accesses fault.
+// Arena is the memory that one context shares with its program.
 type Arena struct {
 	// PID is the program that is charged for it. Set it before the first queue is made.
 	PID int
@@ -39,23 +39,16 @@ type block struct {
 
 // NewArena returns an empty arena.
 func NewArena() (*Arena, error) {
-	fd, err := unix.MemfdCreate("softib-queues", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	size := int64(arenaSize)
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_FSIZE, &limit) == nil && limit.Cur < arenaSize {
+		size = int64(limit.Cur) &^ int64(pageSize-1)
+	}
+	fd, err := memory.NewFixedFile("softib-queues", size)
 	if err != nil {
 		return nil, fmt.Errorf("create the memory for queues: %w", err)
 	}
-	a := &Arena{fd: fd, bottom: arenaSize, free: map[int][]block{}}
-	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_FSIZE, &limit) == nil && limit.Cur < arenaSize {
-		a.bottom = int64(limit.Cur) &^ int64(pageSize-1)
-	}
-	if err = unix.Ftruncate(fd, a.bottom); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
-	}
-	if err != nil {
-		unix.Close(fd)
-		return nil, fmt.Errorf("size the memory for queues: %w", err)
-	}
-	return a, nil
+	return &Arena{fd: fd, bottom: size, free: map[int][]block{}}, nil
 }
 
 // FD returns the file that the program maps, at the offsets that queues give.
