@@ -48,10 +48,11 @@ type XRCD struct {
 // OpenXRCD opens the domain of a file, or with no file a new one. The flags are those of open(2).
 func (c *Context) OpenXRCD(file FileID, flags int) (*XRCD, error) {
 	a := c.Adapter
+	if err := a.need(CapXRC, "XRC"); err != nil {
+		return nil, err
+	}
 	d := a.xrcDomains[file]
 	switch {
-	case a.Model.XRCDs == 0:
-		return nil, why.Errorf(syscall.EOPNOTSUPP, "XRC is not supported by %s", a.Name)
 	case d != nil && flags&syscall.O_EXCL != 0:
 		return nil, invalid("the file already has an XRC domain, and oflags has O_EXCL")
 	case d == nil && file != FileID{} && flags&syscall.O_CREAT == 0:
@@ -122,8 +123,8 @@ func (c *Context) unusedCQ() *CQ {
 
 // CreateXRCSender returns a queue pair that only sends.
 func (pd *PD) CreateXRCSender(init QPInit) (*QP, error) {
-	if a := pd.Context.Adapter; a.Model.XRCDs == 0 {
-		return nil, why.Errorf(syscall.EOPNOTSUPP, "XRC is not supported by %s", a.Name)
+	if err := pd.Context.Adapter.need(CapXRC, "XRC"); err != nil {
+		return nil, err
 	}
 	init.Service, init.XRC, init.ReceiveCQ, init.SRQ = wire.RC, XRCSend, pd.Context.unusedCQ(), nil
 	return pd.CreateQP(init)
