@@ -89,7 +89,7 @@ func (r *Responder) remember(a answer, limit int) {
 		r.due--
 	}
 	r.answers[r.oldest] = a
-	r.oldest = (r.oldest + 1) % len(r.answers)
+	r.oldest = r.place(1)
 }
 
 func (r *Responder) checkRead(b *wire.Burst) *refusal {
@@ -189,7 +189,7 @@ func apply(op wire.Op, old uint64, o wire.Operands) uint64 {
 // It looks at the latest answers first, since an old one may have had the same PSN.
 func (r *Responder) replay(b *wire.Burst) {
 	for i := len(r.answers) - 1; i >= 0; i-- {
-		a := &r.answers[(r.oldest+i)%len(r.answers)]
+		a := &r.answers[r.place(i)]
 		if a.op != b.Op || b.PSN.Sub(a.first) < 0 || b.PSN.Sub(a.end) >= 0 {
 			continue
 		}
@@ -218,8 +218,8 @@ func (r *Responder) Step() {
 	if n, counted := r.receives.Credits(); counted {
 		credits = wire.AckWith(n)
 	}
-	for i := 0; i < len(r.answers) && r.due > 0 && !out.full(); i++ {
-		if index := (r.oldest + i) % len(r.answers); r.answers[index].due {
+	for i := r.firstDue(); i < len(r.answers) && r.due > 0 && !out.full(); i++ {
+		if index := r.place(i); r.answers[index].due {
 			r.send(out, index, credits)
 		}
 	}
@@ -238,6 +238,25 @@ func (r *Responder) Step() {
 	if len(out.bursts) > 0 {
 		r.Host.Respond(out.bursts, refusal)
 	}
+}
+
+// place returns where in the ring the i-th oldest answer lies.
+func (r *Responder) place(i int) int {
+	if i += r.oldest; i >= len(r.answers) {
+		return i - len(r.answers)
+	}
+	return i
+}
+
+// firstDue returns how many answers are older than all that are due. Those are nearly always the latest.
+func (r *Responder) firstDue() int {
+	i := len(r.answers)
+	for unseen := r.due; unseen > 0 && i > 0; {
+		if i--; r.answers[r.place(i)].due {
+			unseen--
+		}
+	}
+	return i
 }
 
 // send adds as much of an answer as fits. A READ's key is checked again, since it may have gone stale.
