@@ -13,7 +13,7 @@ func (s Shell) UpWithRaceDetector(shape ...string) *Fabric {
 	Require(s.t, "cc")
 	root := Root(s.t)
 	raced := build(s.t, "softib-race", func(output string) *exec.Cmd {
-		cmd := exec.Command("go", "build", "-race", "-buildvcs=false", "-o", output, "./cmd/softib")
+		cmd := exec.Command("go", "build", "-race", "-pgo=off", "-buildvcs=false", "-o", output, "./cmd/softib")
 		cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=1")
 		return cmd
 	})
