@@ -163,6 +163,12 @@ func (d *Description) Poll() bool { return d.base.doorbell.poll() }
 // Gather is that of a loop.Habit.
 func (d *Description) Gather(posts int) { d.page.gather.Store(uint32(posts)) }
 
+// Join is that of a loop.Habit.
+func (d *Description) Join(cpu int) {
+	d.page.join.Store(uint32(cpu + 1))
+	d.page.turns.Add(1)
+}
+
 // CPU returns where the program last posted from, if it has said.
 func (d *Description) CPU() (cpu int, ok bool) {
 	cpu = int(d.page.cpu.Load()) - 1

@@ -24,7 +24,9 @@ type page struct {
 	rung    [maxBells / 64]atomic.Uint64
 	backlog atomic.Uint32
 	gather  atomic.Uint32
-	_       [40]byte
+	join    atomic.Uint32
+	turns   atomic.Uint32
+	_       [32]byte
 	mayRing [maxBells / 64]atomic.Uint64
 	arms    [maxArms]atomic.Uint32
 

@@ -5,7 +5,7 @@ import "time"
 // Calls come in runs, and the next is far cheaper if the loop is still awake. So after a
 // call from another core it spins, for a time that follows the machine's speed.
 const (
-	callSpins    = 8 // times as long as a call takes
+	callSpins    = 24 // times as long as a call takes
 	maxCallSpin  = time.Millisecond
 	maxCallSkips = 63
 )

@@ -8,7 +8,8 @@ import "time"
 // we displaced only delays it. So the poller learns who posts after whom, and
 // spins just when that program's last post came from another core.
 //
-// docs/performance.md compares this with never spinning and with always spinning.
+// Never spinning makes a READ a third slower, and always spinning makes a ping-pong half
+// as slow again; docs/performance.md has the figures. A rally does better than either.
 const (
 	maxSpin = 10 * time.Microsecond
 	// After a spin in vain, twice as many chances as before are passed over, up to this.
@@ -28,12 +29,17 @@ const (
 	sleep
 )
 
+// Apart is the CPU of a program that is asked to share none.
+const Apart = -1
+
 // Habit is what the poller has learnt of a program that posts work and polls for the result.
 type Habit struct {
 	// Watch makes the program's source active, if it is not.
 	Watch func()
 	// Gather asks the program to wake the loop only after so many posts, or with 0 after each.
 	Gather func(posts int)
+	// Join asks the program to move to a CPU at its next post, and to yield that until Join is called again. Apart ends this.
+	Join func(cpu int)
 
 	cpu       int
 	follower  *Habit // who posted next, last time
@@ -50,7 +56,9 @@ func (p *Poller) Served(h *Habit, cpu int) {
 			w.last.spins.succeed()
 		}
 	}
-	h.cpu, w.last, w.served, w.spinning = cpu, h, true, false
+	h.cpu = cpu
+	w.rally.note(h, w.last, p.Now(), w.cpu)
+	w.last, w.served, w.spinning = h, true, false
 	if h.follower != nil { // its answer may come before this turn ends, and then needs no wake-up
 		h.follower.Watch()
 	}
@@ -61,6 +69,7 @@ func (p *Poller) Forget(h *Habit) {
 	if w := &p.policy; w.last == h {
 		w.last, w.served, w.spinning = nil, false, false
 	}
+	p.policy.rally.forget(h)
 	p.Loop.Stop(&h.gathering.timer)
 	*h = Habit{Watch: func() {}}
 }
@@ -73,6 +82,7 @@ type waitPolicy struct {
 	spinEnd    Time
 	cpu        int
 	cpuRead    Time
+	rally      rally
 }
 
 // ownCPU asks the kernel only now and then: the call costs half a microsecond, and we seldom move.

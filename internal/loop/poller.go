@@ -108,13 +108,14 @@ func (p *Poller) Run() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.stopped {
-		p.fresh = false
 		began := p.Now()
 		p.Seat.take(p.policy.ownCPU(began))
 		worked := p.pollSources()
 		worked = p.Turn() || worked
-		worked = p.fireTimers() || worked
-		if p.fresh = false; worked {
+		if p.fresh = false; p.fireTimers() {
+			worked, p.fresh = true, false
+		}
+		if worked {
 			p.turnTime = follow(p.turnTime, p.Now().Sub(began))
 		}
 		switch p.nextStep(p.Now()) {

@@ -25,3 +25,7 @@ func TestFrequentCallsNeedNoReply(t *testing.T) {
 	}()
 	program.Succeed().Want("got the second event")
 }
+
+func TestSharingCoresLeavesAffinityAloneAndNeverHangs(t *testing.T) {
+	harness.Start(t).Node("node1").Run(harness.CompileC(t, "testdata/sharing.c", "-libverbs")).Want("shared")
+}

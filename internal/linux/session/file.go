@@ -36,7 +36,7 @@ func (p *session) install(impl linux.File) (f *file, programEnd int, err error) 
 	for f.id == 0 || p.server.files[f.id] != nil {
 		rand.Read(abi.Bytes(&f.id))
 	}
-	p.server.files[f.id], f.habit = f, loop.Habit{Watch: f.watch, Gather: f.description.Gather}
+	p.server.files[f.id], f.habit = f, loop.Habit{Watch: f.watch, Gather: f.description.Gather, Join: f.description.Join}
 	f.usedBy(p)
 	// With no events asked for, only a hang-up is reported.
 	err = cmp.Or(p.charge(f), p.server.Poller.Watch(f.description.Socket, 0, func(uint32) { f.closedEverywhere() }))

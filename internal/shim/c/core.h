@@ -116,13 +116,13 @@ void softib_map_slots(int fd);
 bool softib_slot_ask(unsigned channel, const struct softib_call *call);
 bool softib_slot_await(unsigned channel, struct softib_call *call);
 
-/* seat.c */
+/* polling.c */
 
 void softib_map_seat(int fd);
 bool softib_daemon_runs_elsewhere(void);
 
-/* Says that the daemon, which this thread has just woken, may be waiting for its core. */
-void softib_offer_seat(void);
+/* Says that the thread is at work, and not just polling. */
+void softib_note_post(void);
 
 /* linger.c */
 

@@ -37,7 +37,9 @@ struct softib_page {
 	uint64_t rung[SOFTIB_BELLS / 64];
 	uint32_t backlog; /* microseconds of this program's work that wait for the daemon, if cores are short */
 	uint32_t gather;  /* posts to make before waking the daemon, which looks soon in any case */
-	uint8_t pad_rung[40];
+	uint32_t join;    /* the core, plus one, to share with the peer */
+	uint32_t turns;   /* counts that peer's posts */
+	uint8_t pad_rung[32];
 	uint64_t may_ring[SOFTIB_BELLS / 64];
 	uint32_t arms[SOFTIB_ARMS];
 

@@ -10,6 +10,7 @@
 /* A gap between posts that shows the program to have been waiting for completions. */
 #define WAITED_NS 15000
 #define MAX_NAP_NS 5000000
+#define PEERS_TURN_NS 100000
 
 static __thread int64_t last_post __attribute__((tls_model("initial-exec")));
 /* Where the thread last posted behind a backlog, until it is found waiting. */
@@ -48,23 +49,56 @@ void softib_nap_if_waiting(void)
 	}
 }
 
+/* Moves the thread to a core, if it may run there, and leaves its affinity as it was. */
+static void move_to(unsigned cpu)
+{
+	cpu_set_t allowed, one;
+	int saved = errno;
+
+	CPU_ZERO(&one);
+	CPU_SET(cpu, &one);
+	if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0 && CPU_ISSET(cpu, &allowed) &&
+	    sched_setaffinity(0, sizeof(one), &one) == 0)
+		sched_setaffinity(0, sizeof(allowed), &allowed);
+	errno = saved;
+}
+
+/* The thread may go on to poll its memory, where nothing would make it yield to the peer that is to write there. */
+static void await_turn(const struct softib_page *page, uint32_t turns)
+{
+	int64_t began = softib_now();
+
+	do
+		sched_yield();
+	while (LOAD(page->turns) == turns && softib_now() - began < PEERS_TURN_NS);
+}
+
 void softib_post(struct softib_file *file, struct softib_page *page, uint32_t bell)
 {
 	static __thread uint32_t gathered __attribute__((tls_model("initial-exec")));
 	uint32_t backlog = LOAD(page->backlog);
+	uint32_t join = LOAD(page->join), turns = LOAD(page->turns);
+	uint32_t cpu = sched_getcpu() + 1;
 
-	__atomic_store_n(&page->cpu, sched_getcpu() + 1, __ATOMIC_RELAXED);
+	if (LOAD(page->cpu) != cpu)
+		STORE(page->cpu, cpu);
+	softib_note_post();
 	softib_ring(page, bell);
 	backlogged = backlog ? page : NULL;
 	/* The daemon clears gather and then looks at the bells, so one of us sees the other's store. */
 	if (++gathered < __atomic_load_n(&page->gather, __ATOMIC_SEQ_CST))
 		return;
 	gathered = 0;
-	/* The daemon may have been woken on this core, where we are about to spin. */
-	if (softib_wake(file) && !backlog) {
-		softib_offer_seat();
-		sched_yield();
-	} else if (backlog) {
+
+	bool woken = softib_wake(file);
+
+	if (backlog) {
 		nap_through(backlog * 1000LL);
+	} else if (join) {
+		if (join != cpu)
+			move_to(join - 1);
+		await_turn(page, turns);
+	} else if (woken) {
+		sched_yield(); /* the daemon may be waiting for this core, where we are about to spin */
 	}
 }

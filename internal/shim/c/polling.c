@@ -1,0 +1,103 @@
+/*
+ * How a thread that polls shares its core. It makes no system call, so the scheduler lets it spin
+ * for milliseconds in front of the very daemon or peer that it waits for. But every provider takes
+ * a spin lock to poll, and there the thread can sleep for the daemon, and take turns with a peer.
+ */
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "core.h"
+
+#define LOCKS_PER_LOOK 16
+/* A thread keeps the daemon waiting this long, since it may have work of its own, and then sleeps for at most this long. */
+#define OWN_TURN_NS 20000
+#define ASIDE_NS 500000
+
+/* A yield that returns sooner found nobody waiting. One that returns later met a thread that does not take turns. */
+#define SHORT_YIELD_NS 1500
+#define LONG_YIELD_NS 500000
+
+static uint32_t *seat;
+
+static __thread struct {
+	unsigned locks;
+	bool has_company;
+	int64_t yield_at; /* or 0 */
+	int64_t in_the_way_since;
+} self __attribute__((tls_model("initial-exec")));
+
+void softib_map_seat(int fd)
+{
+	/* Never unmapped: other threads may be looking. */
+	void *mapping = (void *)syscall(SYS_mmap, NULL, sizeof(*seat), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0L);
+
+	STORE(seat, mapping == MAP_FAILED ? NULL : mapping);
+}
+
+static uint32_t own_seat(void)
+{
+	return sched_getcpu() + 1;
+}
+
+bool softib_daemon_runs_elsewhere(void)
+{
+	const uint32_t *word = LOAD(seat);
+
+	return word && (LOAD(*word) & ~SOFTIB_SEAT_AWAITED) != own_seat();
+}
+
+static void stand_aside_if_in_the_way(uint32_t *word)
+{
+	uint32_t taken = LOAD(*word);
+
+	if ((taken & ~SOFTIB_SEAT_AWAITED) != own_seat()) {
+		self.in_the_way_since = 0;
+	} else if (!self.in_the_way_since) {
+		self.in_the_way_since = softib_now();
+	} else if (softib_now() - self.in_the_way_since > OWN_TURN_NS &&
+		   __atomic_compare_exchange_n(word, &taken, taken | SOFTIB_SEAT_AWAITED, false, __ATOMIC_SEQ_CST,
+					       __ATOMIC_RELAXED)) {
+		int saved = errno;
+
+		syscall(SYS_futex, word, FUTEX_WAIT, taken | SOFTIB_SEAT_AWAITED, &(struct timespec){ 0, ASIDE_NS }, NULL, 0);
+		errno = saved;
+		self.in_the_way_since = 0;
+	}
+}
+
+/* Yields at every look while that finds a thread that takes turns too, and otherwise after each turn of our own. */
+static void take_turns(int64_t now)
+{
+	if (!self.yield_at)
+		self.yield_at = self.has_company ? now : now + OWN_TURN_NS;
+	if (now < self.yield_at)
+		return;
+	sched_yield();
+
+	int64_t away = softib_now() - now;
+
+	self.has_company = away > SHORT_YIELD_NS && away < LONG_YIELD_NS;
+	self.yield_at = away < LONG_YIELD_NS ? 0 : now + 2 * away;
+}
+
+void softib_note_post(void)
+{
+	self.locks = 0;
+	self.yield_at = 0;
+}
+
+EXPORT int pthread_spin_lock(pthread_spinlock_t *lock)
+{
+	uint32_t *word = LOAD(seat);
+
+	if (word && ++self.locks % LOCKS_PER_LOOK == 0 && !(LOAD(*softib_daemon_alive()) & FUTEX_OWNER_DIED)) {
+		softib_nap_if_waiting();
+		stand_aside_if_in_the_way(word);
+		take_turns(softib_now());
+	}
+	return REAL(pthread_spin_lock)(lock);
+}
