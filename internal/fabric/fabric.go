@@ -62,6 +62,9 @@ type Fabric struct {
 	listeners  []func(*Port, Event)
 	violations []func(*Port, Violation, *wire.Train)
 	byAddress  map[wire.GID]*Port // RoCE's neighbour table
+
+	multicasts  uint64 // how many trains switches have begun to replicate
+	replicating bool   // the latest is still on its way
 }
 
 // New returns a fabric with no nodes, whose ports will start with a link layer.

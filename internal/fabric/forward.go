@@ -144,8 +144,7 @@ func (p *Port) arrive(j journey) {
 func (p *Port) relay(j journey) {
 	sw, errors := p.Node, &p.Counters.RelayErrors
 	if j.hops++; j.hops > maxHops {
-		p.Counters.LoopErrors += j.size.Packets
-		j.drop(errors, "the forwarding tables send LID %d round a loop through %v", j.DLID, sw)
+		p.dropLooping(j)
 		return
 	}
 	if j.DLID.IsMulticast() {
@@ -164,6 +163,11 @@ func (p *Port) relay(j journey) {
 	default:
 		out.transmit(j, sw.Tables.Lanes(p.Num, num))
 	}
+}
+
+func (p *Port) dropLooping(j journey) {
+	p.Counters.LoopErrors += j.size.Packets
+	j.drop(&p.Counters.RelayErrors, "the forwarding tables send LID %d round a loop through %v", j.DLID, p.Node)
 }
 
 func (n *Node) whyNoRoute(t *wire.Train) string {
@@ -195,25 +199,6 @@ func (f *Fabric) pulledCable() string {
 		}
 	}
 	return ""
-}
-
-// replicate sends a multicast train out of every port of its group but the one it came in by.
-func (p *Port) replicate(j journey) {
-	sw, flood := p.Node, p.Node.Tables.Flood
-	// A flood is taken only from the direction of its source, so each node gets one copy.
-	if flood && p.Num != 0 && sw.Tables.Route(j.SLID) != p.Num {
-		return
-	}
-	group, known := sw.Tables.Multicast[j.DLID]
-	if !flood && !known {
-		j.drop(&p.Counters.RelayErrors, "%v has no multicast route for LID %#x: no port has joined that group through the subnet administrator", sw, j.DLID)
-		return
-	}
-	for i := 1; i < len(sw.Ports); i++ {
-		if out := &sw.Ports[i]; out != p && out.State == Active && (flood || group.Has(out.Num)) {
-			out.transmit(j, sw.Tables.Lanes(p.Num, out.Num))
-		}
-	}
 }
 
 func (p *Port) deliver(j journey) {

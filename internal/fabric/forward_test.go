@@ -80,3 +80,26 @@ func TestAFloodReachesEachNodeOnceDespiteLoops(t *testing.T) {
 		t.Errorf("delivered %v", r.got)
 	}
 }
+
+func TestMulticastTablesThatLoopMakeFewCopies(t *testing.T) {
+	for _, tapped := range []bool{false, true} {
+		r := newRing()
+		copies := 0
+		for _, sw := range r.switches {
+			sw.Tables.Multicast = map[wire.LID]PortSet{wire.FirstMulticastLID: {0b1110}}
+			if out := sw.Port(2); tapped { // a tap starts the count of hops afresh
+				out.Tap = func(t *wire.Train) {
+					if copies++; copies < 1000 {
+						out.Peer.Arrive(t)
+					}
+				}
+			}
+		}
+		for sent := 1; sent <= 2; sent++ {
+			r.send(wire.FirstMulticastLID)
+			if r.got[1] != sent*maxVisits || !strings.Contains(r.cause, "round a loop") {
+				t.Errorf("tapped %v: %d packets were delivered %v times, with the cause %q", tapped, sent, r.got, r.cause)
+			}
+		}
+	}
+}

@@ -33,6 +33,7 @@ type Tables struct {
 	LinearTop wire.LID  // the highest LID that is looked up
 	Multicast map[wire.LID]PortSet
 	lanes     map[[2]PortNum]LaneMap
+	visits    visits
 }
 
 // Route returns the port that leads to a unicast LID.
