@@ -108,7 +108,7 @@ func FuzzPeer(f *testing.F) {
 		for len(input) >= 2+wire.BTHLen {
 			n := min(max(wire.BTHLen, int(binary.BigEndian.Uint16(input))), len(input)-2)
 			var p wire.Packet
-			if p.ParseDatagram(sealed(input[2:][:n]), &wire.GRH{}, 0) == nil {
+			if flow := (wire.Flow{GRH: &wire.GRH{}}); flow.Parse(&p, sealed(input[2:][:n]), 0, nil) == nil {
 				p.Headers.Route, p.Headers.PKey, p.Headers.DestQP, p.Burst.RKey = headers.Route, headers.PKey, headers.DestQP, e.key
 				j.Add(&p)
 			}

@@ -29,14 +29,13 @@ type PhysState uint8
 
 // The physical states that a port rests in.
 const (
-	PhysSleep    PhysState = 1
 	PhysPolling  PhysState = 2
 	PhysDisabled PhysState = 3
 	PhysLinkUp   PhysState = 5
 )
 
 func (s PhysState) String() string {
-	return map[PhysState]string{PhysSleep: "Sleep", PhysPolling: "Polling", PhysDisabled: "Disabled", PhysLinkUp: "LinkUp"}[s]
+	return map[PhysState]string{PhysPolling: "Polling", PhysDisabled: "Disabled", PhysLinkUp: "LinkUp"}[s]
 }
 
 // The sizes of a port's tables.

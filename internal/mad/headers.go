@@ -27,15 +27,6 @@ var (
 	ReturnPath   = Span{1536, 512} // byte i is the port by which hop i arrived
 )
 
-// Direct makes an SMP of ClassDirected leave by the given ports, at most
-// MaxHops of them, with no part routed by LID.
-func (m MAD) Direct(ports []uint8) {
-	HopCount.Set(m, uint8(len(ports)))
-	DirectedSLID.Set(m, wire.PermissiveLID)
-	DirectedDLID.Set(m, wire.PermissiveLID)
-	copy(InitialPath.Of(m)[1:], ports)
-}
-
 // SegmentType is the role of one MAD in an RMPP transfer.
 type SegmentType uint8
 

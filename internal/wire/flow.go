@@ -80,9 +80,3 @@ func (f *Flow) Parse(p *Packet, data []byte, likelyID uint16, room []byte) error
 	}
 	return malformed
 }
-
-// ParseDatagram is Flow.Parse for a packet on its own.
-func (p *Packet) ParseDatagram(data []byte, g *GRH, sourcePort uint16) error {
-	flow := Flow{GRH: g, SourcePort: sourcePort}
-	return flow.Parse(p, data, 0, nil)
-}

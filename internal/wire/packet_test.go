@@ -225,7 +225,7 @@ func TestEveryFlippedBitIsCaught(t *testing.T) {
 			if _, err := parse(broken, route.IP); !errors.Is(err, ErrICRC) && !errors.Is(err, ErrVCRC) {
 				t.Fatalf("route %+v, bit %d: %v", route, bit, err)
 			}
-			if route.IP && !errors.Is(new(Packet).ParseDatagram(broken[transport:], &route.GRH, 0xc123), ErrICRC) {
+			if route.IP && !errors.Is(new(Packet).parseDatagram(broken[transport:], &route.GRH, 0xc123), ErrICRC) {
 				t.Fatalf("route %+v, bit %d: passed as a datagram", route, bit)
 			}
 		}
@@ -239,7 +239,7 @@ func TestCodecAllocatesNothing(t *testing.T) {
 	if n := testing.AllocsPerRun(10, func() {
 		for p := range train.Packets() {
 			train.AppendInfiniBand(buf, &p, 0)
-			if err := parsed.ParseDatagram(train.AppendDatagram(buf, &p, Envelope{ID: 3}), &train.GRH, 0); err != nil {
+			if err := parsed.parseDatagram(train.AppendDatagram(buf, &p, Envelope{ID: 3}), &train.GRH, 0); err != nil {
 				t.Fatal(err)
 			}
 			j.Add(&parsed)
@@ -262,13 +262,13 @@ func FuzzPacket(f *testing.F) {
 		_, _ = parse(data, true)
 		g := &routes[2].GRH
 		var p, again Packet
-		if _ = p.ParseDatagram(data, g, 0); len(data) < BTHLen || len(data)%4 != 0 {
+		if _ = p.parseDatagram(data, g, 0); len(data) < BTHLen || len(data)%4 != 0 {
 			return
 		}
-		if p.ParseDatagram(binary.LittleEndian.AppendUint32(slices.Clip(data), icrc(envelopeCRC(g.appendEnvelope(nil, Envelope{}, len(data)+ICRCLen)), data)), g, 0) != nil {
+		if p.parseDatagram(binary.LittleEndian.AppendUint32(slices.Clip(data), icrc(envelopeCRC(g.appendEnvelope(nil, Envelope{}, len(data)+ICRCLen)), data)), g, 0) != nil {
 			return
 		}
-		if err := again.ParseDatagram(p.Headers.AppendDatagram(nil, &p.Burst, Envelope{}), g, 0); err != nil || !cmp.Equal(p, again) {
+		if err := again.parseDatagram(p.Headers.AppendDatagram(nil, &p.Burst, Envelope{}), g, 0); err != nil || !cmp.Equal(p, again) {
 			t.Fatalf("encoded and parsed again: %v\n%s", err, cmp.Diff(p, again))
 		}
 		j := Joiner{Deliver: func(train *Train) {
@@ -288,7 +288,7 @@ func BenchmarkPacket(b *testing.B) {
 	for name, step := range map[string]func(){
 		"InfiniBand": func() { train.AppendInfiniBand(buf, &p, 0) },
 		"datagram":   func() { train.AppendDatagram(buf, &p, Envelope{}) },
-		"parse":      func() { _ = parsed.ParseDatagram(datagram, &train.GRH, 0) },
+		"parse":      func() { _ = parsed.parseDatagram(datagram, &train.GRH, 0) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(p.Payload)))
@@ -302,4 +302,10 @@ func BenchmarkPacket(b *testing.B) {
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "4791") // the command line still overrides it
 	os.Exit(m.Run())
+}
+
+// parseDatagram is Flow.Parse for a packet on its own.
+func (p *Packet) parseDatagram(data []byte, g *GRH, sourcePort uint16) error {
+	flow := Flow{GRH: g, SourcePort: sourcePort}
+	return flow.Parse(p, data, 0, nil)
 }

@@ -41,7 +41,8 @@ func TestSoftRoCEFramesEncodeBack(t *testing.T) {
 			t.Errorf("frame %d encodes as\n%x, want\n%x", i+1, again, data)
 		}
 		datagram := data[len(data)-p.Headers.TransportLen(&p.Burst):]
-		if err := fromSocket.ParseDatagram(datagram, &p.Headers.GRH, e.SourcePort); err != nil || !cmp.Equal(p, fromSocket) {
+		flow := wire.Flow{GRH: &p.Headers.GRH, SourcePort: e.SourcePort}
+		if err := flow.Parse(&fromSocket, datagram, 0, nil); err != nil || !cmp.Equal(p, fromSocket) {
 			t.Errorf("frame %d as a socket sees it: %v\n%s", i+1, err, cmp.Diff(p, fromSocket))
 		}
 	}

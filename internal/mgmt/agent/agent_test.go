@@ -94,23 +94,17 @@ func TestRequestIsRetriedAndThenTimesOut(t *testing.T) {
 	}
 }
 
-func TestCancelCloseAndSetTimeout(t *testing.T) {
-	for name, c := range map[string]struct {
-		act  func(*agent.Agent, agent.Request)
-		want time.Duration
-	}{
-		"cancel": {func(_ *agent.Agent, r agent.Request) { r.Cancel() }, 0},
-		"close":  {func(a *agent.Agent, _ agent.Request) { a.Close() }, 0},
-		"extend": {func(_ *agent.Agent, r agent.Request) { r.SetTimeout(5 * time.Second) }, 5 * time.Second},
+func TestCancelAndCloseEndAWaitInSilence(t *testing.T) {
+	for name, act := range map[string]func(*agent.Agent, agent.Request){
+		"cancel": func(_ *agent.Agent, r agent.Request) { r.Cancel() },
+		"close":  func(a *agent.Agent, _ agent.Request) { a.Close() },
 	} {
 		l := newLine(t)
 		serveGets(l, func(*agent.Message) {})
-		a, ended := l.Register(l.A, agent.Registration{QP: 1}), time.Duration(0)
-		r := send(l, a, get(), agent.Wait{Timeout: time.Second, Done: func(*agent.Message, error) { ended = time.Duration(l.Loop.Now()) }})
-		l.Loop.Do(func() { c.act(a, r) })
-		if l.Loop.Advance(time.Minute); ended != c.want {
-			t.Errorf("%s: Done was called at %v, want %v (0 is never)", name, ended, c.want)
-		}
+		a := l.Register(l.A, agent.Registration{QP: 1})
+		r := send(l, a, get(), agent.Wait{Timeout: time.Second, Done: func(*agent.Message, error) { t.Errorf("Done was called after %s", name) }})
+		l.Loop.Do(func() { act(a, r) })
+		l.Loop.Advance(time.Minute)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 
 func directed(ports ...uint8) mad.MAD {
 	m := mgmttest.Request(mad.ClassDirected, mad.Get, mad.AttrNodeInfo, 0, nil)
-	m.Direct(ports)
+	mgmttest.Direct(m, ports)
 	return m
 }
 

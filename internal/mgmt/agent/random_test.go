@@ -8,6 +8,7 @@ import (
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/mgmt/agent"
+	"github.com/softib/softib/internal/mgmt/mgmttest"
 	"github.com/softib/softib/internal/mgmt/pma"
 	"github.com/softib/softib/internal/mgmt/sma"
 	"github.com/softib/softib/internal/wire"
@@ -30,7 +31,7 @@ func nonsense(r *rand.Rand) mad.MAD {
 	switch {
 	case r.IntN(8) == 0:
 	case m.Class() == mad.ClassDirected:
-		m.Direct([]uint8{1, 2, 4}[:r.IntN(4)])
+		mgmttest.Direct(m, []uint8{1, 2, 4}[:r.IntN(4)])
 	case m.Class().HasRMPP():
 		clear(m[mad.HeaderLen:mad.RMPPHeaderEnd])
 		m[24], m[25], m[26], m[31], m[35] = 1, byte(pick(1, 1, 1, 2, 2, 4)), byte(pick(1, 3, 5, 7)), byte(r.IntN(4)), byte(pick(1, 30, 220))

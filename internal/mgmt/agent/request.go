@@ -82,26 +82,16 @@ func (t transaction) reversed() transaction {
 	return t
 }
 
-// Request is a send that may still be waiting. Its methods do nothing once it is not.
+// Request is a send that may still be waiting.
 type Request struct {
 	r      *request
 	serial uint64
 }
 
-func (h Request) waiting() bool { return h.r != nil && h.r.serial == h.serial }
-
-// Cancel stops waiting. Done is not called.
+// Cancel stops the wait, if it has not ended. Done is not called.
 func (h Request) Cancel() {
-	if h.waiting() {
+	if h.r != nil && h.r.serial == h.serial {
 		h.r.release()
-	}
-}
-
-// SetTimeout starts the wait afresh, with a new length for this try and later ones.
-func (h Request) SetTimeout(d time.Duration) {
-	if h.waiting() {
-		h.r.wait.Timeout = d
-		h.r.agent.layer.Fabric.Loop.Set(&h.r.timer, d)
 	}
 }
 

@@ -95,3 +95,11 @@ func Request(class mad.Class, method mad.Method, id mad.Attribute, modifier uint
 	copy(m.Data(), data)
 	return m
 }
+
+// Direct makes an SMP of ClassDirected leave by the given ports, with no part routed by LID.
+func Direct(m mad.MAD, ports []uint8) {
+	mad.HopCount.Set(m, uint8(len(ports)))
+	mad.DirectedSLID.Set(m, wire.PermissiveLID)
+	mad.DirectedDLID.Set(m, wire.PermissiveLID)
+	copy(mad.InitialPath.Of(m)[1:], ports)
+}

@@ -14,7 +14,7 @@ import (
 func BenchmarkPortInfoOverThreeHops(b *testing.B) {
 	l := newLine(b, fabric.DefaultRate)
 	a, smp := l.Register(l.A, agent.Registration{}), mgmttest.Request(mad.ClassDirected, mad.Get, mad.AttrPortInfo, 0, nil)
-	smp.Direct(toB)
+	mgmttest.Direct(smp, toB)
 	ask := func() {
 		if _, err := a.Send(agent.SMI(wire.PermissiveLID), smp, agent.Wait{Timeout: time.Second}); err != nil {
 			b.Error(err)

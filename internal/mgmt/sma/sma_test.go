@@ -33,7 +33,7 @@ func newLine(t testing.TB, best wire.Rate) *line {
 
 func (l *line) ask(route []uint8, method mad.Method, id mad.Attribute, modifier uint32, data []byte) (mad.MAD, error) {
 	smp := mgmttest.Request(mad.ClassDirected, method, id, modifier, data)
-	smp.Direct(route)
+	mgmttest.Direct(smp, route)
 	mad.MKey.Set(smp, l.key)
 	return l.Ask(agent.SMI(wire.PermissiveLID), smp)
 }
