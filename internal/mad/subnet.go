@@ -19,10 +19,8 @@ const (
 	AttrMellanoxPortInfo Attribute = 0xff90
 )
 
-// Sizes in bytes.
-const (
-	NodeInfoLen = 40
-)
+// NodeInfoLen is the size of NodeInfo.
+const NodeInfoLen = 40
 
 // How many entries one block of each table holds.
 const (

@@ -1,0 +1,76 @@
+package topology
+
+import (
+	"errors"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// extensionPrefix starts the lines for what ibnetdiscover's format cannot say.
+// To other readers they are comments.
+const extensionPrefix = "# softib:"
+
+// A membership is a port that an extension line puts into a partition.
+type membership struct {
+	guid      wire.GUID
+	at        place
+	partition int
+	full      bool
+}
+
+// extensionLine reads what Write put after extensionPrefix.
+func (r *textReader) extensionLine(c cursor) (err error) {
+	switch word := c.word(); word {
+	case "pulled":
+		return r.portLine(c, true)
+	case "port":
+		label, _ := c.between('[', ']')
+		_, address, err := r.ownPort(label, &c)
+		if err != nil {
+			return err
+		}
+		return readLIDAndLMC(c, address)
+	case "max_mad":
+		if r.record == noRecord {
+			return errors.New("max_mad must follow a Ca line")
+		}
+		r.nodes[r.record].MaxMAD, err = parseMaxMAD(c.word())
+	case "model", "limit", "link_layer":
+		return r.traitLine(word, c)
+	case "partition":
+		return r.addPartition(c.word())
+	case "full", "limited":
+		if len(r.partitions) == 0 {
+			return errors.New("members must follow a partition line")
+		}
+		for text := c.word(); text != "" && err == nil; text = c.word() {
+			if len(r.members) == maxPartitions*maxNodes {
+				return errors.New("the partitions have more members than a topology has ports")
+			}
+			m := membership{at: r.at, partition: len(r.partitions) - 1, full: word == "full"}
+			m.guid, err = ParseGUID(text)
+			r.members = append(r.members, m)
+		}
+	}
+	return err
+}
+
+// addMembers fills the partitions, now that every port has its GUID.
+func (r *textReader) addMembers(t *Topology) error {
+	if len(r.members) == 0 {
+		return nil
+	}
+	known := map[wire.GUID]bool{}
+	for i := range t.Nodes {
+		for _, a := range t.Nodes[i].Addresses {
+			known[a.GUID] = true
+		}
+	}
+	for _, m := range r.members {
+		if !known[m.guid] {
+			return m.at.errorf("no port has the GUID %v", m.guid)
+		}
+		t.Partitions[m.partition].add(m.guid, m.full)
+	}
+	return nil
+}
