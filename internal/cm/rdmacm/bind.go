@@ -59,7 +59,7 @@ func (id *ID) portToBind(a Addr) (*fabric.Port, error) {
 	switch {
 	case a.Family == Native:
 		if port, errno = h.portWithGID(a.GID()), unix.ENODEV; port != nil && port.IsRoCE() {
-			return nil, why.Errorf(errno, "bind to %v: AF_IB addresses need InfiniBand, and this fabric is RoCE", a)
+			return nil, why.Errorf(errno, "bind to %v: AF_IB addresses need InfiniBand, and %v is RoCE", a, port)
 		}
 	case a.Family == IPv6 && ip.Is6() && ip.IsLinkLocalUnicast() && a.Scope == 0:
 		return nil, why.Errorf(unix.EINVAL, "bind to %v: a link-local address needs a scope", a)
@@ -72,7 +72,7 @@ func (id *ID) portToBind(a Addr) (*fabric.Port, error) {
 	case !h.has(port):
 		return nil, why.Errorf(errno, "bind to %v: that is the address of %v, and this program runs on %s", a, port, h.name)
 	case id.space == IPoIB && port.IsRoCE():
-		return nil, why.Errorf(unix.EINVAL, "bind to %v: the IPoIB port space needs InfiniBand, and this fabric is RoCE", a)
+		return nil, why.Errorf(unix.EINVAL, "bind to %v: the IPoIB port space needs InfiniBand, and %v is RoCE", a, port)
 	}
 	return port, nil
 }

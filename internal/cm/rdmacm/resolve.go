@@ -34,7 +34,7 @@ func (id *ID) ResolveAddr(src, dst Addr, timeout time.Duration) error {
 	}
 	h := id.host
 	if dst.Family == Native && h.firstPort(0, fabric.InfiniBand) == nil && h.firstPort(0, fabric.Ethernet) != nil {
-		return why.Errorf(unix.ENODEV, "resolve %v: AF_IB addresses need InfiniBand, and this fabric is RoCE", dst)
+		return why.Errorf(unix.ENODEV, "resolve %v: AF_IB addresses need InfiniBand, and %s has only RoCE", dst, h.name)
 	}
 	if id.port == nil && h.firstPort(0, anyLayer) == nil {
 		return why.Errorf(unix.ENODEV, "resolve %v: %s has no adapter", dst, h.name)
@@ -119,7 +119,7 @@ func (id *ID) findEnds() error {
 	}
 	if id.port == nil {
 		if id.space == IPoIB && local.IsRoCE() {
-			return why.Errorf(unix.EINVAL, "resolve %v: the IPoIB port space needs InfiniBand, and this fabric is RoCE", dst)
+			return why.Errorf(unix.EINVAL, "resolve %v: the IPoIB port space needs InfiniBand, and %v is RoCE", dst, local)
 		}
 		id.src.IP = source
 		id.attach(local, id.src)
