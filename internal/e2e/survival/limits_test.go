@@ -15,9 +15,11 @@ func compileProgram(t *testing.T) string {
 }
 
 // capped brings up a fabric whose daemon alone has 192 MiB of memory, and any other limits of prlimit(1).
-func capped(t *testing.T, limits ...string) *harness.Fabric {
+func capped(t *testing.T, limits ...string) *harness.Fabric { return cappedOn(t, "ib", limits...) }
+
+func cappedOn(t *testing.T, linkLayer string, limits ...string) *harness.Fabric {
 	m := harness.Machine(t)
-	f := m.WithWrapper(append([]string{"prlimit", "--data=" + strconv.Itoa(192<<20)}, limits...)...).Up()
+	f := m.WithWrapper(append([]string{"prlimit", "--data=" + strconv.Itoa(192<<20)}, limits...)...).Up("--link-layer", linkLayer)
 	f.Shell = m
 	return f
 }
@@ -65,6 +67,15 @@ func TestTheDaemonRefusesObjectsBeforeItRunsOutOfMemory(t *testing.T) {
 	f.Softib("why").Want("has used its 64 MiB for objects")
 	p.Succeed()
 	harness.Eventually(t, "the fabric works again", func() bool { return f.Node("node2").Try(compileProgram(t), "write_to_self").Status == 0 })
+}
+
+func TestMulticastJoinsCountAsObjects(t *testing.T) {
+	harness.Slow(t)
+	f := cappedOn(t, "roce") // where a join asks no administrator
+	p := greedy(t, f, "many_groups", `^\d{4,}: Cannot allocate memory`)
+	f.Softib("why").Want("rdma_join_multicast: .*has used its 64 MiB for objects")
+	p.Succeed()
+	harness.Eventually(t, "the fabric works again", func() bool { return f.Node("node2").Try("ibv_devinfo").Status == 0 })
 }
 
 func TestADaemonThatIsOutOfDescriptorsSaysSoAndRecovers(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 // ABIVersion is what sysfs and netlink report for the device.
 const ABIVersion = 4
 
-// maxHeld bounds the ids, the groups and the unread events of one file.
+// maxHeld bounds the ids and the unread events of one file.
 const maxHeld = 1 << 18
 
 // Device is the rdma_cm device of every host in a fabric. Handles are unique

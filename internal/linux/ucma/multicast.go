@@ -5,6 +5,7 @@ import (
 
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/cm/rdmacm"
+	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -37,6 +38,9 @@ func (ctx *context) join(c *call, req *abi.UCMAJoinMcast) error {
 }
 
 func (ctx *context) joinGroup(c *call, a rdmacm.Addr, sendOnly bool, uid, response uint64) error {
+	if err := quota.Heap(); err != nil {
+		return err
+	}
 	joined, err := ctx.id.Join(a, sendOnly)
 	if err != nil {
 		return err

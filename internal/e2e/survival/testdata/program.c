@@ -1,4 +1,5 @@
 /* program SCENE [UID]: each scene prints "passed", or what it was refused. */
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -138,6 +139,23 @@ static void many_ids(void)
 	hold(made);
 }
 
+/* Runs on node1. An id joins at most 8,192 groups. */
+static void many_groups(void)
+{
+	struct sockaddr_in own = { .sin_family = AF_INET, .sin_addr.s_addr = inet_addr("127.77.0.1") };
+	struct sockaddr_in group = { .sin_family = AF_INET, .sin_addr.s_addr = inet_addr("239.1.1.1") };
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	struct rdma_cm_id *ids[64];
+	long made = 0;
+
+	CHECK(channel);
+	for (int i = 0; i < 64; i++)
+		CHECK(!rdma_create_id(channel, &ids[i], NULL, RDMA_PS_UDP) && !rdma_bind_addr(ids[i], (struct sockaddr *)&own));
+	while (!rdma_join_multicast(ids[made % 64], (struct sockaddr *)&group, NULL))
+		made++;
+	hold(made);
+}
+
 /* Each round completes a request on many queue pairs, and so raises an event on each one's CQ. */
 static void unread_events(void)
 {
@@ -213,7 +231,7 @@ int main(int argc, char **argv)
 		void (*play)(void);
 	} scenes[] = {
 		SCENE(write_to_self), SCENE(drop_then_open), SCENE(open_then_drop), SCENE(many_channels), SCENE(large_queues),
-		SCENE(many_ids), SCENE(unread_events), SCENE(endless_calls), SCENE(no_descriptors),
+		SCENE(many_ids), SCENE(many_groups), SCENE(unread_events), SCENE(endless_calls), SCENE(no_descriptors),
 	};
 
 	setlinebuf(stdout);
