@@ -143,7 +143,8 @@ func TestUdpong(t *testing.T) {
 		})
 		client := argv("udpong -s %s -p %d -S 1000 -C 1000 -T e -T b", f.Addr("node1"), port)
 		if isRoCE(t) {
-			// Datagram rsockets make an address handle with no GRH, which Linux refuses on RoCE.
+			// ds_add_qp_dest in librdmacm makes an address handle with no GRH. On every RoCE adapter
+			// rdma_check_ah_attr in Linux refuses that, so udpong cannot work there.
 			f.Node("node2").Try(client...).Want("rconnect: ", "softib: .*the address has no GRH")
 			return
 		}
