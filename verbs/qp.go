@@ -110,7 +110,7 @@ func (qp *QP) Attach(group Address) error {
 
 // Detach undoes Attach.
 func (qp *QP) Detach(group Address) error {
-	return qp.device.call("detach from a group", &direct.SetAttached{Handle: qp.handle, GID: wire.GID(group.GID)})
+	return qp.device.call("detach from a group", &direct.SetAttached{Handle: qp.handle, GID: wire.GID(group.GID), LID: wire.LID(group.LID)})
 }
 
 // Close frees a queue pair that is attached to no group. Its unfinished requests never complete.

@@ -124,10 +124,11 @@ func TestEachAttachedQueuePairGetsOneCopy(t *testing.T) {
 			}
 		}
 		wantRefusal(t, r.c.qp.Destroy(), syscall.EBUSY, "still attached")
-		if err := r.c.qp.Detach(group); err != nil {
+		wantRefusal(t, r.c.qp.Detach(group, 0xc002), syscall.EINVAL, "with LID 0xc002")
+		if err := r.c.qp.Detach(group, 0xc001); err != nil {
 			t.Fatal(err)
 		}
-		wantRefusal(t, r.c.qp.Detach(group), syscall.EINVAL, "is not attached")
+		wantRefusal(t, r.c.qp.Detach(group, 0xc001), syscall.EINVAL, "is not attached")
 		wr := r.a.request(work.Send, r.b, 8)
 		wr.To.AH, wr.To.QP = must(r.a.pd.CreateAH(Address{Port: 1, DLID: 0xc001, Global: true, DGID: group})).Number, wire.MulticastQPN
 		r.a.post(wr)

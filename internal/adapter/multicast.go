@@ -109,6 +109,12 @@ func (t *groupTable) detach(gid wire.GID, qp *QP) {
 	}
 }
 
+// membership is a group as a queue pair's first Attach named it.
+type membership struct {
+	gid wire.GID
+	lid wire.LID
+}
+
 // Attach gives a UD queue pair one copy of each datagram to a group. Attaching twice is attaching once.
 func (qp *QP) Attach(gid wire.GID, lid wire.LID) error {
 	if err := qp.Context.refuse("attach_mcast", qp); err != nil {
@@ -122,7 +128,7 @@ func (qp *QP) Attach(gid wire.GID, lid wire.LID) error {
 		return invalid("%v is not a multicast GID", gid)
 	case !lid.IsMulticast() && !qp.mayBeOnRoCE():
 		return invalid("LID %#x is not a multicast LID, 0xc000 to 0xfffe", lid)
-	case slices.Contains(qp.groups, gid):
+	case slices.ContainsFunc(qp.groups, func(m membership) bool { return m.gid == gid }):
 		return nil
 	}
 	if err := a.groups.attach(gid, qp); err != nil {
@@ -134,7 +140,7 @@ func (qp *QP) Attach(gid wire.GID, lid wire.LID) error {
 			return err
 		}
 	}
-	qp.groups = append(qp.groups, gid)
+	qp.groups = append(qp.groups, membership{gid, lid})
 	return nil
 }
 
@@ -147,23 +153,24 @@ func (qp *QP) mayBeOnRoCE() bool {
 }
 
 // Detach undoes Attach.
-func (qp *QP) Detach(gid wire.GID) error {
+func (qp *QP) Detach(gid wire.GID, lid wire.LID) error {
 	if err := qp.Context.refuse("detach_mcast", qp); err != nil {
 		return err
 	}
-	return qp.detach(gid)
+	i := slices.Index(qp.groups, membership{gid, lid})
+	if i < 0 {
+		return invalid("qp %v is not attached to the multicast group %v with LID %#x", qp.Num, gid, lid)
+	}
+	qp.leaveGroup(i)
+	return nil
 }
 
-func (qp *QP) detach(gid wire.GID) error {
-	i := slices.Index(qp.groups, gid)
-	if i < 0 {
-		return invalid("qp %v is not attached to the multicast group %v", qp.Num, gid)
-	}
+func (qp *QP) leaveGroup(i int) {
+	gid := qp.groups[i].gid
 	qp.groups = slices.Delete(qp.groups, i, i+1)
 	a := qp.Context.Adapter
 	a.groups.detach(gid, qp)
 	if outside := a.driver.fabric.Outside; outside != nil {
 		outside.Leave(gid)
 	}
-	return nil
 }

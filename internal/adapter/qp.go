@@ -61,7 +61,7 @@ type QP struct {
 	established bool
 	draining    bool
 	tellDrained bool
-	groups      []wire.GID
+	groups      []membership
 	errorCause  string
 	flushNoted  bool
 	flushPoll   time.Duration
@@ -168,7 +168,7 @@ func (qp *QP) Destroy() error {
 		return err
 	}
 	if len(qp.groups) > 0 {
-		return busy("qp %v is still attached to the multicast group %v", qp.Num, qp.groups[0])
+		return busy("qp %v is still attached to the multicast group %v", qp.Num, qp.groups[0].gid)
 	}
 	if qp.strict != nil {
 		qp.strict.checkIdle()
@@ -180,7 +180,7 @@ func (qp *QP) Destroy() error {
 func (qp *QP) destroy() {
 	c, a := qp.Context, qp.Context.Adapter
 	for len(qp.groups) > 0 {
-		_ = qp.detach(qp.groups[0]) // it is attached
+		qp.leaveGroup(0)
 	}
 	qp.OnStateChange = nil
 	qp.setState(Reset)

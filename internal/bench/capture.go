@@ -10,6 +10,7 @@ import (
 
 func init() {
 	register("capture", "bandwidth with every packet written to a file, beside that with no capture", captured)
+	register("cleared", "bandwidth on a fabric that had a fault rule, beside one that never had", cleared)
 }
 
 func captured(r *run) {
@@ -29,4 +30,15 @@ func captured(r *run) {
 		r.report(row{"`ib_write_bw`, 64 KiB, every packet captured, " + layer, "GiB/s", s.median("captured"),
 			"no capture", s.median("plain"), ratioAtLeast(0.25)})
 	}
+}
+
+func cleared(r *run) {
+	fresh, used := harness.Start(r), harness.Start(r)
+	used.Softib("fault", "add", "drop,rate=0.05")
+	used.Softib("fault", "clear")
+	s := r.repeat(func(s samples) {
+		s.add("fresh", perftest(r, fresh.Pair("node1", "node2"), "ib_write_bw -s 65536 -n 30000 -N").GiBPerSecond())
+		s.add("used", perftest(r, used.Pair("node1", "node2"), "ib_write_bw -s 65536 -n 30000 -N").GiBPerSecond())
+	})
+	r.report(row{"`ib_write_bw`, 64 KiB, after a fault rule was cleared", "GiB/s", s.median("used"), "never a rule", s.median("fresh"), target{}})
 }

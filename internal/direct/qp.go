@@ -95,7 +95,7 @@ func (c *SetAttached) run(s *Session) error {
 		if c.Attached {
 			return qp.Attach(c.GID, c.LID)
 		}
-		return qp.Detach(c.GID)
+		return qp.Detach(c.GID, c.LID)
 	})
 }
 

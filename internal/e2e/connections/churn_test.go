@@ -51,14 +51,10 @@ func onlyTheListener(f *harness.Fabric) bool {
 
 func TestThousandsOfClientsLeaveNothingBehind(t *testing.T) {
 	harness.Slow(t)
-	const clients = 200
+	const batches, clients = 10, 200
 	// The server keeps a channel for each call that it has had in flight at once, and the heap breathes.
 	const spareDescriptors, spareKiB = 16, 8 << 10
 	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
-		batches := 10
-		if isRoCE(t) { // it differs only in how addresses are resolved
-			batches = 2
-		}
 		server := f.Serve("node1", 7174, "rping", "-s", "-P", "-V")
 		script := f.Shell.WriteFile("churn", churn)
 		batch := func() {

@@ -89,6 +89,7 @@ func (s *Server) shareSeat() error {
 		s.pulse.close()
 		return err
 	}
+	_, _ = unix.FcntlInt(uintptr(memfd), unix.F_ADD_SEALS, unix.F_SEAL_SEAL) // or a program could seal the others out
 	s.Poller.Seat, s.seat = seat, memfd
 	return nil
 }

@@ -194,5 +194,5 @@ func (f *file) detachMulticast(_ *request, in abi.AttachMcast) error {
 	if err != nil {
 		return err
 	}
-	return qp.Detach(in.GID)
+	return qp.Detach(in.GID, wire.LID(in.MLID))
 }
