@@ -27,6 +27,7 @@ static __thread struct {
 	unsigned locks;
 	bool has_company;
 	int64_t yield_at; /* or 0 */
+	int64_t keeps_core_until;
 	int64_t in_the_way_since;
 } self __attribute__((tls_model("initial-exec")));
 
@@ -69,19 +70,31 @@ static void stand_aside_if_in_the_way(uint32_t *word)
 	}
 }
 
+/* On a busy machine a yield gives away a whole time slice, and then the thread keeps its next ones. */
+bool softib_yield(void)
+{
+	int64_t began = softib_now();
+
+	if (began < self.keeps_core_until)
+		return false;
+	sched_yield();
+
+	int64_t away = softib_now() - began;
+
+	if (away > LONG_YIELD_NS)
+		self.keeps_core_until = began + 4 * away;
+	return away > SHORT_YIELD_NS && away <= LONG_YIELD_NS;
+}
+
 /* Yields at every look while that finds a thread that takes turns too, and otherwise after each turn of our own. */
 static void take_turns(int64_t now)
 {
 	if (!self.yield_at)
 		self.yield_at = self.has_company ? now : now + OWN_TURN_NS;
-	if (now < self.yield_at)
-		return;
-	sched_yield();
-
-	int64_t away = softib_now() - now;
-
-	self.has_company = away > SHORT_YIELD_NS && away < LONG_YIELD_NS;
-	self.yield_at = away < LONG_YIELD_NS ? 0 : now + 2 * away;
+	if (now >= self.yield_at) {
+		self.has_company = softib_yield();
+		self.yield_at = 0;
+	}
 }
 
 void softib_note_post(void)

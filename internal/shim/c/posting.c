@@ -99,6 +99,6 @@ void softib_post(struct softib_file *file, struct softib_page *page, uint32_t be
 			move_to(join - 1);
 		await_turn(page, turns);
 	} else if (woken) {
-		sched_yield(); /* the daemon may be waiting for this core, where we are about to spin */
+		softib_yield(); /* the daemon may be waiting for this core, where we are about to spin */
 	}
 }
