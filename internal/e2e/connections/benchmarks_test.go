@@ -22,14 +22,8 @@ func TestPerftest(t *testing.T) {
 func TestQperf(t *testing.T) {
 	harness.Slow(t)
 	onBothLinkLayers(t, func(t *testing.T, f *harness.Fabric) {
-		port := harness.FreePort(t)
-		server := f.Node("node1").Start(argv("qperf -lp %d", port)...)
-		server.AwaitListening(port)
-		f.WantBytes(1<<16, func() {
-			f.Node("node2").Run(argv("qperf %s -lp %d -to 100 -cm1 -t 1 rc_bw rc_lat quit", f.Addr("node1"), port)...).
-				Want(`bw += +[1-9]`, `latency += +[1-9]`)
-		})
-		server.Wait()
+		f.Qperf("rc_bw", "-cm1")
+		f.Qperf("rc_lat", "-cm1")
 	})
 }
 

@@ -19,14 +19,7 @@ func TestQperf(t *testing.T) {
 	for name := range strings.FieldsSeq(qperfTests) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f, port := harness.Unprivileged(t).Up(), harness.FreePort(t)
-			server := f.Node("node1").Start(harness.Argv("qperf -lp %d", port)...)
-			server.AwaitListening(port)
-			f.WantBytes(1, func() {
-				f.Node("node2").Run(harness.Argv("qperf -lp %d -t 1 -to 60 %s %s quit", port, f.Addr("node1"), name)...).
-					Want(`(bw|latency|msg_rate) += +[0-9.]*[1-9]`).Reject("mismatch", "failed", "warning")
-			})
-			server.Succeed()
+			harness.Unprivileged(t).Up().Qperf(name)
 		})
 	}
 }

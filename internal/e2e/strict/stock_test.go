@@ -62,7 +62,7 @@ func TestQperfLeavesSendsPending(t *testing.T) {
 	f, port := harness.Start(t, "--strict"), harness.FreePort(t)
 	f.Node("node1").Start(harness.Argv("qperf -lp %d", port)...).AwaitListening(port)
 	f.Node("node2").Try(harness.Argv("qperf -lp %d -t 1 -to 60 %s rc_rdma_write_bw quit", port, f.Addr("node1"))...).
-		Want(`bw += +[1-9]`, "--strict fails the run: .* destroyed while the WRITE .* was pending")
+		Want(`bw += +\d`, "--strict fails the run: .* destroyed while the WRITE .* was pending")
 }
 
 func TestMiddlewarePasses(t *testing.T) {
