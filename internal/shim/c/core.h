@@ -120,12 +120,10 @@ bool softib_slot_await(unsigned channel, struct softib_call *call);
 
 void softib_map_seat(int fd);
 bool softib_daemon_runs_elsewhere(void);
-
-/* Returns true if another thread took a short turn. */
-bool softib_yield(void);
+void softib_yield(void);
 
 /* Says that the thread is at work, and not just polling. */
-void softib_note_post(void);
+void softib_note_post(bool in_rally);
 
 /* linger.c */
 

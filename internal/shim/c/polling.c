@@ -20,12 +20,14 @@
 /* A yield that returns sooner found nobody waiting. One that returns later met a thread that does not take turns. */
 #define SHORT_YIELD_NS 1500
 #define LONG_YIELD_NS 500000
+/* After a yield that let another thread take a short turn, so many follow at once. */
+#define EAGER_YIELDS 64
 
 static uint32_t *seat;
 
 static __thread struct {
 	unsigned locks;
-	bool has_company;
+	unsigned eager_yields;
 	int64_t yield_at; /* or 0 */
 	int64_t keeps_core_until;
 	int64_t in_the_way_since;
@@ -71,34 +73,39 @@ static void stand_aside_if_in_the_way(uint32_t *word)
 }
 
 /* On a busy machine a yield gives away a whole time slice, and then the thread keeps its next ones. */
-bool softib_yield(void)
+void softib_yield(void)
 {
 	int64_t began = softib_now();
 
 	if (began < self.keeps_core_until)
-		return false;
+		return;
 	sched_yield();
 
 	int64_t away = softib_now() - began;
 
 	if (away > LONG_YIELD_NS)
 		self.keeps_core_until = began + 4 * away;
-	return away > SHORT_YIELD_NS && away <= LONG_YIELD_NS;
+	else if (away > SHORT_YIELD_NS)
+		self.eager_yields = EAGER_YIELDS;
+	else if (self.eager_yields)
+		self.eager_yields--;
 }
 
 /* Yields at every look while that finds a thread that takes turns too, and otherwise after each turn of our own. */
 static void take_turns(int64_t now)
 {
 	if (!self.yield_at)
-		self.yield_at = self.has_company ? now : now + OWN_TURN_NS;
+		self.yield_at = self.eager_yields ? now : now + OWN_TURN_NS;
 	if (now >= self.yield_at) {
-		self.has_company = softib_yield();
+		softib_yield();
 		self.yield_at = 0;
 	}
 }
 
-void softib_note_post(void)
+void softib_note_post(bool in_rally)
 {
+	if (in_rally) /* the post itself gives the peer its turn */
+		self.eager_yields = 0;
 	self.locks = 0;
 	self.yield_at = 0;
 }

@@ -82,7 +82,7 @@ void softib_post(struct softib_file *file, struct softib_page *page, uint32_t be
 
 	if (LOAD(page->cpu) != cpu)
 		STORE(page->cpu, cpu);
-	softib_note_post();
+	softib_note_post(join);
 	softib_ring(page, bell);
 	backlogged = backlog ? page : NULL;
 	/* The daemon clears gather and then looks at the bells, so one of us sees the other's store. */
