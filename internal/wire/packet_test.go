@@ -46,7 +46,7 @@ func TestVCRCOfEveryLength(t *testing.T) {
 		for bit := range 8 {
 			want = want>>1 ^ vcrcPolynomial*((want^uint16(b>>bit))&1)
 		}
-		if got := vcrc(data[:n+1]); got != ^want {
+		if got := vcrc(data[:n+1]); got != ^want || portableVCRC(data[:n+1]) != got {
 			t.Fatalf("%d bytes: %#x, and bit by bit %#x", n+1, got, ^want)
 		}
 	}

@@ -23,12 +23,14 @@ func copyAndSum(crc uint32, into, data []byte) uint32 {
 // foldLen is how many bytes fold takes at a time.
 const foldLen = 128
 
-// foldFactors carry the two halves of 16 bytes forward by 128, 32 and 16 bytes.
-var foldFactors = func() (factors [3][2]uint64) {
+var foldFactors = foldFactorsFor(crc32.IEEE)
+
+// foldFactorsFor returns what carries the two halves of 16 bytes forward by 128, 32 and 16 bytes.
+func foldFactorsFor(polynomial uint32) (factors [3][2]uint64) {
 	power := func(n int) uint64 {
 		v := uint32(polynomialOne)
 		for range n {
-			v = timesX(v)
+			v = timesX(v, polynomial)
 		}
 		return uint64(v) << 1
 	}
@@ -36,4 +38,4 @@ var foldFactors = func() (factors [3][2]uint64) {
 		factors[i] = [2]uint64{power(8*bytes + 32), power(8*bytes - 32)}
 	}
 	return factors
-}()
+}
