@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	chunkLen = 1 << 20
+	chunkLen = 256 << 10
 	// A pipe gets the more memory because packets are lost as soon as that is used up.
-	fileChunks, pipeChunks = 8, 64
+	fileChunks, pipeChunks = 8, 256
 	// filePatience is how long the fabric waits for a file, before it takes it for stalled and goes on.
 	filePatience = 250 * time.Millisecond
 	// endPatience is how long a reader may take nothing once the capture has ended.
@@ -33,7 +33,6 @@ type chunk struct {
 type output struct {
 	file      *os.File
 	isFile    bool
-	tail      *fileTail // nil unless the file's end is ours
 	allocated int
 	stalled   bool
 	free      chan []byte
@@ -57,7 +56,6 @@ func newOutput(file *os.File, header []byte, broken, gone func()) *output {
 		if o.err = o.run(header); o.err != nil {
 			broken()
 		}
-		o.tail.release()
 		if err := file.Close(); o.err == nil {
 			o.err = err
 		}
@@ -133,12 +131,10 @@ func (o *output) dropRest() error {
 	if err != nil {
 		return err
 	}
-	o.tail = &fileTail{file: o.file, end: start, reserved: start}
 	return o.file.Truncate(start)
 }
 
 func (o *output) put(data []byte) error {
-	o.tail.reserve(len(data))
 	for len(data) > 0 {
 		step := len(data)
 		if !o.isFile {
