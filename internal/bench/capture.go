@@ -26,9 +26,11 @@ func captured(r *run) {
 			capture.Signal(syscall.SIGINT)
 			capture.Succeed().Reject("lost")
 			os.Remove(file)
+			s.add("file", fileWrites(r, file, 10000*65536))
 		})
-		r.report(row{"`ib_write_bw`, 64 KiB, every packet captured, " + layer, "GiB/s", s.median("captured"),
-			"no capture", s.median("plain"), ratioAtLeast(0.25)})
+		measure := "`ib_write_bw`, 64 KiB, every packet captured, " + layer
+		r.report(row{measure, "GiB/s", s.median("captured"), "no capture", s.median("plain"), ratioAtLeast(0.25)})
+		r.report(row{measure, "GiB/s", s.median("captured"), "bare writes to that file", s.median("file"), target{}})
 	}
 }
 

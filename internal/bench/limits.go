@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/softib/softib/internal/e2e/harness"
 )
@@ -33,6 +35,21 @@ func bareCalls(r *run, sh harness.Shell) float64 {
 // memcpy returns one core's GiB/s.
 func memcpy(r *run, sh harness.Shell, size, count int) float64 {
 	return runC(r, sh, "memcpy", size, count) * float64(size) / gib
+}
+
+// fileWrites returns the GiB/s of filling a new file, which it then removes.
+func fileWrites(r *run, path string, size int) float64 {
+	file, err := os.Create(path)
+	defer os.Remove(path)
+	defer file.Close()
+	chunk, began := make([]byte, 1<<20), time.Now()
+	for left := size; left > 0 && err == nil; left -= len(chunk) {
+		_, err = file.Write(chunk)
+	}
+	if err != nil {
+		r.Fatalf("%v", err)
+	}
+	return float64(size) / gib / time.Since(began).Seconds()
 }
 
 func qperf(r *run, sh harness.Shell, test string, size int) harness.Result {

@@ -36,7 +36,7 @@ func softRoCE(r *run, flags string, goal target) {
 	var comparisons []comparison
 	for _, program := range bandwidthPrograms {
 		comparisons = append(comparisons, comparison{fmt.Sprintf("`%s`, 64 KiB", program),
-			program + " -s 65536 -n 2000 -N", "MiB/s", func(p harness.PerftestRow) float64 { return p.GiBPerSecond() * 1024 }})
+			program + " -s 65536 -n 8000 -N", "MiB/s", func(p harness.PerftestRow) float64 { return p.GiBPerSecond() * 1024 }})
 	}
 	comparisons = append(comparisons, comparison{"`ib_write_bw`, 8 B",
 		"ib_write_bw -s 8 -n 40000 -N", "M/s", harness.PerftestRow.MillionsPerSecond})
