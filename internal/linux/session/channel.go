@@ -34,7 +34,7 @@ const (
 type callSlots [maxChannels]callSlot
 
 // channel carries one call at a time. Its socket always serves. After a call its slot
-// does too, until the loop next sleeps, and then a call takes no system call on either side.
+// does too, until the loop next sleeps, and then a call takes no message and no wake-up.
 type channel struct {
 	session *session
 	socket  int

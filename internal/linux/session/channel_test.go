@@ -26,7 +26,7 @@ func (d *daemon) keepWatching() (used *bool) {
 }
 
 func TestCallsThroughSlotsAreTheSameCalls(t *testing.T) {
-	for _, name := range []string{"basics", "bad_pointers", "copies", "forks", "signals", "readiness"} {
+	for _, name := range []string{"basics", "bad_pointers", "copies", "close_all", "forks", "signals", "readiness"} {
 		t.Run(name, func(t *testing.T) {
 			d := startDaemon(t)
 			used := d.keepWatching()

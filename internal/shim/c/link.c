@@ -233,13 +233,24 @@ static int send_call(struct channel *channel, const struct softib_call *call)
 	return softib_send(&channel->socket, call, call->passed_fd, fd_count);
 }
 
+/* A raw system call can close the socket unseen. A send would notice in time to reconnect, and a slot would not. */
+static bool is_connected(const struct channel *channel)
+{
+	int type = 0, saved = errno;
+	socklen_t size = sizeof(type);
+
+	syscall(SYS_getsockopt, LOAD(channel->socket.fd), SOL_SOCKET, SO_TYPE, &type, &size);
+	errno = saved;
+	return type == SOCK_SEQPACKET && channel->session == LOAD(sessions);
+}
+
 int softib_exchange(struct softib_call *call)
 {
 	if (softib_in_unannounced_copy()) /* one that makes calls came from clone or _Fork, not vfork */
 		softib_own_process();
 
 	struct channel *channel = take_channel();
-	bool asked = channel->session == LOAD(sessions) && softib_slot_ask(channel - channels, call);
+	bool asked = is_connected(channel) && softib_slot_ask(channel - channels, call);
 	int result = asked ? 0 : send_call(channel, call);
 	bool answered = asked && softib_slot_await(channel - channels, call);
 
