@@ -55,6 +55,7 @@ func (p *session) openChannel(socket int, number uint64) {
 	p.numbered[number] = ch
 	ch.slot.state.Store(0)
 	p.channels.add(socket, ch.serve, func() {
+		ch.slot.state.And(^uint32(slotWatched))
 		ch.deactivate()
 		ch.closed = true
 	})

@@ -233,7 +233,7 @@ static int send_call(struct channel *channel, const struct softib_call *call)
 	return softib_send(&channel->socket, call, call->passed_fd, fd_count);
 }
 
-/* A raw system call can close the socket unseen. A send would notice in time to reconnect, and a slot would not. */
+/* The daemon can die, and a raw system call can close the socket unseen. A send notices in time to reconnect; a slot would not. */
 static bool is_connected(const struct channel *channel)
 {
 	int type = 0, saved = errno;
@@ -241,7 +241,7 @@ static bool is_connected(const struct channel *channel)
 
 	syscall(SYS_getsockopt, LOAD(channel->socket.fd), SOL_SOCKET, SO_TYPE, &type, &size);
 	errno = saved;
-	return type == SOCK_SEQPACKET && channel->session == LOAD(sessions);
+	return type == SOCK_SEQPACKET && channel->session == LOAD(sessions) && !(LOAD(*daemon_alive) & FUTEX_OWNER_DIED);
 }
 
 int softib_exchange(struct softib_call *call)
