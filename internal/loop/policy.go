@@ -8,8 +8,8 @@ import "time"
 // we displaced only delays it. So the poller learns who posts after whom, and
 // spins just when that program's last post came from another core.
 //
-// Never spinning makes a READ a third slower, and always spinning makes a ping-pong half
-// as slow again; docs/performance.md has the figures. A rally does better than either.
+// With no spinning a READ takes half as long again, and with constant spinning a ping-pong takes
+// twice as long; docs/performance.md has the figures. A rally halves a ping-pong once more.
 const (
 	maxSpin = 10 * time.Microsecond
 	// After a spin in vain, twice as many chances as before are passed over, up to this.
