@@ -20,6 +20,14 @@ const (
 // Bind gives the ID a local address. Any but a wildcard or localhost selects a
 // port of an adapter, and port number 0 a free port.
 func (id *ID) Bind(a Addr) error {
+	err := id.bind(a)
+	if err == nil && a.PortNumber() == 0 {
+		id.expectFirstListener()
+	}
+	return err
+}
+
+func (id *ID) bind(a Addr) error {
 	if a.Family == 0 {
 		return why.Errorf(unix.EAFNOSUPPORT, "bind: the address is not IPv4, IPv6 or AF_IB")
 	}

@@ -102,6 +102,35 @@ func TestAServerThatListensAgain(t *testing.T) {
 	call(rdmacm.TCP).next(rdmacm.Rejected)
 }
 
+func TestAServerThatAnnouncesItsPortBeforeItListens(t *testing.T) {
+	f := newFixture(t, cluster.Shape{})
+	call := func(space rdmacm.PortSpace, server *end) *end {
+		to := addr("127.77.0.3:0")
+		to.Port = server.Source().Port
+		client := f.routed(f.a, space, to)
+		f.do(func() error { return client.Connect(cm.Params{}) })
+		return client
+	}
+	for _, space := range []rdmacm.PortSpace{rdmacm.TCP, rdmacm.UDP} {
+		server := f.bound(f.b, space, addr("0.0.0.0:0"))
+		call(space, server)
+		f.loop.Advance(time.Second)
+		if f.do(func() error { return server.Listen(server.admit) }); len(server.requests) != 1 {
+			t.Fatalf("the listener has %d requests", len(server.requests))
+		}
+	}
+
+	silent := f.bound(f.b, rdmacm.TCP, addr("0.0.0.0:0"))
+	client := call(rdmacm.TCP, silent)
+	f.loop.Advance(2 * time.Second)
+	client.next(rdmacm.Rejected)
+
+	// Nobody waits for a port that was asked for by number, or that turns out to be a client's.
+	call(rdmacm.TCP, f.bound(f.b, rdmacm.TCP, addr("0.0.0.0:7000"))).next(rdmacm.Rejected)
+	f.do(func() error { return silent.ResolveAddr(rdmacm.Addr{}, addr("127.77.0.1:7000"), timeout) })
+	call(rdmacm.TCP, silent).next(rdmacm.Rejected)
+}
+
 func TestDatagramServices(t *testing.T) {
 	onBothLinkLayers(t, func(t *testing.T, f *fixture) {
 		to := addr("127.77.0.3:7000")

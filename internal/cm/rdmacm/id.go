@@ -64,7 +64,7 @@ type ID struct {
 
 	conn     *cm.ID
 	admit    Admit
-	expected []func() // end what expectListener began
+	expected []func() // each ends a wait for a late listener
 	qpn      wire.QPN
 	psn      wire.PSN
 	qkey     wire.QKey
@@ -112,10 +112,7 @@ func (id *ID) release() {
 		id.conn.Close()
 		id.conn = nil
 	}
-	for _, done := range id.expected {
-		done()
-	}
-	id.expected = nil
+	id.stopExpecting()
 	for g := range id.groups {
 		g.Leave()
 	}

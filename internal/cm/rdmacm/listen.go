@@ -17,7 +17,7 @@ type Admit func(request Event) Handler
 // free port of the IPv4 wildcard.
 func (id *ID) Listen(admit Admit) error {
 	if id.state == Idle {
-		if err := id.Bind(wildcard(IPv4)); err != nil {
+		if err := id.bind(wildcard(IPv4)); err != nil {
 			return err
 		}
 	}
@@ -86,21 +86,12 @@ func (h *Host) requested(conn *cm.ID, e cm.Event) {
 	if id.qpType != cm.UD {
 		id.paths = conn.Paths()
 		id.delay()
-		id.expectListener()
+		id.expectNextListener()
 	}
 	params.PrivateData = params.PrivateData[headerSize(listener.src.Family):]
 	if id.handler = listener.admit(Event{Kind: ConnectRequest, ID: id, Params: params}); id.handler == nil {
 		conn.Drop()
 		id.Close()
-	}
-}
-
-// expectListener allows for servers that accept a control connection, stop
-// listening, tell the client to go on, and only then listen on the same port
-// again. With a machine to itself the server wins that race; on shared cores it may not.
-func (id *ID) expectListener() {
-	for _, service := range []cm.ServiceID{id.conn.Service(), UDP.service(id.src.PortNumber())} {
-		id.expected = append(id.expected, id.host.CM.Expect(id.port.Node, service))
 	}
 }
 

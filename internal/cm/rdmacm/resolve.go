@@ -22,7 +22,7 @@ func (id *ID) ResolveAddr(src, dst Addr, timeout time.Duration) error {
 			src = wildcard(dst.Family)
 			src.PKey, src.Scope = dst.PKey, dst.Scope
 		}
-		if err := id.Bind(src); err != nil {
+		if err := id.bind(src); err != nil {
 			return err
 		}
 	}
@@ -39,6 +39,7 @@ func (id *ID) ResolveAddr(src, dst Addr, timeout time.Duration) error {
 	if id.port == nil && h.firstPort(0, anyLayer) == nil {
 		return why.Errorf(unix.ENODEV, "resolve %v: %s has no adapter", dst, h.name)
 	}
+	id.stopExpecting()
 	id.state, id.dst = ResolvingAddr, dst
 	id.tryAddr(timeout)
 	return nil

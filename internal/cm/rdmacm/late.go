@@ -1,0 +1,28 @@
+package rdmacm
+
+import "github.com/softib/softib/internal/cm"
+
+// Some servers tell the client to connect, and only then listen. With a machine to itself
+// such a server wins that race; on shared cores it may not, so the request waits for it.
+
+// expectFirstListener is for a server that binds to a free port and announces its number.
+func (id *ID) expectFirstListener() {
+	for _, adapter := range id.host.adapters {
+		id.expected = append(id.expected, id.host.CM.Expect(adapter, id.binding))
+	}
+}
+
+// expectNextListener is for a server that accepts a control connection, stops listening,
+// and later listens on the same port again.
+func (id *ID) expectNextListener() {
+	for _, service := range []cm.ServiceID{id.conn.Service(), UDP.service(id.src.PortNumber())} {
+		id.expected = append(id.expected, id.host.CM.Expect(id.port.Node, service))
+	}
+}
+
+func (id *ID) stopExpecting() {
+	for _, done := range id.expected {
+		done()
+	}
+	id.expected = nil
+}
