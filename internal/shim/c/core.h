@@ -112,7 +112,8 @@ const uint32_t *softib_daemon_alive(void);
 
 void softib_map_slots(int fd);
 
-/* Each returns false if the socket has to serve instead. */
+/* Each returns false if the socket has to serve instead, and is called only if the one before returned true. */
+bool softib_slot_may_serve(unsigned channel, const struct softib_call *call);
 bool softib_slot_ask(unsigned channel, const struct softib_call *call);
 bool softib_slot_await(unsigned channel, struct softib_call *call);
 

@@ -241,7 +241,7 @@ static bool is_connected(const struct channel *channel)
 
 	syscall(SYS_getsockopt, LOAD(channel->socket.fd), SOL_SOCKET, SO_TYPE, &type, &size);
 	errno = saved;
-	return type == SOCK_SEQPACKET && channel->session == LOAD(sessions) && !(LOAD(*daemon_alive) & FUTEX_OWNER_DIED);
+	return type == SOCK_SEQPACKET && !(LOAD(*daemon_alive) & FUTEX_OWNER_DIED);
 }
 
 int softib_exchange(struct softib_call *call)
@@ -250,7 +250,8 @@ int softib_exchange(struct softib_call *call)
 		softib_own_process();
 
 	struct channel *channel = take_channel();
-	bool asked = is_connected(channel) && softib_slot_ask(channel - channels, call);
+	bool asked = channel->session == LOAD(sessions) && softib_slot_may_serve(channel - channels, call) &&
+		     is_connected(channel) && softib_slot_ask(channel - channels, call);
 	int result = asked ? 0 : send_call(channel, call);
 	bool answered = asked && softib_slot_await(channel - channels, call);
 

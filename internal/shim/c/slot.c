@@ -30,19 +30,26 @@ static bool fits_slot(const struct softib_call *call)
 							      offset <= SOFTIB_FRAME_BYTES - call->payload_length));
 }
 
-bool softib_slot_ask(unsigned channel, const struct softib_call *call)
+bool softib_slot_may_serve(unsigned channel, const struct softib_call *call)
 {
 	struct softib_call_slot *all = LOAD(slots);
 
 	if (!all)
 		return false;
+	all[channel].cpu = sched_getcpu();
+	return LOAD(all[channel].state) & SOFTIB_WATCHED && fits_slot(call);
+}
+
+bool softib_slot_ask(unsigned channel, const struct softib_call *call)
+{
+	struct softib_call_slot *all = LOAD(slots);
+	uint32_t state = all ? LOAD(all[channel].state) : 0;
+
+	if (!(state & SOFTIB_WATCHED))
+		return false;
 
 	struct softib_call_slot *slot = &all[channel];
-	uint32_t state = LOAD(slot->state);
 
-	slot->cpu = sched_getcpu();
-	if (!(state & SOFTIB_WATCHED) || !fits_slot(call))
-		return false;
 	slot->frame = (uintptr_t)call;
 	slot->request = call->request;
 	slot->length = call->payload_length;
