@@ -126,16 +126,12 @@ func readFrames(data []byte) (frames []frame, lost uint64) {
 	return frames, lost
 }
 
-// want compares each frame, which must verify, as "PSN comment".
+// want compares each frame, which has no GRH, as "PSN comment".
 func (r *rig) want(frames []frame, want ...string) {
 	r.Helper()
 	var got []string
 	for _, f := range frames {
-		var p wire.Packet
-		if _, err := p.ParseInfiniBand(f.data); err != nil {
-			r.Fatal(err)
-		}
-		got = append(got, strings.TrimSpace(fmt.Sprint(p.Burst.PSN, " ", f.comment)))
+		got = append(got, strings.TrimSpace(fmt.Sprint(wire.BTH(f.data[wire.LRHLen:]).PSN(), " ", f.comment)))
 	}
 	if !slices.Equal(got, want) {
 		r.Errorf("captured %q, want %q", got, want)
@@ -150,6 +146,18 @@ func TestEachPacketOnce(t *testing.T) {
 		r.a.Pull()
 		r.a.Send(write(2, 30, 1))
 	}), "10", "11", "12", "20", "30 dropped: the link between a port 1 and b port 1 is down")
+}
+
+func TestFramesAreWholePackets(t *testing.T) {
+	r, sent := newRig(t), write(2, 10, 3)
+	var want [][]byte
+	for p := range sent.Packets() {
+		want = append(want, sent.AppendInfiniBand(nil, &p, 0))
+	}
+	got := r.capture("", 0, func() { r.a.Send(sent) })
+	if !slices.EqualFunc(got, want, func(f frame, packet []byte) bool { return bytes.Equal(f.data, packet) }) {
+		t.Errorf("the %d frames are not the train's %d packets", len(got), len(want))
+	}
 }
 
 func TestTapsDropsAreCommented(t *testing.T) {

@@ -2,6 +2,7 @@ package roce
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"net"
 	"net/netip"
@@ -201,10 +202,12 @@ func TestICRCIsRightWithAndWithoutSegmentation(t *testing.T) {
 			buf := make([]byte, wire.MaxFrameLen)
 			n, err := unix.Read(raw, buf)
 			r.must(err)
-			var p wire.Packet
-			e, err := p.ParseRoCE(buf[:n])
-			if r.must(err); p.Burst.PSN != want.PSN || !bytes.Equal(p.Burst.Payload, want.Payload) || p.Headers.GRH.TrafficClass != 0x28 {
-				t.Fatalf("packet %d came as %+v", want.PSN, p)
+			const ipLen, udpLen = 20, 8
+			e := wire.Envelope{ID: binary.BigEndian.Uint16(buf[4:]), SourcePort: binary.BigEndian.Uint16(buf[ipLen:])}
+			whole := sent.AppendRoCE(nil, &want, e)
+			// The kernel chooses the time to live and the checksums.
+			if !bytes.Equal(buf[:8], whole[:8]) || !bytes.Equal(buf[12:ipLen+6], whole[12:ipLen+6]) || !bytes.Equal(buf[ipLen+udpLen:n], whole[ipLen+udpLen:]) {
+				t.Fatalf("packet %d came as\n%x, want\n%x", want.PSN, buf[:n], whole)
 			}
 			ids = append(ids, e.ID)
 		}

@@ -4,24 +4,11 @@ import "encoding/binary"
 
 var be, le = binary.BigEndian, binary.LittleEndian
 
-// LRH is a local route header, at least LRHLen bytes long.
-type LRH []byte
-
 // The values of an LRH's next-header field that softib knows.
 const (
 	nextIsBTH = 2
 	nextIsGRH = 3
 )
-
-func (h LRH) VL() VL         { return VL(h[0] >> 4) }
-func (h LRH) Version() uint8 { return h[0] & 15 }
-func (h LRH) SL() SL         { return SL(h[1] >> 4) }
-func (h LRH) Next() uint8    { return h[1] & 3 }
-func (h LRH) DLID() LID      { return LID(be.Uint16(h[2:])) }
-func (h LRH) SLID() LID      { return LID(be.Uint16(h[6:])) }
-
-// PacketLen returns the length from the LRH to the ICRC.
-func (h LRH) PacketLen() int { return 4 * int(be.Uint16(h[4:])&0x7ff) }
 
 // BTH is a base transport header, at least BTHLen bytes long.
 type BTH []byte

@@ -222,7 +222,7 @@ func TestEveryFlippedBitIsCaught(t *testing.T) {
 			}
 			broken := slices.Clone(frame)
 			broken[bit/8] ^= 1 << (bit % 8)
-			if _, err := parse(broken, route.IP); !errors.Is(err, ErrICRC) && !errors.Is(err, ErrVCRC) {
+			if _, err := parse(broken, route.IP); !errors.Is(err, ErrICRC) && !errors.Is(err, errVCRC) {
 				t.Fatalf("route %+v, bit %d: %v", route, bit, err)
 			}
 			if route.IP && !errors.Is(new(Packet).parseDatagram(broken[transport:], &route.GRH, 0xc123), ErrICRC) {
@@ -254,12 +254,10 @@ func TestCodecAllocatesNothing(t *testing.T) {
 func FuzzPacket(f *testing.F) {
 	for i, code := range Opcodes() {
 		train, b := Train{Route: routes[i%len(routes)], Service: meanings[code].service}, burstOf(code, MTU256, 0, i, 1)
-		f.Add(encode(&train, &b))
+		f.Add(train.AppendDatagram(nil, &b, Envelope{}))
 		f.Add(train.appendTransport(nil, &b))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_, _ = parse(data, false) // must only not panic
-		_, _ = parse(data, true)
 		g := &routes[2].GRH
 		var p, again Packet
 		if _ = p.parseDatagram(data, g, 0); len(data) < BTHLen || len(data)%4 != 0 {
