@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../../harness/testdata/loopback.h"
+
 #define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s: %m\n", __LINE__, #condition), exit(1)))
 
 static char buffer[64];
@@ -47,17 +49,7 @@ static void set_up(void)
 	CHECK(cq = ibv_create_cq(context, 8, NULL, channel, 0));
 	CHECK(qp = ibv_create_qp(pd, (&(struct ibv_qp_init_attr){ .send_cq = cq, .recv_cq = cq, .cap = { 4, 4, 1, 1, 0 },
 								  .qp_type = IBV_QPT_RC, .sq_sig_all = 1 })));
-	CHECK(!ibv_query_port(context, 1, &port));
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-				    .path_mtu = IBV_MTU_1024, .dest_qp_num = qp->qp_num, .timeout = 14, .retry_cnt = 7,
-				    .ah_attr = { .dlid = port.lid, .port_num = 1 } };
-	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
-	attr.qp_state = IBV_QPS_RTR;
-	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-					IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
-	attr.qp_state = IBV_QPS_RTS;
-	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-					IBV_QP_MAX_QP_RD_ATOMIC));
+	CHECK(!ibv_query_port(context, 1, &port) && connect_to_self(qp, &port));
 }
 
 static int post_write(void)

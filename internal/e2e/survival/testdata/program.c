@@ -11,6 +11,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "../../harness/testdata/loopback.h"
+
 #define CHECK(condition) ((condition) ? (void)0 : (printf("line %d: %s: %m\n", __LINE__, #condition), exit(1)))
 
 static struct ibv_context *context;
@@ -34,25 +36,12 @@ static struct ibv_qp *create_qp(struct ibv_cq *cq)
 	return ibv_create_qp(pd, &init);
 }
 
-static struct ibv_qp *connect_to_self(struct ibv_cq *cq)
+static struct ibv_qp *connected_qp(struct ibv_cq *cq)
 {
 	struct ibv_qp *qp = create_qp(cq);
 	struct ibv_port_attr port;
 
-	CHECK(qp && ibv_query_port(context, 1, &port) == 0);
-
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE, .path_mtu = IBV_MTU_1024,
-		.dest_qp_num = qp->qp_num, .ah_attr = { .dlid = port.lid, .port_num = 1 }, .timeout = 14, .retry_cnt = 7,
-	};
-
-	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
-	attr.qp_state = IBV_QPS_RTR;
-	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
-	attr.qp_state = IBV_QPS_RTS;
-	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT |
-				       IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT));
+	CHECK(qp && ibv_query_port(context, 1, &port) == 0 && connect_to_self(qp, &port));
 	return qp;
 }
 
@@ -68,7 +57,7 @@ static void transfer(void)
 	struct ibv_send_wr *bad, wr = { .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .wr.rdma = { (uintptr_t)text[1], mr->rkey } };
 	struct ibv_wc wc;
 
-	CHECK(!ibv_post_send(connect_to_self(cq), &wr, &bad));
+	CHECK(!ibv_post_send(connected_qp(cq), &wr, &bad));
 	while (!ibv_poll_cq(cq, 1, &wc))
 		usleep(100);
 	CHECK(wc.status == IBV_WC_SUCCESS && !strcmp(text[1], "carried"));
@@ -172,7 +161,7 @@ static void unread_events(void)
 	CHECK(channel = ibv_create_comp_channel(context));
 	for (int i = 0; i < QPS; i++) {
 		CHECK(cq = ibv_create_cq(context, 1, NULL, channel, 0));
-		qps[i] = connect_to_self(cq);
+		qps[i] = connected_qp(cq);
 	}
 	for (int round = 0; round < ROUNDS; round++) {
 		for (int i = 0; i < QPS; i++)
