@@ -25,7 +25,6 @@ const (
 	linger = time.Second
 	// patrolInterval is how often the daemon checks that it can still be found.
 	patrolInterval = 10 * time.Second
-	acceptPause    = 100 * time.Millisecond
 )
 
 type daemon struct {
@@ -147,12 +146,7 @@ func detach() {
 }
 
 func (d *daemon) accept(listener *net.UnixListener) {
-	for {
-		conn, err := listener.AcceptUnix()
-		if err != nil {
-			time.Sleep(acceptPause) // out of descriptors, until a program ends
-			continue
-		}
+	for conn := range quota.Connections(listener.AcceptUnix) {
 		var c *client
 		d.poller.Do(func() { c = d.admit(conn) })
 		go c.serve()

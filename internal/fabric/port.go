@@ -44,9 +44,6 @@ const (
 	GIDTableLen  = 8
 )
 
-// DefaultRate is the rate of a port whose topology names none.
-var DefaultRate = wire.Rate{Width: wire.Width4x, Speed: wire.EDR}
-
 // Counters are a port's totals since it was made. They never wrap or clear.
 type Counters struct {
 	XmitPackets, XmitOctets, XmitMulticast uint64
@@ -117,7 +114,7 @@ var defaultPKeys = []wire.PKey{wire.DefaultPKey}
 
 func (p *Port) init(n *Node, num PortNum) {
 	*p = Port{
-		Node: n, Num: num, Layer: n.Fabric.layer, State: Down, Phys: PhysPolling, Best: DefaultRate, Rate: DefaultRate,
+		Node: n, Num: num, Layer: n.Fabric.layer, State: Down, Phys: PhysPolling, Best: wire.DefaultRate, Rate: wire.DefaultRate,
 		MTU: wire.MTU4096, MaxMTU: wire.MTU4096, GIDs: GIDTableLen, GUID: n.GUID, Prefix: wire.DefaultPrefix,
 		PKeys: defaultPKeys, Lanes: DefaultLanes,
 	}
@@ -137,6 +134,14 @@ func (p *Port) EndPort() *Port {
 		return &p.Node.Ports[0]
 	}
 	return p
+}
+
+// Select returns the port that a management request at p means by num, or nil. On an adapter, 0 is p itself.
+func (p *Port) Select(num PortNum) *Port {
+	if num == 0 {
+		return p.EndPort()
+	}
+	return p.Node.Port(num)
 }
 
 // HasLID reports whether lid is one of the port's.

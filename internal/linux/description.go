@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/memory"
 )
 
 // Description is what stands between a File and a program's descriptors of it.
@@ -83,7 +85,7 @@ func (d *Description) share() error {
 	if d.base.doorbell == nil && d.base.inbox == nil {
 		return nil
 	}
-	shared, memfd, err := Share[page]("softib-page")
+	shared, memfd, err := memory.Share[page]("softib-page")
 	if err != nil {
 		return err
 	}
@@ -116,7 +118,7 @@ func (d *Description) Close() {
 		unix.Close(wake)
 	}
 	if d.page != nil {
-		Unshare(d.page, d.Shared[0])
+		memory.Unshare(d.page, d.Shared[0])
 	}
 }
 

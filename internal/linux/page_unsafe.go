@@ -1,11 +1,7 @@
 package linux
 
 import (
-	"fmt"
 	"sync/atomic"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -53,36 +49,4 @@ type ring struct {
 type slot struct {
 	length atomic.Uint64
 	data   [slotBytes]byte
-}
-
-// Share makes a zeroed T, which must hold no pointers, in a new memfd. The size is
-// sealed, or a program could make the daemon fault by truncating it.
-func Share[T any](name string) (shared *T, memfd int, err error) {
-	size := unsafe.Sizeof(*shared)
-	if memfd, err = unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
-		return nil, -1, fmt.Errorf("create shared memory: %w", err)
-	}
-	if err = unix.Ftruncate(memfd, int64(size)); err == nil {
-		_, err = unix.FcntlInt(uintptr(memfd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW)
-	}
-	var memory unsafe.Pointer
-	if err == nil {
-		memory, err = unix.MmapPtr(memfd, 0, nil, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	}
-	if err != nil {
-		unix.Close(memfd)
-		return nil, -1, fmt.Errorf("map shared memory: %w", err)
-	}
-	return (*T)(memory), memfd, nil
-}
-
-// Unshare frees what Share made.
-func Unshare[T any](shared *T, memfd int) {
-	Unmap(shared)
-	unix.Close(memfd)
-}
-
-// Unmap is Unshare for one whose memfd is closed already.
-func Unmap[T any](shared *T) {
-	_ = unix.MunmapPtr(unsafe.Pointer(shared), unsafe.Sizeof(*shared)) // fails only for a bad range
 }

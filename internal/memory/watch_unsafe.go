@@ -3,9 +3,6 @@ package memory
 import (
 	"fmt"
 	"sync/atomic"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -22,22 +19,14 @@ type watchPage struct {
 }
 
 type watch struct {
-	page    *watchPage // or nil
-	mapping []byte
+	page *watchPage // or nil
 }
 
 // StartWatch returns a descriptor, for the caller to close, of memory that shows the process where its regions lie.
 func (p *Process) StartWatch() (fd int, err error) {
-	const size = int(unsafe.Sizeof(watchPage{}))
-	if fd, err = NewFixedFile("softib-watch", int64(size)); err != nil {
+	if p.pins.page, fd, err = Share[watchPage]("softib-watch"); err != nil {
 		return -1, fmt.Errorf("watch a program's memory: %w", err)
 	}
-	w := &p.pins.watch
-	if w.mapping, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
-		unix.Close(fd)
-		return -1, fmt.Errorf("watch a program's memory: %w", err)
-	}
-	w.page = (*watchPage)(unsafe.Pointer(&w.mapping[0]))
 	return fd, nil
 }
 
@@ -46,7 +35,7 @@ func (p *Process) ConfirmPosts() { p.pins.page.confirms.Store(1) }
 
 func (w *watch) stopWatch() {
 	if w.page != nil {
-		_ = unix.Munmap(w.mapping) // it is mapped
+		Unmap(w.page)
 		*w = watch{}
 	}
 }

@@ -97,7 +97,7 @@ func (t *Topology) WidenAdapters(ports uint8) {
 }
 
 func (t *Topology) cable(a, aPort, b, bPort int) {
-	t.Cables = append(t.Cables, Cable{A: End{int32(a), uint8(aPort)}, B: End{int32(b), uint8(bPort)}, Rate: DefaultRate})
+	t.Cables = append(t.Cables, Cable{A: End{int32(a), uint8(aPort)}, B: End{int32(b), uint8(bPort)}, Rate: wire.DefaultRate})
 }
 
 func newAdapter(serial int, description string, ports uint8) Node {

@@ -16,9 +16,6 @@ const (
 	DefaultHosts = 8
 )
 
-// DefaultRate is the rate of generated cables, and of YAML cables that give none.
-var DefaultRate = wire.Rate{Width: wire.Width4x, Speed: wire.EDR}
-
 // The sizes that an adapter's largest management datagram may have.
 const (
 	StandardMAD = 256

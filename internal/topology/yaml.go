@@ -54,7 +54,7 @@ func parseYAML(name, text string, include includer) (*Topology, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := yamlReader{rate: DefaultRate, ends: map[string][]End{}, include: include, devinfos: map[string]devinfo{}, traitsAt: map[*field]Traits{}}
+	r := yamlReader{rate: wire.DefaultRate, ends: map[string][]End{}, include: include, devinfos: map[string]devinfo{}, traitsAt: map[*field]Traits{}}
 	if err := setting(top, "rate", &r.rate, parseFullRate); err != nil {
 		return nil, err
 	}

@@ -11,17 +11,18 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/softib/softib/internal/quota"
 )
 
 // This is as much of HTTP/1.1 as a browser and Prometheus need, one request to a connection. Linking the
 // server of net/http would add 2 MiB to the resident memory of every daemon, which is the same program.
 
 const (
-	maxHead     = 64 << 10 // browsers send every cookie that anything on localhost has set
-	maxBody     = 640      // still a request that the daemon takes, however JSON escapes it
-	patience    = 30 * time.Second
-	lingering   = time.Second
-	acceptPause = 100 * time.Millisecond
+	maxHead   = 64 << 10 // browsers send every cookie that anything on localhost has set
+	maxBody   = 640      // still a request that the daemon takes, however JSON escapes it
+	patience  = 30 * time.Second
+	lingering = time.Second
 )
 
 // status is what follows the version in a status line.
@@ -55,15 +56,8 @@ func refusal(s status, format string, args ...any) response {
 
 // serveHTTP returns when the listener is closed.
 func serveHTTP(listener *net.TCPListener, handle func(request) response) {
-	for {
-		switch conn, err := listener.AcceptTCP(); {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			time.Sleep(acceptPause) // out of descriptors, until a connection ends
-		default:
-			go exchange(conn, handle)
-		}
+	for conn := range quota.Connections(listener.AcceptTCP) {
+		go exchange(conn, handle)
 	}
 }
 

@@ -56,6 +56,9 @@ type Rate struct {
 	Speed Speed
 }
 
+// DefaultRate is the rate of a link whose topology names none.
+var DefaultRate = Rate{Width: Width4x, Speed: EDR}
+
 // Megabits returns the link's nominal rate in Mb/s.
 func (r Rate) Megabits() int { return r.Width.Lanes() * r.Speed.Megabits() }
 

@@ -1,12 +1,10 @@
 package attach
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/loop"
@@ -14,9 +12,6 @@ import (
 	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
-
-// acceptPause is how long the server stops accepting when it is out of descriptors.
-const acceptPause = 100 * time.Millisecond
 
 // Config is what a Server works with. Its functions are called within the loop.
 type Config struct {
@@ -55,15 +50,8 @@ func Listen(path string, config Config) (*Server, error) {
 }
 
 func (s *Server) accept() {
-	for {
-		switch conn, err := s.listener.AcceptUnix(); {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			time.Sleep(acceptPause)
-		default:
-			go s.serve(conn)
-		}
+	for conn := range quota.Connections(s.listener.AcceptUnix) {
+		go s.serve(conn)
 	}
 }
 

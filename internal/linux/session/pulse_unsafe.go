@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softib/softib/internal/linux"
+	"github.com/softib/softib/internal/memory"
 )
 
 const futexOwnerDied = 0x40000000
@@ -31,12 +31,10 @@ type pulse struct {
 }
 
 func startPulse() (*pulse, error) {
-	word, memfd, err := linux.Share[atomic.Uint32]("softib-pulse")
+	word, memfd, err := memory.ShareReadOnly[atomic.Uint32]("softib-pulse") // no program may declare the daemon dead
 	if err != nil {
 		return nil, err
 	}
-	// No program may declare the daemon dead. Linux before 5.1 lacks this seal.
-	_, _ = unix.FcntlInt(uintptr(memfd), unix.F_ADD_SEALS, unix.F_SEAL_FUTURE_WRITE)
 	p := &pulse{word: word, memfd: memfd, stop: make(chan struct{}), done: make(chan struct{})}
 	go p.hold(new(robustList))
 	<-p.done
@@ -63,5 +61,5 @@ func (p *pulse) close() {
 	p.word.Store(futexOwnerDied)
 	close(p.stop)
 	<-p.done
-	linux.Unshare(p.word, p.memfd)
+	memory.Unshare(p.word, p.memfd)
 }

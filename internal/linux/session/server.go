@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,9 +18,6 @@ import (
 	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/why"
 )
-
-// acceptPause is how long the server stops accepting when it is out of descriptors.
-const acceptPause = 100 * time.Millisecond
 
 // Config is what a Server works with. Its functions are called within the loop.
 type Config struct {
@@ -84,12 +80,11 @@ func Listen(path string, config Config) (*Server, error) {
 }
 
 func (s *Server) shareSeat() error {
-	seat, memfd, err := linux.Share[loop.Seat]("softib-seat")
+	seat, memfd, err := memory.Share[loop.Seat]("softib-seat")
 	if err != nil {
 		s.pulse.close()
 		return err
 	}
-	_, _ = unix.FcntlInt(uintptr(memfd), unix.F_ADD_SEALS, unix.F_SEAL_SEAL) // or a program could seal the others out
 	s.Poller.Seat, s.seat = seat, memfd
 	return nil
 }
@@ -123,7 +118,7 @@ func (s *Server) MemoryUsage() memory.Usage {
 // Close ends every session and file. To programs, the daemon has died.
 func (s *Server) Close() {
 	s.pulse.close()
-	linux.Unshare(s.Poller.Seat, s.seat)
+	memory.Unshare(s.Poller.Seat, s.seat)
 	s.Poller.Seat = new(loop.Seat)
 	s.Poller.Loop.Stop(&s.resume)
 	s.Poller.Unwatch(s.listener)
@@ -139,7 +134,7 @@ func (s *Server) Close() {
 
 func (s *Server) watchListener() {
 	if s.Poller.Watch(s.listener, unix.EPOLLIN, s.accept) != nil {
-		s.Poller.Set(&s.resume, acceptPause)
+		s.Poller.Set(&s.resume, quota.AcceptPause)
 	}
 }
 
@@ -151,7 +146,7 @@ func (s *Server) accept(uint32) {
 	if err != nil {
 		s.Log.Record(nil, why.Warning, 0, fmt.Sprintf("a program has to wait for the fabric to accept it: %v", err))
 		s.Poller.Unwatch(s.listener)
-		s.Poller.Set(&s.resume, acceptPause)
+		s.Poller.Set(&s.resume, quota.AcceptPause)
 		return
 	}
 	uid, err := s.admitDoor(door)

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softib/softib/internal/cluster"
-	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/why"
 )
@@ -46,7 +45,7 @@ func (s *Server) startSession(m *message, doorUID uint32) bool {
 	var slots int
 	if err == nil {
 		defer unix.Close(watch)
-		p.slots, slots, err = linux.Share[callSlots]("softib-calls")
+		p.slots, slots, err = memory.Share[callSlots]("softib-calls")
 	}
 	if err != nil {
 		p.memory.Close()
@@ -118,7 +117,7 @@ func (p *session) end() {
 	p.ended = true
 	p.own.closeAll()
 	p.channels.closeAll()
-	linux.Unmap(p.slots)
+	memory.Unmap(p.slots)
 	p.stderr.close()
 	p.memory.Close()
 	p.server.pastUsage = p.server.pastUsage.Plus(p.memory.Usage)

@@ -20,7 +20,7 @@ import (
 const vendorClass mad.Class = 0x09
 
 func newLine(t testing.TB) *mgmttest.Line {
-	return mgmttest.NewLine(t, fabric.InfiniBand, fabric.DefaultRate)
+	return mgmttest.NewLine(t, fabric.InfiniBand, wire.DefaultRate)
 }
 
 func get() mad.MAD { return mgmttest.Request(vendorClass, mad.Get, 0x10, 0, nil) }
@@ -193,7 +193,7 @@ func TestQP1ChecksKeysAndGID(t *testing.T) {
 }
 
 func TestRoCEGoesByGIDAndHasNoQP0(t *testing.T) {
-	l := mgmttest.NewLine(t, fabric.Ethernet, fabric.DefaultRate)
+	l := mgmttest.NewLine(t, fabric.Ethernet, wire.DefaultRate)
 	here, there := netip.MustParseAddr("127.77.0.1"), netip.MustParseAddr("127.77.0.2")
 	l.A.AddAddress(here)
 	l.B.AddAddress(there)

@@ -104,7 +104,7 @@ func selectPorts(at *fabric.Port, num int) []fabric.Port {
 	if num == mad.AllPorts && at.Node.Kind == fabric.Switch {
 		return ports
 	}
-	if p := selectPort(at, num); p != nil {
+	if p := at.Select(fabric.PortNum(num)); p != nil {
 		return ports[p.Num:][:1]
 	}
 	return nil

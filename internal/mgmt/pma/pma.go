@@ -72,11 +72,3 @@ func putClassPortInfo(n *fabric.Node, data []byte) {
 	mad.ClassCapabilities2.Set(data, cap2ExtendedErrors)
 	mad.ClassResponseTime.Set(data, responseTime)
 }
-
-// selectPort returns the port of that number, or nil. On an adapter, 0 is the one that was asked.
-func selectPort(at *fabric.Port, num int) *fabric.Port {
-	if num == 0 {
-		return at
-	}
-	return at.Node.Port(fabric.PortNum(num))
-}

@@ -10,6 +10,7 @@ import (
 	"github.com/softib/softib/internal/mgmt/agent"
 	"github.com/softib/softib/internal/mgmt/mgmttest"
 	"github.com/softib/softib/internal/mgmt/pma"
+	"github.com/softib/softib/internal/wire"
 )
 
 // Where libibmad's field table has the counters.
@@ -28,7 +29,7 @@ const madWords = 72
 type line struct{ *mgmttest.Line }
 
 func newLine(t *testing.T) line {
-	l := mgmttest.NewLine(t, fabric.InfiniBand, fabric.DefaultRate)
+	l := mgmttest.NewLine(t, fabric.InfiniBand, wire.DefaultRate)
 	pma.New(l.Layer)
 	return line{l}
 }

@@ -47,7 +47,7 @@ func (a *Agents) sampler(at *fabric.Port) *sampler {
 // control answers PortSamplesControl. A Set is ignored while a sample is under
 // way; the tag in the response tells a manager whose it is.
 func (s *sampler) control(at *fabric.Port, set bool, data []byte) mad.Status {
-	p := selectPort(at, mad.SamplesPort.Get(data))
+	p := at.Select(fabric.PortNum(mad.SamplesPort.Get(data)))
 	if p == nil {
 		return mad.StatusInvalidValue
 	}

@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/mgmt/agent"
 	"github.com/softib/softib/internal/mgmt/mgmttest"
@@ -12,7 +11,7 @@ import (
 )
 
 func BenchmarkPortInfoOverThreeHops(b *testing.B) {
-	l := newLine(b, fabric.DefaultRate)
+	l := newLine(b, wire.DefaultRate)
 	a, smp := l.Register(l.A, agent.Registration{}), mgmttest.Request(mad.ClassDirected, mad.Get, mad.AttrPortInfo, 0, nil)
 	mgmttest.Direct(smp, toB)
 	ask := func() {

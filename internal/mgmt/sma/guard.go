@@ -44,7 +44,7 @@ func (s *Agents) guard(end *fabric.Port) *guard {
 func (s *Agents) admit(m *agent.Message) bool {
 	admitted := s.checkKey(m.Port, m)
 	if m.MAD.Attribute() == mad.AttrPortInfo {
-		if p := selectPort(m.Via, m.MAD.Modifier()); p != nil && p.EndPort() != m.Port {
+		if p := m.Via.Select(fabric.PortNum(m.MAD.Modifier())); p != nil && p.EndPort() != m.Port {
 			admitted = s.checkKey(p, m) && admitted
 		}
 	}

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/mgmt/agent"
 	"github.com/softib/softib/internal/mgmt/mgmttest"
+	"github.com/softib/softib/internal/wire"
 )
 
 const secret = 0x5ec2e7
@@ -28,7 +28,7 @@ func TestProtectionLevels(t *testing.T) {
 		shown      uint64
 		violations uint16
 	}{{true, secret, 1}, {true, 0, 1}, {false, 0, 2}, {false, 0, 2}} {
-		l := newLine(t, fabric.DefaultRate)
+		l := newLine(t, wire.DefaultRate)
 		l.protect(uint8(level), 0)
 		m, err := l.ask(toB, mad.Get, mad.AttrPortInfo, 0, nil)
 		if (err == nil) != want.answered || err == nil && mad.PortMKey.Get(m.Data()) != want.shown {
@@ -49,7 +49,7 @@ func TestProtectionLevels(t *testing.T) {
 }
 
 func TestLeaseRunsFromAViolationUnlessTheOwnerReturns(t *testing.T) {
-	l := newLine(t, fabric.DefaultRate)
+	l := newLine(t, wire.DefaultRate)
 	l.protect(2, 10)
 	for i, step := range []struct {
 		after    time.Duration
@@ -71,7 +71,7 @@ type manager struct {
 }
 
 func newManager(t *testing.T) *manager {
-	m := &manager{line: newLine(t, fabric.DefaultRate)}
+	m := &manager{line: newLine(t, wire.DefaultRate)}
 	m.Far.Ports[0].SubnetTimeout, m.B.SubnetTimeout = 18, 18 // 1.07 s
 	m.Register(m.A, agent.Registration{Class: mad.ClassSubnet, ClassVersion: 1, Methods: agent.Methods(mad.Trap), Receive: func(trap *agent.Message) {
 		m.traps = append(m.traps, slices.Clone(trap.MAD))

@@ -27,7 +27,7 @@ var keptPortFields = [...]struct {
 }
 
 func (s *Agents) getPortInfo(via *fabric.Port, modifier uint32, data []byte) mad.Status {
-	p := selectPort(via, modifier)
+	p := via.Select(fabric.PortNum(modifier))
 	if p == nil {
 		return mad.StatusInvalidValue
 	}
@@ -65,14 +65,14 @@ func (s *Agents) getPortInfo(via *fabric.Port, modifier uint32, data []byte) mad
 
 // getPortInfoExtended has nothing to fill in: no port offers error correction.
 func (s *Agents) getPortInfoExtended(via *fabric.Port, modifier uint32, _ []byte) mad.Status {
-	if selectPort(via, modifier) == nil {
+	if via.Select(fabric.PortNum(modifier)) == nil {
 		return mad.StatusInvalidValue
 	}
 	return mad.StatusOK
 }
 
 func (s *Agents) setPortInfo(via *fabric.Port, modifier uint32, data []byte) mad.Status {
-	p := selectPort(via, modifier)
+	p := via.Select(fabric.PortNum(modifier))
 	if p == nil {
 		return mad.StatusInvalidValue
 	}

@@ -79,7 +79,7 @@ func barredBy(p *fabric.Port, data []byte) (barred fabric.Rates, valid bool) {
 }
 
 func (s *Agents) getMellanoxPortInfo(via *fabric.Port, modifier uint32, data []byte) mad.Status {
-	p, g := selectPort(via, modifier), &mellanoxSpeeds
+	p, g := via.Select(fabric.PortNum(modifier)), &mellanoxSpeeds
 	if p == nil {
 		return mad.StatusInvalidValue
 	}
@@ -90,7 +90,7 @@ func (s *Agents) getMellanoxPortInfo(via *fabric.Port, modifier uint32, data []b
 }
 
 func (s *Agents) setMellanoxPortInfo(via *fabric.Port, modifier uint32, data []byte) mad.Status {
-	p := selectPort(via, modifier)
+	p := via.Select(fabric.PortNum(modifier))
 	if p == nil {
 		return mad.StatusInvalidValue
 	}

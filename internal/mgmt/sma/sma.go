@@ -153,19 +153,9 @@ func (s *Agents) perform(m *agent.Message) mad.Status {
 	}
 	reregister := smp.Method() == mad.Set && mad.PortClientReregister.Get(data)
 	status := operation(m.Via, mad.AttrPortInfo, smp.Modifier(), data)
-	if p := selectPort(m.Via, smp.Modifier()); p != nil && p == p.EndPort() {
+	if p := m.Via.Select(fabric.PortNum(smp.Modifier())); p != nil && p == p.EndPort() {
 		mad.PortMKey.Set(data, s.port(p).guard.keyShownTo(smp))
 		mad.PortClientReregister.Set(data, reregister)
 	}
 	return status
-}
-
-// selectPort returns the port that the low byte of a modifier names, or nil.
-// On an adapter, 0 is the one that the SMP came in by.
-func selectPort(via *fabric.Port, modifier uint32) *fabric.Port {
-	num := fabric.PortNum(modifier)
-	if num == 0 {
-		return via.EndPort()
-	}
-	return via.Node.Port(num)
 }

@@ -64,7 +64,7 @@ func (l *line) change(route []uint8, id mad.Attribute, modifier uint32, edit fun
 }
 
 func TestPortStates(t *testing.T) {
-	l := newLine(t, fabric.DefaultRate)
+	l := newLine(t, wire.DefaultRate)
 	for i, step := range []struct {
 		state     fabric.State
 		phys      fabric.PhysState
@@ -96,7 +96,7 @@ func TestPortStates(t *testing.T) {
 }
 
 func TestChangesAreAnnouncedAndRepeatsAreNot(t *testing.T) {
-	l := newLine(t, fabric.DefaultRate)
+	l := newLine(t, wire.DefaultRate)
 	var events []fabric.Event
 	l.Layer.Fabric.Listen(func(p *fabric.Port, e fabric.Event) {
 		if p == l.B {
@@ -166,7 +166,7 @@ func TestEnabledRatesApplyWhenTheLinkNextTrains(t *testing.T) {
 }
 
 func TestTablesReadBackAndReachTheFabric(t *testing.T) {
-	l := newLine(t, fabric.DefaultRate)
+	l := newLine(t, wire.DefaultRate)
 	tables := l.Near.Tables
 	for name, c := range map[string]struct {
 		id            mad.Attribute
@@ -194,7 +194,7 @@ func TestTablesReadBackAndReachTheFabric(t *testing.T) {
 }
 
 func TestGUIDsPastAShortTableAreNotKept(t *testing.T) {
-	l := newLine(t, fabric.DefaultRate)
+	l := newLine(t, wire.DefaultRate)
 	l.B.GIDs = 5
 	l.change(toB, mad.AttrGUIDInfo, 0, func(d []byte) { d[4*8+7], d[5*8+7] = 4, 5 })
 	if want := []wire.GUID{0, 0, 0, 4}; !slices.Equal(l.B.Aliases, want) {
