@@ -119,10 +119,15 @@ func toolCache(t T) string {
 // Eventually waits until done reports true. What names the condition in the failure.
 func Eventually(t T, what string, done func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	within(t, Patience, what, done)
+}
+
+func within(t T, patience time.Duration, what string, done func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
 	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("gave up after %v waiting until %s", Patience, what)
+			t.Fatalf("gave up after %v waiting until %s", patience, what)
 		}
 		time.Sleep(pause)
 	}

@@ -88,7 +88,7 @@ func (p *Process) Output() string { return p.stdout.String() + untangle(p.stderr
 // Await waits until done reports true, and fails the test if the command ends first.
 func (p *Process) Await(what string, done func() bool) {
 	p.t.Helper()
-	Eventually(p.t, what, func() bool {
+	within(p.t, p.timeout, what, func() bool {
 		p.t.Helper()
 		exited := p.Exited()
 		if done() {

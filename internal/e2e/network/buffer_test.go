@@ -35,11 +35,16 @@ func TestSlowLinkLosesNothing(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
 	a, b := twoHosts(t, 9000)
-	b.Script("tc qdisc add dev eth0 root tbf rate 200mbit burst 128k limit 100m")
-	const messages = 300 // more than twice the largest socket buffer
-	a.Pair(b).Run(harness.Argv("ib_write_bw -c UC -F -x 1 -n %d", messages)...)
+	const shape = "tc qdisc replace dev eth0 root handle 1: tbf rate %s burst 128k limit 100m"
+	const messages = 300     // more than twice the largest socket buffer
+	b.Script(shape, "1mbit") // less than the busiest machine sends
+	server, client := a.Pair(b).Start(harness.Argv("ib_write_bw -c UC -F -x 1 -n %d", messages)...)
+	client.Await("the socket is full", func() bool { return udp(b, "SndbufErrors") > 0 })
+	b.Script(shape, "200mbit")
+	client.Succeed()
+	server.Succeed()
 	harness.Eventually(t, "all is sent", func() bool { return strings.Contains(b.Script("tc -s qdisc show dev eth0").Stdout, "backlog 0b") })
-	if full, dropped := udp(b, "SndbufErrors"), counter(b, "counters/port_xmit_discards"); full == 0 || dropped != 0 {
-		t.Errorf("the socket was full %d times, and %d packets were dropped", full, dropped)
+	if dropped := counter(b, "counters/port_xmit_discards"); dropped != 0 {
+		t.Errorf("%d packets were dropped", dropped)
 	}
 }
