@@ -8,10 +8,11 @@ import (
 
 // effect is something that lasts until its time is up, or until someone ends it.
 type effect struct {
-	undo  func()
-	loop  *loop.Loop
-	timer loop.Timer
-	rule  *rule
+	undo   func()
+	loop   *loop.Loop
+	timer  loop.Timer
+	rule   *rule
+	shares int
 }
 
 // last returns an effect that a rule, which may be nil, has had. With no duration only end ends it.
@@ -25,6 +26,16 @@ func (in *Injector) last(r *rule, d time.Duration, undo func()) *effect {
 		in.loop.Set(&e.timer, d)
 	}
 	return e
+}
+
+// share returns a share in an effect that several may ask for. The effect ends with its last share.
+func (in *Injector) share(e *effect) *effect {
+	e.shares++
+	return in.last(nil, 0, func() {
+		if e.shares--; e.shares == 0 {
+			e.end()
+		}
+	})
 }
 
 // end does nothing to an effect that is nil or over.

@@ -63,6 +63,7 @@ func (in *Injector) NodeState(h *cluster.Host) string {
 	return ""
 }
 
+// afflict returns a share in the condition, which others may have asked for too.
 func (in *Injector) afflict(p place, action NodeAction, by string) *effect {
 	p = p.whole()
 	key, name := p.nodes[0], p.nodes[0].String()
@@ -71,7 +72,7 @@ func (in *Injector) afflict(p place, action NodeAction, by string) *effect {
 	}
 	before := in.conditions[key]
 	if before != nil && before.action == action {
-		return before.effect
+		return in.share(before.effect)
 	}
 	cause := fmt.Sprintf("%s has %s, by %s", name, nodeStates[action], by)
 	if action != Crash {
@@ -105,7 +106,7 @@ func (in *Injector) afflict(p place, action NodeAction, by string) *effect {
 		before.end()
 	}
 	in.cluster.Fabric.Why.Record(nil, why.Event, 0, cause)
-	return c.effect
+	return in.share(c.effect)
 }
 
 func (in *Injector) tell(h *cluster.Host, action NodeAction) {
@@ -131,7 +132,7 @@ func (in *Injector) setFrozen(p place, frozen bool) {
 // removeAdapter takes the links down first, so that no farewell reaches a peer.
 func (in *Injector) removeAdapter(h *cluster.Host, a *adapter.Adapter, cause string) *effect {
 	if e := in.removals[a.Node]; e != nil {
-		return e
+		return in.share(e)
 	}
 	mend := in.cutCables(portsOf(a.Node), fmt.Sprintf("%s of %s is gone: %s", a.Name, h.Name, cause))
 	h.RDMACM().RemoveAdapter(a.Node)
@@ -142,7 +143,7 @@ func (in *Injector) removeAdapter(h *cluster.Host, a *adapter.Adapter, cause str
 		h.RDMACM().AddAdapter(a.Node)
 		mend()
 	})
-	return in.removals[a.Node]
+	return in.share(in.removals[a.Node])
 }
 
 // cut is a cable that faults hold down.

@@ -75,8 +75,7 @@ type tap struct {
 	way
 	in    *Injector
 	rules []*rule
-	free  map[*rule]loop.Time // when each limit has sent what it holds
-	out   wire.Train          // packets that go on at once
+	out   wire.Train // packets that go on at once
 	busy  bool
 }
 
@@ -195,14 +194,14 @@ func (k *tap) decide(t *wire.Train, packet *wire.Burst) (f fate) {
 
 // serialize returns how long a packet takes to cross a limited link, behind those before it.
 func (k *tap) serialize(r *rule, t *wire.Train, packet wire.Burst) time.Duration {
-	if k.free == nil {
-		k.free = map[*rule]loop.Time{}
+	if r.free == nil {
+		r.free = map[way]loop.Time{}
 	}
 	one, now := *t, k.in.loop.Now()
 	one.Bursts = []wire.Burst{packet}
-	done := max(k.free[r], now).Add(time.Duration(float64(one.Size().Octets*8) / r.bitsPerSecond * float64(time.Second)))
+	done := max(r.free[k.way], now).Add(time.Duration(float64(one.Size().Octets*8) / r.bitsPerSecond * float64(time.Second)))
 	if k.in.hasRoom(&packet) {
-		k.free[r] = done
+		r.free[k.way] = done
 	}
 	return done.Sub(now)
 }
