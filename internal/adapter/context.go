@@ -92,10 +92,10 @@ func (c *Context) Close() {
 		return
 	}
 	c.closed = true
-	for hold := range c.holds {
+	for _, hold := range c.holds.sorted() {
 		hold.release()
 	}
-	for qp := range c.qps {
+	for _, qp := range c.QPs() {
 		qp.destroy()
 	}
 	// In this order nothing is in use, so nothing is refused.

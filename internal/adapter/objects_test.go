@@ -250,3 +250,19 @@ func TestCloseFreesEverything(t *testing.T) {
 		t.Errorf("%+v are left", got)
 	}
 }
+
+func TestCloseDestroysQueuePairsOldestFirst(t *testing.T) {
+	s := newRig(t, fabric.InfiniBand).a
+	var made, destroyed []wire.QPN
+	for range 32 {
+		s.create(wire.RC, nil)
+		made = append(made, s.qp.Num)
+	}
+	s.ctx.Close()
+	for _, g := range s.adapter.graves {
+		destroyed = append(destroyed, g.num)
+	}
+	if !slices.Equal(destroyed, made) {
+		t.Errorf("destroyed %v, want %v", destroyed, made)
+	}
+}
