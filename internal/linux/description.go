@@ -17,8 +17,8 @@ import (
 type Description struct {
 	// Socket is the daemon's end. It hangs up with the program's last close.
 	Socket int
-	// Inode is that of the program's end.
-	Inode uint64
+	// FileSystem and Inode are those of the program's end.
+	FileSystem, Inode uint64
 	// Shared is the page's memfd and the doorbell's eventfd, as far as the file has them.
 	Shared []int
 
@@ -73,7 +73,7 @@ func (d *Description) identify(programEnd int) error {
 	if err := unix.Fstat(programEnd, &st); err != nil {
 		return err
 	}
-	d.Inode = st.Ino
+	d.FileSystem, d.Inode = st.Dev, st.Ino
 	if d.base.Device != (DeviceNumber{}) {
 		// Without the name, the file still works in the program that opened it.
 		_ = unix.Bind(d.Socket, &unix.SockaddrUnix{Name: fmt.Sprintf("@softib-file-%d", d.Inode)})

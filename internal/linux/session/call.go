@@ -160,9 +160,9 @@ func (c *call) offer(f *file, programEnd int) {
 func (c *call) adopt(fd int) error {
 	c.lent = fd
 	var st unix.Stat_t
-	if unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFSOCK {
+	if unix.Fstat(fd, &st) == nil {
 		for _, f := range c.session.server.files {
-			if f.description.Inode == st.Ino {
+			if f.description.FileSystem == st.Dev && f.description.Inode == st.Ino {
 				f.usedBy(c.session)
 				c.offer(f, fd)
 				return nil
