@@ -1,6 +1,7 @@
 package saclient
 
 import (
+	"container/list"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,8 +25,8 @@ type Membership struct {
 	request    mad.MCMemberRecord
 	components mad.Components
 	done       func(mad.MCMemberRecord, error)
-	mlid       wire.LID // once it has been told
-	joined     bool     // with the current administrator
+	mlid       wire.LID      // once it has been told
+	place      *list.Element // among the joined or the waiting
 }
 
 // A group is one port's state in one multicast group. It has one exchange
@@ -33,8 +34,10 @@ type Membership struct {
 type group struct {
 	client  *Client
 	port    *fabric.Port
-	record  mad.MCMemberRecord // its JoinState is what the administrator holds
-	members []*Membership
+	record  mad.MCMemberRecord    // its JoinState is what the administrator holds
+	joined  list.List             // the members that the current administrator covers
+	waiting list.List             // the others, oldest first
+	wants   map[mad.JoinState]int // how many members ask for each
 	busy    bool
 	task    loop.Task
 }
@@ -50,12 +53,13 @@ func (c *Client) Join(port *fabric.Port, request mad.MCMemberRecord, components 
 	if known >= 0 && request.MGID != (wire.GID{}) {
 		g = c.groups[port][known]
 	} else {
-		g = &group{client: c, port: port, record: mad.MCMemberRecord{MGID: request.MGID}}
+		g = &group{client: c, port: port, record: mad.MCMemberRecord{MGID: request.MGID}, wants: map[mad.JoinState]int{}}
 		g.task.Run = g.advance
 		c.groups[port] = append(c.groups[port], g)
 	}
 	m := &Membership{group: g, request: request, components: components, done: done}
-	g.members = append(g.members, m)
+	m.place = g.waiting.PushBack(m)
+	g.wants[request.JoinState]++
 	g.schedule()
 	return m
 }
@@ -64,7 +68,11 @@ func (c *Client) Join(port *fabric.Port, request mad.MCMemberRecord, components 
 func (m *Membership) Leave() {
 	if g := m.group; g != nil {
 		m.group = nil
-		g.members = slices.DeleteFunc(g.members, func(other *Membership) bool { return other == m })
+		g.joined.Remove(m.place) // each list ignores what is the other's
+		g.waiting.Remove(m.place)
+		if g.wants[m.request.JoinState]--; g.wants[m.request.JoinState] == 0 {
+			delete(g.wants, m.request.JoinState)
+		}
 		g.schedule()
 	}
 }
@@ -77,9 +85,12 @@ func (m *Membership) fail(err error) {
 }
 
 func (m *Membership) succeed(record mad.MCMemberRecord) {
-	m.joined = true
+	g := m.group
+	if g == nil {
+		return
+	}
+	m.place = g.joined.PushBack(g.waiting.Remove(m.place))
 	switch {
-	case m.group == nil:
 	case m.mlid == 0:
 		m.mlid = record.MLID
 		m.done(record, nil)
@@ -95,18 +106,20 @@ func (g *group) advance() {
 	if g.busy {
 		return
 	}
-	var wanted mad.JoinState
-	for _, m := range g.members {
-		wanted |= m.request.JoinState
+	for place := g.waiting.Front(); place != nil; place = place.Next() {
 		// A member of before waits out its port's absence.
-		if !m.joined && (m.mlid == 0 || g.port.State == fabric.Active) {
+		if m := place.Value.(*Membership); m.mlid == 0 || g.port.State == fabric.Active {
 			g.join(m)
 			return
 		}
 	}
-	if surplus := g.record.JoinState &^ wanted; surplus != 0 {
+	surplus := g.record.JoinState
+	for wanted := range g.wants {
+		surplus &^= wanted
+	}
+	if surplus != 0 {
 		g.leave(surplus)
-	} else if groups := g.client.groups; len(g.members) == 0 {
+	} else if groups := g.client.groups; len(g.wants) == 0 {
 		groups[g.port] = slices.DeleteFunc(groups[g.port], func(other *group) bool { return other == g })
 	}
 }
@@ -161,8 +174,9 @@ func (c *Client) portChanged(port *fabric.Port, e fabric.Event) {
 		return
 	}
 	for _, g := range c.groups[port] {
-		for _, m := range g.members {
-			m.joined = false
+		for g.joined.Len() > 0 {
+			m := g.joined.Remove(g.joined.Back()).(*Membership)
+			m.place = g.waiting.PushFront(m)
 		}
 		g.record.JoinState = 0
 		g.schedule()
