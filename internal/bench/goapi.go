@@ -33,11 +33,11 @@ func goWrites(r *run) {
 func goWriteRate(r *run, listLength, signaled int) float64 {
 	const writes, size = 1 << 20, 8
 	f, err := verbs.NewFabric(verbs.FabricConfig{})
-	succeed(r, err)
+	r.check(err)
 	defer f.Close()
 	from, to := newGoEnd(r, f, "node1", listLength*size), newGoEnd(r, f, "node2", listLength*size)
-	succeed(r, from.qp.Connect(from.own, to.own))
-	succeed(r, to.qp.Connect(to.own, from.own))
+	r.check(from.qp.Connect(from.own, to.own))
+	r.check(to.qp.Connect(to.own, from.own))
 	list, done := make([]verbs.SendRequest, listLength), make([]verbs.Completion, listLength)
 	for i := range list {
 		list[i] = verbs.SendRequest{Op: verbs.OpWrite, SGEs: []verbs.SGE{from.mr.SGE(i*size, size)}, Remote: to.mr.Remote(i * size)}
@@ -48,10 +48,10 @@ func goWriteRate(r *run, listLength, signaled int) float64 {
 	start := time.Now()
 	for round := range writes / listLength {
 		from.memory[0] = byte(round)
-		succeed(r, from.qp.PostSend(list...))
+		r.check(from.qp.PostSend(list...))
 		for left := signaled; left > 0; {
 			n, err := from.cq.Poll(done)
-			succeed(r, err)
+			r.check(err)
 			for i := range n {
 				if done[i].Err != nil {
 					r.Fatalf("%v", done[i].Err)
@@ -76,23 +76,17 @@ type goEnd struct {
 
 func newGoEnd(r *run, f *verbs.Fabric, node string, size int) (e goEnd) {
 	device, err := f.Open(context.Background(), node)
-	succeed(r, err)
+	r.check(err)
 	pd, err := device.AllocPD()
-	succeed(r, err)
+	r.check(err)
 	e.memory = make([]byte, size)
 	e.mr, err = pd.Register(e.memory, verbs.LocalWrite|verbs.RemoteWrite)
-	succeed(r, err)
+	r.check(err)
 	e.cq, err = device.CreateCQ(64)
-	succeed(r, err)
+	r.check(err)
 	e.qp, err = pd.CreateQP(verbs.QPConfig{SendCQ: e.cq})
-	succeed(r, err)
+	r.check(err)
 	e.own, err = e.qp.Bind(0)
-	succeed(r, err)
+	r.check(err)
 	return e
-}
-
-func succeed(r *run, err error) {
-	if err != nil {
-		r.Fatalf("%v", err)
-	}
 }

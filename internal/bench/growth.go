@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -21,7 +20,7 @@ type grown struct {
 }
 
 func grow(r *run, kind string, count int) grown {
-	program := harness.CompileC(r, filepath.Join(harness.Root(r), "internal/bench/testdata/growth.c"), "-O2", "-libverbs")
+	program := compile(r, "growth", "-libverbs")
 	f := harness.Start(r)
 	defer f.Softib("down")
 	before := memoryMiB(r, f.DaemonPID(), "RssAnon")

@@ -13,9 +13,15 @@ import (
 
 const gib = 1 << 30
 
+// compile builds a program of testdata.
+func compile(r *run, name string, libraries ...string) string {
+	source := filepath.Join(harness.Root(r), "internal/bench/testdata", name+".c")
+	return harness.CompileC(r, append([]string{source, "-O2"}, libraries...)...)
+}
+
 // runC compiles a program of testdata, runs it, and returns the one number that it prints.
 func runC(r *run, sh harness.Shell, name string, args ...any) float64 {
-	argv := []string{harness.CompileC(r, filepath.Join(harness.Root(r), "internal/bench/testdata", name+".c"), "-O2")}
+	argv := []string{compile(r, name)}
 	for _, arg := range args {
 		argv = append(argv, fmt.Sprint(arg))
 	}
@@ -46,9 +52,7 @@ func fileWrites(r *run, path string, size int) float64 {
 	for left := size; left > 0 && err == nil; left -= len(chunk) {
 		_, err = file.Write(chunk)
 	}
-	if err != nil {
-		r.Fatalf("%v", err)
-	}
+	r.check(err)
 	return float64(size) / gib / time.Since(began).Seconds()
 }
 
@@ -62,10 +66,18 @@ func qperf(r *run, sh harness.Shell, test string, size int) harness.Result {
 
 // tcpLatency returns half a round trip on loopback, in microseconds.
 func tcpLatency(r *run, sh harness.Shell, size int) float64 {
-	return r.number(qperf(r, sh, "tcp_lat", size).Find(`latency\s+=\s+(\S+) ns`)[1]) / 1000
+	return qperfMicroseconds(r, qperf(r, sh, "tcp_lat", size))
 }
 
 // tcpBandwidth returns the GiB/s of loopback.
 func tcpBandwidth(r *run, sh harness.Shell, size int) float64 {
-	return r.number(qperf(r, sh, "tcp_bw", size).Find(`bw\s+=\s+(\S+) bytes/sec`)[1]) / gib
+	return qperfGiBPerSecond(r, qperf(r, sh, "tcp_bw", size))
+}
+
+func qperfMicroseconds(r *run, output harness.Result) float64 {
+	return r.number(output.Find(`latency\s+=\s+(\S+) ns`)[1]) / 1000
+}
+
+func qperfGiBPerSecond(r *run, output harness.Result) float64 {
+	return r.number(output.Find(`bw\s+=\s+(\S+) bytes/sec`)[1]) / gib
 }

@@ -2,7 +2,7 @@
 //
 //	scripts/bench [-rounds N] [-list] [GROUP...]
 //
-// Each group of rows lives in a file of its own and adds itself with register.
+// Each group of rows adds itself with register, in the file of its subject.
 package main
 
 import (

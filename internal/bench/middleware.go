@@ -59,7 +59,7 @@ func netPIPE(yieldWhenIdle int) throughput {
 		if len(figures) != 3 {
 			r.Fatalf("NetPIPE wrote %q: %v", text, err)
 		}
-		return r.number(figures[0]) / r.number(figures[2]) / (1 << 30)
+		return r.number(figures[0]) / r.number(figures[2]) / gib
 	}
 }
 

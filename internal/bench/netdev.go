@@ -22,8 +22,8 @@ func acrossVeth(r *run) {
 	near.User.Start(harness.Argv("qperf -lp %d", port)...).AwaitListening(port)
 	s := r.repeat(func(s samples) {
 		tcp := far.User.Run(harness.Argv("qperf -lp %d -t 1 -uu %s -m 1 tcp_lat -m 65536 tcp_bw", port, near.IPv4)...)
-		s.add("tcp_lat", r.number(tcp.Find(`latency\s+=\s+(\S+) ns`)[1])/1000)
-		s.add("tcp_bw", r.number(tcp.Find(`bw\s+=\s+(\S+) bytes/sec`)[1])/(1<<30))
+		s.add("tcp_lat", qperfMicroseconds(r, tcp))
+		s.add("tcp_bw", qperfGiBPerSecond(r, tcp))
 		for _, program := range bandwidthPrograms {
 			s.add(program, perftest(r, pair, "%s -x 1 -s 65536 -n 15000 -N", program).GiBPerSecond())
 		}
@@ -63,10 +63,7 @@ done
 `
 
 func acrossVethInVM(r *run) {
-	rows := harness.PerftestRows(harness.InVM(r, fmt.Sprintf(vethScript, r.rounds)).Stdout)
-	if want := 6 * r.rounds; len(rows) != want {
-		r.Fatalf("the guest printed %d rows of figures, want %d", len(rows), want)
-	}
+	rows := perftestInVM(r, fmt.Sprintf(vethScript, r.rounds), 6*r.rounds)
 	s := r.repeat(func(s samples) {
 		for i, name := range []string{"rxe", "over veth", "on one device"} {
 			s.add(name, rows[i].GiBPerSecond()*1024)

@@ -65,9 +65,7 @@ func plot(r *run) {
 		{"TCP on loopback", peerStyle, func(size int) float64 { return tcpLatency(r, f.Shell, size) }},
 	})
 	svg := f.Shell.Run("gnuplot", f.Shell.WriteFile("plot", script)).Stdout
-	if err := os.WriteFile(filepath.Join(harness.Root(r), "docs/performance.svg"), []byte(svg), 0o644); err != nil {
-		r.Fatalf("%v", err)
-	}
+	r.check(os.WriteFile(filepath.Join(harness.Root(r), "docs/performance.svg"), []byte(svg), 0o644))
 }
 
 // chart measures curves, and returns the gnuplot commands that draw them.

@@ -12,8 +12,6 @@ func init() {
 	register("latency", "perftest's latency, beside TCP on loopback", latency)
 }
 
-var bandwidthPrograms = []string{"ib_write_bw", "ib_read_bw", "ib_send_bw"}
-
 func bandwidth(r *run) {
 	f := harness.Start(r)
 	pair := f.Pair("node1", "node2")
@@ -63,18 +61,4 @@ func latency(r *run) {
 		r.report(row{fmt.Sprintf("`%s`, typical", program), "µs", s.median(program + " typical"), peer, s.median("tcp"), typical})
 		r.report(row{fmt.Sprintf("`%s`, p99", program), "µs", s.median(program + " p99"), peer, s.median("tcp"), p99})
 	}
-}
-
-// perftest runs a formatted command line at both ends and returns the client's figures.
-func perftest(r *run, pair harness.Pair, format string, args ...any) harness.PerftestRow {
-	argv := harness.Argv(format+" -F", args...)
-	server, client := pair.Try(argv...)
-	for tries := 1; tries < 5 && harness.PerftestMissedItsClock(server.Stderr+client.Stderr); tries++ {
-		server, client = pair.Try(argv...)
-	}
-	rows := harness.PerftestRows(client.Stdout)
-	if server.Status != 0 || client.Status != 0 || len(rows) != 1 {
-		r.Fatalf("perftest ended with statuses %d and %d and %d rows of figures, want 1", server.Status, client.Status, len(rows))
-	}
-	return rows[0]
 }

@@ -50,6 +50,12 @@ func (r *run) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
+func (r *run) check(err error) {
+	if err != nil {
+		r.Fatalf("%v", err)
+	}
+}
+
 // Skipf fails the group: a table with rows missing must not pass for a whole one.
 func (r *run) Skipf(format string, args ...any) { r.Fatalf(format, args...) }
 
@@ -75,8 +81,6 @@ func (r *run) repeat(round func(samples)) samples {
 
 func (r *run) number(text string) float64 {
 	value, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		r.Fatalf("%v", err)
-	}
+	r.check(err)
 	return value
 }

@@ -28,37 +28,32 @@ versus() {
 }
 `
 
-func softRoCE(r *run, flags string, goal target) {
+func softRoCE(r *run, flags string, bandwidthGoal target) {
 	type comparison struct {
 		measure, command, unit string
 		figure                 func(harness.PerftestRow) float64
+		goal                   target
 	}
 	var comparisons []comparison
 	for _, program := range bandwidthPrograms {
 		comparisons = append(comparisons, comparison{fmt.Sprintf("`%s`, 64 KiB", program),
-			program + " -s 65536 -n 8000 -N", "MiB/s", func(p harness.PerftestRow) float64 { return p.GiBPerSecond() * 1024 }})
+			program + " -s 65536 -n 8000 -N", "MiB/s", func(p harness.PerftestRow) float64 { return p.GiBPerSecond() * 1024 }, bandwidthGoal})
 	}
 	comparisons = append(comparisons, comparison{"`ib_write_bw`, 8 B",
-		"ib_write_bw -s 8 -n 40000 -N", "M/s", harness.PerftestRow.MillionsPerSecond})
+		"ib_write_bw -s 8 -n 40000 -N", "M/s", harness.PerftestRow.MillionsPerSecond, ratioAtLeast(3)})
 
 	var script strings.Builder
 	fmt.Fprintf(&script, versusScript, flags, r.rounds)
 	for _, c := range comparisons {
 		fmt.Fprintln(&script, "versus", c.command)
 	}
-	rows := harness.PerftestRows(harness.InVM(r, script.String()).Stdout)
-	if want := 2 * r.rounds * len(comparisons); len(rows) != want {
-		r.Fatalf("the guest printed %d rows of figures, want %d", len(rows), want)
-	}
+	rows := perftestInVM(r, script.String(), 2*r.rounds*len(comparisons))
 	for _, c := range comparisons {
 		s := r.repeat(func(s samples) {
 			s.add("rxe", c.figure(rows[0]))
 			s.add("softib", c.figure(rows[1]))
 			rows = rows[2:]
 		})
-		if c.unit == "M/s" {
-			goal = ratioAtLeast(3)
-		}
-		r.report(row{c.measure + ", in rxe-vm" + flags, c.unit, s.median("softib"), "Soft-RoCE", s.median("rxe"), goal})
+		r.report(row{c.measure + ", in rxe-vm" + flags, c.unit, s.median("softib"), "Soft-RoCE", s.median("rxe"), c.goal})
 	}
 }
