@@ -46,23 +46,25 @@ go_is_usable() { GOTOOLCHAIN=auto go list -m >/dev/null 2>&1; }
 install_go() {
 	export GOTOOLCHAIN=auto
 	go_is_usable && return
-	local want packaged
+	local want
 	want=$(awk '$1 == "go" { print $2 }' go.mod)
 	PATH=$tool_cache/go/bin:$PATH
-	go_is_usable && return
-	if command -v apt-get >/dev/null; then
-		as_root apt-get update -qq
-		packaged=$(apt-cache search --names-only '^golang-1\.[0-9]+-go$' | cut -d- -f2 | sort -V | tail -n 1)
-		if [[ -n $packaged ]] && ((${packaged#1.} >= 21)); then
-			install_packages ca-certificates "golang-$packaged-go"
-			mkdir -p "$tool_cache"
-			ln -sfn "/usr/lib/go-$packaged" "$tool_cache/go"
-		fi
-	fi
-	[[ -e $tool_cache/go ]] || conda_create go go-nocgo || true
+	command -v go >/dev/null || install_packages ca-certificates golang-go
+	go_is_usable || fetch_go "$want" || conda_create go go-nocgo || true
 	hash -r
 	go_is_usable || die "softib needs Go $want, or any Go from 1.21 on that can fetch it: see https://go.dev/doc/install"
 }
+
+# fetch_go VERSION has an older Go download and verify a release as a module, and does to it what a newer one would.
+fetch_go() (
+	local modules=$tool_cache/go.modules release file
+	release=golang.org/toolchain@v0.0.1-go$1.linux-$(go env GOHOSTARCH) || return
+	say "Fetching Go $1"
+	mkdir -p "$modules" && cd "$modules" && GOMODCACHE=$modules GOFLAGS=-modcacherw go mod download "$release" || return
+	chmod +x "$release"/bin/* "$release"/pkg/tool/*/* || return
+	while read -r file; do cp "$file" "${file%_go.mod}go.mod" || return; done < <(find "$release" -name _go.mod)
+	rm -rf ../go && mv "$release" ../go && rm -rf "$modules"
+)
 
 # conda_create NAME PACKAGE installs a conda-forge package under $tool_cache/NAME.
 conda_create() {
