@@ -228,12 +228,23 @@ func TestFaultsInTheMiddleOfABatch(t *testing.T) {
 	a.post(requests...)
 	a.want(work.Success, work.RemoteOperationError, work.Flushed)
 	b.want(work.Success, work.LocalProtectionError, work.Flushed)
+}
 
-	a, b, requests = setUp()
+// A dying program loses its memory before its descriptors, and a child can keep those for ever.
+func TestTargetWhoseMemoryHasGoneIsNamed(t *testing.T) {
+	const cause = "the program that has B qp "
+	for _, op := range []work.Opcode{work.Send, work.Write, work.Read, work.FetchAdd} {
+		a, b := pair(t, wire.RC)
+		b.postReceive(1, b.sge(0, 8))
+		b.gone = true
+		a.post(a.request(op, b, 8))
+		a.wait()
+		a.wantFailure(work.RetryExceeded, cause)
+	}
+	a, b := pair(t, wire.UC)
 	b.gone = true
-	a.post(requests[0])
-	a.wait()
-	a.want(work.RetryExceeded)
+	a.post(a.request(work.Write, b, 8))
+	a.wantLogged(cause)
 }
 
 func TestSendLongerThanTheReceive(t *testing.T) {

@@ -160,7 +160,7 @@ func (r *Responder) atomic(b *wire.Burst) (original uint64, no *refusal) {
 		_, err = batch.Write()
 	}
 	if errors.Is(err, memory.ErrGone) {
-		r.open = false
+		r.open, r.orphaned = false, true
 	} else if err != nil {
 		return 0, forbidden(fmt.Errorf("at %v, %w", r.Host, err))
 	}
@@ -289,7 +289,7 @@ func (r *Responder) send(out *outgoing, index int, credits wire.Syndrome) {
 func (r *Responder) abandon(psn wire.PSN, err error) {
 	r.replies, r.expected = replies{}, psn
 	if errors.Is(err, memory.ErrGone) {
-		r.open = false
+		r.open, r.orphaned = false, true
 		return
 	}
 	r.fail(wire.Read, forbidden(fmt.Errorf("at %v, %w", r.Host, err)), nil)

@@ -24,6 +24,7 @@ type Responder struct {
 	*Env
 	receives Receives
 	open     bool
+	orphaned bool // its program has ended, so the peer meets silence, as from a node that crashed
 	start    wire.PSN
 	expected wire.PSN
 	msn      wire.MSN
@@ -114,7 +115,9 @@ func (r *Responder) Receive(t *wire.Train, from *work.Completion) {
 			r.receiveDatagram(t, b, from)
 		}
 	}
-	r.settle()
+	if r.settle(); r.orphaned {
+		t.Blame(fmt.Sprintf("the program that has %v has ended", r.Host))
+	}
 }
 
 func (r *Responder) receiveReliable(t *wire.Train, b *wire.Burst, from *work.Completion) {
@@ -257,7 +260,8 @@ func (r *Responder) onFault(undone []commit, err error) {
 	first := &undone[0]
 	r.open, r.expected, r.ackDue = false, first.psn, false
 	if errors.Is(err, memory.ErrGone) {
-		return // the peer must meet silence, as from a node that crashed
+		r.orphaned = true
+		return
 	}
 	no := &refusal{syndrome: wire.NakRemoteAccess, cause: fmt.Sprintf("at %v, %v", r.Host, err)}
 	if first.op == wire.Send {
