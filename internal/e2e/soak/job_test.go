@@ -22,8 +22,10 @@ type job struct {
 	disturbance    disturbance
 	victim         int           // 0 for the server, 1 for the client
 	delay, pause   time.Duration // until the disturbance, and its length
+	seed           uint64        // of the witness's pattern
+	misinformed    string        // a node whose pattern has a wrong byte, to test the witness
 
-	// run sets the rest.
+	// begin and run set the rest.
 	*harness.Fabric
 	t          *testing.T
 	serverPort control.PortStatus
@@ -37,7 +39,7 @@ func newJob(p program, d disturbance, s shape, lane int, random *rand.Rand) *job
 	}
 	return &job{
 		program: p, shape: s, server: fmt.Sprint("node", 2+2*lane), client: fmt.Sprint("node", 3+2*lane),
-		disturbance: d, victim: random.IntN(2),
+		disturbance: d, victim: random.IntN(2), seed: random.Uint64(),
 		delay: time.Duration(random.Int64N(int64(20 * time.Millisecond << random.IntN(5)))),
 		pause: time.Duration(random.Int64N(int64(time.Second))),
 	}
@@ -47,14 +49,18 @@ func (j *job) String() string {
 	return fmt.Sprintf("%s from %s to %s: %s (at %s after %v, for %v)", j.line, j.client, j.server, j.disturbance, j.victimNode(), j.delay, j.pause)
 }
 
-func (j *job) run(t *testing.T, f *harness.Fabric) {
+func (j *job) begin(t *testing.T, f *harness.Fabric) []*harness.Process {
 	t.Log(j)
 	j.t, j.Fabric = t, f.For(t)
 	j.serverPort = j.NodeStatus(j.server).Adapters[0].Ports[0]
 	if j.disturbance == loss {
 		j.spoilLinks()
 	}
-	processes := j.start(j)
+	return j.start(j)
+}
+
+func (j *job) run(t *testing.T, f *harness.Fabric) {
+	processes := j.begin(t, f)
 	j.struck = j.disturbance == undisturbed || j.disturbance == loss || j.strike(processes)
 	required := j.disturbance.required(j.resilience)
 	if !j.struck {
@@ -75,9 +81,19 @@ func (j *job) run(t *testing.T, f *harness.Fabric) {
 
 func (j *job) wantSuccess(processes []*harness.Process) {
 	// An end that has failed comes first, since its peer may poll for ever.
-	first := processes[slices.IndexFunc(processes, (*harness.Process).Exited)]
-	for _, p := range append([]*harness.Process{first}, processes...) {
-		p.Succeed()
+	first := slices.IndexFunc(processes, (*harness.Process).Exited)
+	excused := false
+	for _, p := range slices.Concat(processes[first:], processes[:first]) {
+		if r := p.Wait(); r.Status != 0 && !excused && j.quirk.explains(r, j.disturbance) {
+			excused = true
+		} else {
+			p.Succeed()
+		}
 	}
-	processes[len(processes)-1].Wait().Want(j.expand(j.want))
+	if last := processes[len(processes)-1].Wait(); last.Status == 0 {
+		last.Want(j.expand(j.want))
+	}
+	if j.checker == witness {
+		j.wantAllChecked(processes)
+	}
 }

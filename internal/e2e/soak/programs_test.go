@@ -10,8 +10,8 @@ import (
 	"github.com/softib/softib/internal/e2e/harness"
 )
 
-// wrongData matches what the programs say when a check of their data fails.
-const wrongData = `invalid data|data mismatch|data verification failed|Integrity check failed`
+// wrongData matches what the programs and the witness say when a check of data fails.
+const wrongData = `invalid data|data mismatch|data verification failed|Integrity check failed|witness: cannot`
 
 // A program is one way to run stock software between two nodes.
 type program struct {
@@ -21,6 +21,8 @@ type program struct {
 	start      func(j *job) []*harness.Process
 	want       string
 	resilience resilience
+	checker    checker
+	quirk      quirk
 	// suits, if set, says which fabrics the program can run on.
 	suits func(shape) bool
 }
@@ -37,21 +39,34 @@ const (
 	launched                     // retransmits; signals do not reach its ranks, so loss is all that it gets
 )
 
+const (
+	pingpongDone = `^\d+ iters in`
+	perftestRow  = `^ \d+ +\d+ +\d`
+	perftestLoad = " -F -n 1000 -s {64|65536|64 -q 4|16384 -q 4}"
+	// These diagnostics give up after a second, which a busy machine can take. The other two wait for the fabric's verdict.
+	patientDiagnostics = "saquery -t 60000|ibtracert -t 60000 1 $L|smpquery -t 60000 nodedesc $L"
+)
+
 var programs = []program{
-	{"ibv_rc_pingpong -c -e -n {300|1000} -s {1|4096|70000}", startPingpong, `^\d+ iters in`, reports, nil},
-	{"ibv_rc_pingpong -c -n 50 -s {20|9000}", startPingpong, `^\d+ iters in`, reports, nil},
-	{"ibv_srq_pingpong -c -e -n 1000 -q {2|16}", startPingpong, `^\d+ iters in`, reports, nil},
-	{"ibv_uc_pingpong -c -e -n 1000 -s {100|20000}", startPingpong, `^\d+ iters in`, unreliable, nil},
-	{"ibv_ud_pingpong -c -e -n 1000 -s {1|1024}", startPingpong, `^\d+ iters in`, unreliable, nil},
-	{"ib_{write|read|send}_bw -F -n 1000 -s {64|65536} -q {1|4}", startPair, `^ \d+ +\d+ +\d`, reports, nil},
-	{"ib_atomic_bw -F -n 1000 -A {FETCH_AND_ADD|CMP_AND_SWAP}", startPair, `^ 8 +1000 `, reports, nil},
-	{"rping -V -C {20|100} -S {64|4000|65000}", connecting(7174, "-s", "-c -a $A"), "", recovers, nil},
-	{"rstream -T v -T b -I 2 -C 50 -S {1000|200000}", connecting(7471, "", "-s $A"), `^custom `, recovers, nil},
-	{"ucmatose -c {1|8} -C 5", connecting(7471, "", "-s $A"), "return status 0", recovers, nil},
-	{"udaddy -c {1|4}", connecting(7174, "", "-s $A"), "return status 0", unreliable, nil},
-	{"mckey -S {100|1000}", startMulticast, "return status 0", unreliable, nil},
-	{"{ibnetdiscover|iblinkinfo|saquery|ibtracert 1 $L|smpquery nodedesc $L}", startDiagnostic, "$N", unreliable, shape.isInfiniBand},
-	{"NPopenmpi -i -l 1024 -u 262144 -n 3 -p 0 -o /dev/null", startMPI, `\d{6} bytes +3 times --> +Integrity check passed`, launched, shape.isSoft},
+	{line: "ibv_rc_pingpong -e -n {300|1000} -s {1|4096|70000}", start: startPingpong, want: pingpongDone, resilience: reports, checker: witness, quirk: needsLastAck},
+	{line: "ibv_rc_pingpong -n 50 -s {20|9000}", start: startPingpong, want: pingpongDone, resilience: reports, checker: witness, quirk: needsLastAck},
+	{line: "ibv_srq_pingpong -e -n 1000 -q {2|16}", start: startPingpong, want: pingpongDone, resilience: reports, checker: witness, quirk: overruns},
+	{line: "ibv_uc_pingpong -e -n 1000 -s {100|20000}", start: startPingpong, want: pingpongDone, checker: witness},
+	{line: "ibv_ud_pingpong -e -n 1000 -s {8|1024}", start: startPingpong, want: pingpongDone, checker: witness},
+	{line: "ib_write_bw" + perftestLoad, start: startPair, want: perftestRow, resilience: reports, checker: witness},
+	{line: "ib_send_bw" + perftestLoad, start: startPair, want: perftestRow, resilience: reports, checker: witness},
+	{line: "ib_read_bw -Q 1" + perftestLoad, start: startPair, want: perftestRow, resilience: reports, checker: witness},
+	{line: "ib_atomic_bw -Q 1 -F -n 1000 -A {FETCH_AND_ADD|CMP_AND_SWAP}", start: startPair, want: `^ 8 +1000 `, resilience: reports, checker: witness},
+	{line: "rping -V -C {20|100} -S {64|4000|65000}", start: connecting(7174, "-s", "-c -a $A"), resilience: recovers, quirk: closesEarly},
+	{line: "rstream -T v -T b -I 2 -C 50 -S {1000|200000}", start: connecting(7471, "", "-s $A"), want: `^custom `, resilience: recovers},
+	{line: "ucmatose -c {1|8} -C 5", start: connecting(7471, "", "-s $A"), want: "return status 0", resilience: recovers, checker: witness},
+	{line: "udaddy -c {1|4}", start: connecting(7174, "", "-s $A"), want: "return status 0", checker: witness},
+	{line: "mckey -S {100|1000}", start: startMulticast, want: "return status 0", checker: witness},
+	{line: "{ibnetdiscover|iblinkinfo|" + patientDiagnostics + "}", start: startDiagnostic, want: "$N", suits: shape.isInfiniBand},
+	{
+		line: "NPopenmpi -i -l 1024 -u 262144 -n 3 -p 0 -o /dev/null", start: startMPI,
+		want: `\d{6} bytes +3 times --> +Integrity check passed`, resilience: launched, suits: shape.isSoft,
+	},
 }
 
 // choose makes each choice in a command line.
@@ -82,26 +97,28 @@ func startPingpong(j *job) []*harness.Process {
 }
 
 func startPair(j *job) []*harness.Process {
-	server, client := j.Pair(j.server, j.client).Start(j.argv("")...)
+	server, client := harness.Pair{Server: j.node(j.server), Client: j.node(j.client), Addr: j.serverPort.Address}.Start(j.argv("")...)
 	return []*harness.Process{server, client}
 }
 
 // connecting starts a program of librdmacm, with the arguments that set its ends apart.
 func connecting(port int, server, client string) func(*job) []*harness.Process {
 	return func(j *job) []*harness.Process {
-		return []*harness.Process{j.Serve(j.server, port, j.argv(server)...), j.Node(j.client).Start(j.argv(client)...)}
+		listener := j.node(j.server).Start(j.argv(server)...)
+		j.AwaitListener(listener, j.server, port)
+		return []*harness.Process{listener, j.node(j.client).Start(j.argv(client)...)}
 	}
 }
 
 func startMulticast(j *job) []*harness.Process {
 	group := "-m " + strings.Replace(j.serverPort.Address, "127.", "239.", 1)
-	receiver := j.Node(j.server).WithWrapper("stdbuf", "-oL").Start(j.argv(group + " -b $A")...)
+	receiver := j.node(j.server).WithWrapper("stdbuf", "-oL").Start(j.argv(group + " -b $A")...)
 	receiver.AwaitOutput("joined dgid")
-	return []*harness.Process{j.Node(j.client).Start(j.argv(group + " -s -o")...), receiver}
+	return []*harness.Process{j.node(j.client).Start(j.argv(group + " -s -o")...), receiver}
 }
 
 func startDiagnostic(j *job) []*harness.Process {
-	return []*harness.Process{j.Node(j.client).Start(j.argv("")...)}
+	return []*harness.Process{j.node(j.client).Start(j.argv("")...)}
 }
 
 func startMPI(j *job) []*harness.Process {
