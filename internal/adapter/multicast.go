@@ -96,7 +96,10 @@ func (t *groupTable) detach(gid wire.GID, qp *QP) {
 	if e.qps = slices.DeleteFunc(e.qps, func(member *QP) bool { return member == qp }); len(e.qps) > 0 {
 		return
 	}
-	t.used--
+	if t.used--; t.used == 0 { // the slots are large beside the rest of an idle adapter
+		t.entries, t.free = nil, nil
+		return
+	}
 	if previous >= 0 {
 		t.entries[previous].next = e.next
 	} else if e.next != 0 { // the chain's head lies in the hashed slot, so its successor moves up
