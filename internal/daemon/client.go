@@ -173,11 +173,7 @@ func (c *client) failedBuild() error {
 func (c *client) perform(request control.Request) (any, error) {
 	switch request.Op {
 	case control.OpHello:
-		hello := control.Hello{Version: control.Version, Shape: c.shape, Lifetime: c.lifetime}
-		if c.isStarter {
-			hello.Warnings = c.fabric.warnings
-		}
-		return hello, nil
+		return c.hello(request.Version)
 	case control.OpKeep:
 		return nil, c.keep()
 	case control.OpNode:
@@ -222,6 +218,19 @@ func (c *client) perform(request control.Request) (any, error) {
 		return c.fabric.topologyText(), nil
 	}
 	return nil, fmt.Errorf("this fabric's daemon has no operation %q", request.Op)
+}
+
+func (c *client) hello(version int) (any, error) {
+	if version != control.Version {
+		c.fabric.log().Record(&why.Program{Name: "softib", PID: c.pid}, why.Refusal, 0, fmt.Sprintf(
+			"the command speaks protocol %d and the fabric %d: use one release of softib for both", version, control.Version))
+		return nil, control.OtherVersion(c.place)
+	}
+	hello := control.Hello{Version: control.Version, Shape: c.shape, Lifetime: c.lifetime}
+	if c.isStarter {
+		hello.Warnings = c.fabric.warnings
+	}
+	return hello, nil
 }
 
 func (d *daemon) keep() error {

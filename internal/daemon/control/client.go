@@ -74,6 +74,11 @@ func NotAdmitted(place Place) error {
 	return fmt.Errorf("fabric %s belongs to another user, who can start it with --allow-user %d", place.Name(), os.Geteuid())
 }
 
+// OtherVersion is the error for a daemon whose Version is not the client's.
+func OtherVersion(place Place) error {
+	return fmt.Errorf("fabric %s was started by another version of softib: end it with softib down", place.Name())
+}
+
 func dialSocket(place Place) (*net.UnixConn, error) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: place.ControlSocket()})
 	switch {
@@ -109,9 +114,9 @@ func newClient(place Place, conn *net.UnixConn) *Client {
 }
 
 func (c *Client) greet(hold bool) error {
-	err := c.Call(Request{Op: OpHello, Hold: hold}, &c.Hello)
+	err := c.Call(Request{Op: OpHello, Version: Version, Hold: hold}, &c.Hello)
 	if err == nil && c.Hello.Version != Version {
-		err = fmt.Errorf("fabric %s was started by another version of softib: end it with softib down", c.Place.Name())
+		err = OtherVersion(c.Place)
 	}
 	if err != nil {
 		c.Close()

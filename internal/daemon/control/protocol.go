@@ -18,7 +18,7 @@ type Op string
 
 // The operations, with their arguments and results.
 const (
-	OpHello    Op = "hello"    // Hold -> Hello. Waits until the fabric is up.
+	OpHello    Op = "hello"    // Version, Hold -> Hello. Waits until the fabric is up.
 	OpKeep     Op = "keep"     // the fabric stays until OpStop
 	OpStop     Op = "stop"     // the daemon answers with Ended
 	OpNode     Op = "node"     // Node or Rank -> Node
@@ -41,6 +41,8 @@ const (
 // Request is one line of JSON from a client. Each gets one Reply that is not a progress report.
 type Request struct {
 	Op Op `json:"op"`
+	// Version is the client's.
+	Version int `json:"version,omitempty"`
 	// Hold keeps an on-demand fabric from ending while this connection lasts.
 	Hold bool `json:"hold,omitempty"`
 	// Vertex is an index of Graph.Vertices.

@@ -55,7 +55,7 @@ func TestBadLines(t *testing.T) {
 		open + `{"Command":"Destroy","Fields":{"Handle":99}}`: "closed",
 	} {
 		conn := must(net.DialUnix("unix", nil, &net.UnixAddr{Name: f.Place.GoSocket()}))
-		_, _ = io.WriteString(conn, "\x00"+input) // the daemon may hang up first
+		_, _ = io.WriteString(conn, "\x01"+input) // the daemon may hang up first
 		conn.CloseWrite()
 		output, _ := io.ReadAll(conn)
 		conn.Close()

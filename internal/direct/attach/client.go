@@ -59,16 +59,17 @@ func (l *link) greet(place control.Place, notify func(direct.Notice)) (err error
 	if err := l.offerMemory(); err != nil {
 		return err
 	}
-	if l.arena, l.wake, err = receiveDescriptors(l.conn); err != nil {
+	var theirs byte
+	if l.arena, l.wake, theirs, err = receiveDescriptors(l.conn); err != nil {
 		return errEnded
+	}
+	if theirs != version {
+		return errVersions(theirs, version)
 	}
 	go l.receive(notify)
 	var g greeting
 	if err := l.awaitReply(&g); err != nil {
 		return err
-	}
-	if g.Version != version {
-		return why.Errorf(unix.EPROTO, "the fabric's daemon speaks version %d and the program version %d: use one release of softib for both", g.Version, version)
 	}
 	if err = l.Map(&g.Bells); err == nil {
 		l.bells = direct.NewEnd(g.Bells)

@@ -46,7 +46,7 @@ func (s *Server) serve(conn *net.UnixConn) {
 	if err != nil {
 		return
 	}
-	mem, maps, err := receiveDescriptors(conn)
+	mem, maps, theirs, err := receiveDescriptors(conn)
 	if err != nil {
 		return
 	}
@@ -54,7 +54,7 @@ func (s *Server) serve(conn *net.UnixConn) {
 	g.outbox.filled.L = &g.outbox.mu
 	defer s.Poller.Do(g.end)
 	s.Poller.Do(func() {
-		if err = g.start(peer); err == nil {
+		if err = g.start(peer, theirs); err == nil {
 			err = sendDescriptors(conn, g.arena.FD(), g.wake) // the socket is empty, so this cannot block
 		}
 	})
@@ -63,18 +63,23 @@ func (s *Server) serve(conn *net.UnixConn) {
 		_ = json.NewEncoder(conn).Encode(message{Refusal: direct.Refusal(err)}) // it may have gone
 		return
 	}
-	if g.reply(greeting{version, g.bells.Ring}, nil) {
+	if g.reply(greeting{g.bells.Ring}, nil) {
 		go g.writeNotices()
 		g.readRequests()
 	}
 }
 
-func (g *guest) start(peer *unix.Ucred) (err error) {
+func (g *guest) start(peer *unix.Ucred, peerVersion byte) (err error) {
 	s := g.server
 	if s.closed {
 		return errEnded
 	}
 	if err := s.Admit(peer.Uid); err != nil {
+		return err
+	}
+	if peerVersion != version {
+		err := errVersions(version, peerVersion)
+		s.Cluster.Fabric.Why.Record(nil, why.Refusal, 0, fmt.Sprintf("pid %d: %v", peer.Pid, err))
 		return err
 	}
 	if int(peer.Uid) != unix.Geteuid() {

@@ -1,6 +1,6 @@
 // Package attach joins a Go program to a fabric in a daemon.
 //
-// Each open device is one stream socket. The two ends first send one byte with two
+// Each open device is one stream socket. The two ends first send their version, as one byte, with two
 // descriptors: the program its /proc/self/mem and /proc/self/maps, and the daemon the
 // memory of the rings and an eventfd that wakes its loop. Lines of JSON follow: the
 // daemon's greeting, then a reply to each request, with notices in between.
@@ -25,7 +25,6 @@ const version = 1
 const maxLine = 8 << 20
 
 type greeting struct {
-	Version int
 	// Bells carries the handles of the queue pairs whose doorbells were rung. Its
 	// signal is up while the loop is awake, or has been told to wake.
 	Bells direct.Ring
@@ -43,31 +42,35 @@ type message struct {
 	Notice  *direct.Notice  `json:",omitempty"`
 }
 
+func errVersions(daemon, program byte) error {
+	return why.Errorf(unix.EPROTO, "the fabric's daemon speaks version %d and the Go program version %d: use one release of softib for both", daemon, program)
+}
+
 func sendDescriptors(conn *net.UnixConn, fds ...int) error {
 	var rights []byte
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
 	}
-	_, _, err := conn.WriteMsgUnix([]byte{0}, rights, nil)
+	_, _, err := conn.WriteMsgUnix([]byte{version}, rights, nil)
 	return err
 }
 
 // receiveDescriptors gives -1 for both unless both came.
-func receiveDescriptors(conn *net.UnixConn) (first, second int, err error) {
-	rights := make([]byte, unix.CmsgSpace(2*4))
-	n, rightsLen, _, _, err := conn.ReadMsgUnix(make([]byte, 1), rights)
+func receiveDescriptors(conn *net.UnixConn) (first, second int, peerVersion byte, err error) {
+	data, rights := make([]byte, 1), make([]byte, unix.CmsgSpace(2*4))
+	n, rightsLen, _, _, err := conn.ReadMsgUnix(data, rights)
 	if err != nil || n == 0 {
-		return -1, -1, errors.Join(net.ErrClosed, err)
+		return -1, -1, 0, errors.Join(net.ErrClosed, err)
 	}
 	var fds []int
 	if messages, _ := unix.ParseSocketControlMessage(rights[:rightsLen]); len(messages) > 0 {
 		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
 	if len(fds) == 2 {
-		return fds[0], fds[1], nil
+		return fds[0], fds[1], data[0], nil
 	}
 	closeAll(fds...)
-	return -1, -1, nil
+	return -1, -1, data[0], nil
 }
 
 func closeAll(fds ...int) {

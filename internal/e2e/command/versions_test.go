@@ -2,7 +2,9 @@ package command_test
 
 import (
 	"encoding/json"
+	"io"
 	"net"
+	"regexp"
 	"testing"
 
 	"github.com/softib/softib/internal/daemon/control"
@@ -18,6 +20,29 @@ func TestShimOfAnotherVersionIsRefused(t *testing.T) {
 		t.Error("the program succeeded")
 	}
 	f.Node("node1").Run("ibv_devinfo").Want("PORT_ACTIVE")
+	recorded := regexp.MustCompile(`ibv_devinfo.*the program's shim speaks protocol 9999 and the fabric \d+`)
+	harness.Eventually(t, "softib why has the refusal", func() bool { return recorded.MatchString(f.Softib("why").Stdout) })
+}
+
+func TestDaemonRefusesCommandsAndGoProgramsOfAnotherVersion(t *testing.T) {
+	f := harness.Start(t)
+	place := control.Place(f.Softib("env").Find(`SOFTIB_FABRIC='(.*)'`)[1])
+	for socket, opening := range map[string]string{
+		place.ControlSocket(): `{"op":"hello","version":99}` + "\n",
+		place.GoSocket():      string([]byte{99}),
+	} {
+		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = io.WriteString(conn, opening) // the answer tells
+		conn.CloseWrite()
+		answer, _ := io.ReadAll(conn)
+		if conn.Close(); !regexp.MustCompile(`another version of softib|use one release of softib`).Match(answer) {
+			t.Errorf("%q was answered with %q", opening, answer)
+		}
+	}
+	f.Softib("why").Want(`the command speaks protocol 99 and the fabric \d+`, `speaks version \d+ and the Go program version 99`)
 }
 
 func TestDaemonOfAnotherVersionIsRefusedButCanBeEnded(t *testing.T) {

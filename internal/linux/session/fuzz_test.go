@@ -80,10 +80,17 @@ func (p *impostor) branch(socket int, o op, payload string, more ...int) int {
 	return pair[0]
 }
 
-func (p *impostor) connect() {
-	door := p.keep(unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0))
+// enter returns a door on which it has claimed a version.
+func (p *impostor) enter(claimed uint32) (door int) {
+	door = p.keep(unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0))
 	p.check(unix.Connect(door, &unix.SockaddrUnix{Name: p.daemon.path}))
 	p.receive(door)
+	p.check(send(door, abi.Bytes(&greeting{version: claimed}), nil, nil))
+	return door
+}
+
+func (p *impostor) connect() {
+	door := p.enter(version)
 	own := func(name string, flags int) int {
 		return p.keep(unix.Open("/proc/self/"+name, flags|unix.O_CLOEXEC, 0))
 	}

@@ -8,7 +8,7 @@ import (
 // These are the messages of the shim's protocol.h, which describes them.
 
 const (
-	version   = 2
+	version   = 3
 	maxInline = 4096
 	maxStores = 8
 	maxDebts  = 4

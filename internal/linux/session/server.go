@@ -155,7 +155,14 @@ func (s *Server) accept(uint32) {
 		return
 	}
 	greet(door, nil, s.pulse.memfd, s.seat)
-	s.doors.add(door, func(m *message) bool { return m.request.op == opSession && s.startSession(m, uid) }, nil)
+	admitted := false
+	s.doors.add(door, func(m *message) bool {
+		if !admitted {
+			admitted = s.admitShim(door, m)
+			return admitted
+		}
+		return m.request.op == opSession && s.startSession(m, uid)
+	}, nil)
 }
 
 func (s *Server) turnAway(socket int, err error) {

@@ -40,6 +40,16 @@ __attribute__((constructor)) static void read_environment(void)
 	snprintf(node, sizeof(node), "%s", getenv("SOFTIB_NODE") ?: "");
 }
 
+/* The daemon goes on only if this version is its own, and else records why not. */
+static void greet(void)
+{
+	struct softib_greeting own = { .version = SOFTIB_VERSION };
+
+	snprintf(own.text, sizeof(own.text), "%.60s", program_invocation_short_name);
+	while (syscall(SYS_sendto, door.fd, &own, sizeof(own), MSG_NOSIGNAL, NULL, 0) < 0 && errno == EINTR)
+		;
+}
+
 /* Returns how many descriptors came with the greeting. */
 static int await_greeting(const struct softib_private *socket, int *fds)
 {
@@ -49,6 +59,8 @@ static int await_greeting(const struct softib_private *socket, int *fds)
 
 	if (softib_receive(socket, &part, 1, fds, &count) < 0)
 		return -1;
+	if (socket == &door && !greeting.error)
+		greet();
 	if (greeting.version == SOFTIB_VERSION && !greeting.error)
 		return count;
 	softib_close_all(fds, count);

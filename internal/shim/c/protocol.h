@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* Raise this with any change here, in page.h or in posts.h. */
-#define SOFTIB_VERSION 2
+#define SOFTIB_VERSION 3
 
 #define SOFTIB_MAX_INLINE 4096
 #define SOFTIB_MAX_STORES 8
@@ -73,7 +73,10 @@ enum softib_outcome {
 	SOFTIB_ASK,     /* call again, naming the file behind the descriptor in result */
 };
 
-/* Answers a new connection and a new session. Its layout never changes. */
+/*
+ * Answers a new connection and a new session. The shim answers the first with one of its own, whose
+ * text is the program's name. Its layout never changes, and a request is never longer.
+ */
 struct softib_greeting {
 	uint32_t version;
 	int32_t error;
