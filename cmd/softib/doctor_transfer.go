@@ -20,33 +20,45 @@ const (
 	pingpong      = "ibv_rc_pingpong"
 	pingpongSize  = 65536
 	pingpongTrips = 8
+	transferBytes = 2 * pingpongTrips * pingpongSize
 )
 
 func checkTransfer() (string, error) {
 	if _, err := exec.LookPath(pingpong); err != nil {
-		return "", notef("not tried: %s is in the package ibverbs-utils (Debian, Ubuntu) or libibverbs-utils (Fedora, RHEL)", pingpong)
+		if err := onPrivateFabric(writeByGoAPI); err != nil {
+			return "", fmt.Errorf("%w; mend any note above, and report it as a bug in softib if it stays", err)
+		}
+		return "", notef("softib itself moved %d KiB between two nodes, and checked the data; to try libibverbs and the shim too, install "+
+			"ibverbs-utils (Debian, Ubuntu) or libibverbs-utils (Fedora, RHEL)", transferBytes>>10)
 	}
+	if err := onPrivateFabric(playPingpong); err != nil {
+		return "", fmt.Errorf("%w; check that %s is linked dynamically, with the libibverbs that the providers came with", err, pingpong)
+	}
+	return fmt.Sprintf("%s moved %d KiB between two nodes, and checked the data", pingpong, transferBytes>>10), nil
+}
+
+// onPrivateFabric runs a transfer, and checks that the fabric has carried it.
+func onPrivateFabric(transfer func(context.Context, *control.Client) error) error {
 	fabric, _, err := runOptions{private: true}.connect()
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer fabric.Close()
 	defer func() { _ = fabric.Call(control.Request{Op: control.OpStop}, nil) }() // it ends with us in any case
 
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	var status control.Status
-	if err = playPingpong(fabric); err == nil {
+	if err = transfer(ctx, fabric); err == nil {
 		err = fabric.Call(control.Request{Op: control.OpStatus}, &status)
 	}
-	if want := uint64(2 * pingpongTrips * pingpongSize); err == nil && status.Bytes != want {
-		err = fmt.Errorf("the fabric carried %d bytes, not %d", status.Bytes, want)
+	if err == nil && status.Bytes != transferBytes {
+		err = fmt.Errorf("the fabric carried %d bytes, not %d", status.Bytes, transferBytes)
 	}
-	if err != nil {
-		return "", fmt.Errorf("%w; check that %s is linked dynamically, with the libibverbs that the providers came with", err, pingpong)
-	}
-	return fmt.Sprintf("%s moved %d KiB between two nodes, and checked the data", pingpong, status.Bytes>>10), nil
+	return err
 }
 
-func playPingpong(fabric *control.Client) error {
+func playPingpong(ctx context.Context, fabric *control.Client) error {
 	serverVariables, err := nodeVariables(fabric, "node1")
 	if err != nil {
 		return err
@@ -59,8 +71,6 @@ func playPingpong(fabric *control.Client) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
 	ends, ctx := errgroup.WithContext(ctx)
 	play := func(variables []string, server ...string) ([]byte, error) {
 		cmd := exec.CommandContext(ctx, pingpong, "--events", "--chk",
