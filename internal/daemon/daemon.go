@@ -57,7 +57,7 @@ func Run(place control.Place, shape control.Shape) error {
 	if err != nil {
 		return err
 	}
-	quota.LimitHeap()
+	quota.LimitHeap(quota.MemoryAllowed())
 	d.poller.OnPanic = d.survive
 	d.patrol.Fire()
 	first := d.admit(starter)

@@ -1,6 +1,8 @@
 package quota
 
 import (
+	"io/fs"
+	"math"
 	"os"
 	"path"
 	"runtime"
@@ -29,8 +31,7 @@ var (
 
 // LimitHeap holds this process to a third of the memory that it may have, which leaves the
 // collector its room. Only the daemon calls it: a Go program's heap is its own affair.
-func LimitHeap() {
-	allowed := memoryAllowed()
+func LimitHeap(allowed uint64) {
 	heapLimit = max(allowed/3, smallHeap)
 	debug.SetGCPercent(gcPercent)
 	debug.SetMemoryLimit(int64(heapLimit + heapLimit/2))
@@ -59,8 +60,8 @@ func recount() {
 	recounting.Store(false)
 }
 
-// memoryAllowed is the least of the machine's memory, ulimit -d, and the limits of the process's control groups.
-func memoryAllowed() uint64 {
+// MemoryAllowed is the least of the machine's memory, ulimit -d, and the limits of the process's control groups.
+func MemoryAllowed() uint64 {
 	least := uint64(1 << 46)
 	var machine unix.Sysinfo_t
 	if unix.Sysinfo(&machine) == nil {
@@ -70,10 +71,16 @@ func memoryAllowed() uint64 {
 	if unix.Getrlimit(unix.RLIMIT_DATA, &data) == nil {
 		least = min(least, data.Cur)
 	}
-	groups, _ := os.ReadFile("/proc/self/cgroup")
+	return min(least, cgroupLimit(os.DirFS("/")))
+}
+
+// cgroupLimit is the least limit of the process's version 2 control group and those above it.
+func cgroupLimit(root fs.FS) uint64 {
+	least := uint64(math.MaxUint64)
+	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
 	_, group, _ := strings.Cut(string(groups), "0::")
 	for group = path.Clean("/" + strings.TrimSpace(group)); ; group = path.Dir(group) {
-		text, _ := os.ReadFile(path.Join("/sys/fs/cgroup", group, "memory.max"))
+		text, _ := fs.ReadFile(root, path.Join("sys/fs/cgroup", group, "memory.max"))
 		if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
 			least = min(least, limit)
 		}

@@ -92,6 +92,8 @@ func TestFailuresHaveTheirOwnStatus(t *testing.T) {
 		{"run --private --node node9 -- true", 125, `no node "node9".*node1`},
 		{"run --private --fabric x -- true", 125, "cannot go with --fabric"},
 		{"run --fabric ../x -- true", 125, "cannot name a fabric"},
+		{"status --fabric " + strings.Repeat("x", 40), 1, "is not running"},
+		{"status --fabric " + strings.Repeat("x", 41), 1, "use at most 40 letters"},
 		{"run --fabric private-x -- true", 125, "belong to softib run --private"},
 		{"run --topology ring:3 -- true", 125, `"ring:3" is not a file`},
 		{"run --link-layer roce --sm none -- true", 125, "RoCE has no subnet manager"},

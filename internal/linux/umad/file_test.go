@@ -10,7 +10,7 @@ import (
 	"github.com/softib/softib/internal/why"
 )
 
-func TestUnreadMessagesAreBoundedInBytes(t *testing.T) {
+func TestUnreadMessagesAreBoundedInBytesAndNumber(t *testing.T) {
 	l := loop.NewVirtual()
 	net := fabric.New(l, fabric.InfiniBand)
 	port := net.AddNode(fabric.Identity{Kind: fabric.Adapter, Name: "a"}, 1).Port(1)
@@ -27,5 +27,12 @@ func TestUnreadMessagesAreBoundedInBytes(t *testing.T) {
 	}
 	if arrive(); f.inbox.Len() != 1 || f.inbox.Bytes() != f.headerLen+256 {
 		t.Fatalf("after a read and an arrival the inbox has %d messages of %d bytes", f.inbox.Len(), f.inbox.Bytes())
+	}
+	for f.inbox.Len() < 200000-1 {
+		f.inbox.Push([]byte{0})
+	}
+	arrive()
+	if arrive(); f.inbox.Len() != 200000 {
+		t.Errorf("the inbox has %d messages, want its limit", f.inbox.Len())
 	}
 }

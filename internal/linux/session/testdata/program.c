@@ -373,6 +373,40 @@ static void closed_under_reader(void)
 	}
 }
 
+static void long_write(void)
+{
+	size_t length = (64 << 20) + 1;
+
+	FAILS(write(toy, calloc(1, length), length), EINVAL);
+	check_works(toy);
+}
+
+static void *call_with_others(void *all)
+{
+	pthread_barrier_wait(all);
+	check_works(toy);
+	return NULL;
+}
+
+/* More threads call at once than a process has channels. */
+static void crowd(void)
+{
+	enum { THREADS = 100 };
+	pthread_t thread[THREADS];
+	pthread_barrier_t all;
+
+	CHECK(write(STDOUT_FILENO, "ready\n", 6) == 6 && getchar() == '\n');
+	CHECK(pthread_barrier_init(&all, NULL, THREADS + 1) == 0);
+	for (int i = 0; i < THREADS; i++)
+		CHECK(pthread_create(&thread[i], NULL, call_with_others, &all) == 0);
+	pthread_barrier_wait(&all);
+	for (int i = 0; i < THREADS; i++)
+		sched_yield();
+	syscall(SYS_close, STDIN_FILENO);
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(thread[i], NULL);
+}
+
 int main(int argc, char **argv)
 {
 #define CASE(name) { #name, name }
@@ -383,6 +417,7 @@ int main(int argc, char **argv)
 		CASE(basics), CASE(bad_pointers), CASE(copies), CASE(close_all), CASE(forks), CASE(daemonize),
 		CASE(threads), CASE(signals), CASE(readiness), CASE(writes), CASE(post_and_leave), CASE(panic),
 		CASE(outlive), CASE(complain), CASE(complain_to_full_pipe), CASE(change_user), CASE(closed_under_reader),
+		CASE(long_write), CASE(crowd),
 	};
 
 	CHECK(argc == 2);
