@@ -195,3 +195,13 @@ func TestRandomCommands(t *testing.T) {
 	}
 	wantClean(t, f)
 }
+
+func TestTooLongACallIsRefusedAndTheDeviceGoesOn(t *testing.T) {
+	f := directtest.Attached(t, verbs.FabricConfig{})
+	link := must(attach.Dial(f.Ctx, f.Place, func(direct.Notice) {}))
+	defer link.Close()
+	if err := link.Call(&direct.Open{Program: strings.Repeat("x", 8<<20)}); !errors.Is(err, syscall.EINVAL) || !strings.Contains(err.Error(), "the limit is 8 MiB") {
+		t.Errorf("got %v, want the limit", err)
+	}
+	call(t, link, &direct.Open{})
+}

@@ -86,6 +86,7 @@ func (j *job) wantSuccess(processes []*harness.Process) {
 	for _, p := range slices.Concat(processes[first:], processes[:first]) {
 		if r := p.Wait(); r.Status != 0 && !excused && j.quirk.explains(r, j.disturbance) {
 			excused = true
+			j.t.Logf("a race in the program has failed one end:\n%v", r)
 		} else {
 			p.Succeed()
 		}
