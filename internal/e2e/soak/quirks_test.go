@@ -1,7 +1,10 @@
 package soak
 
 import (
+	"math/rand/v2"
+	"slices"
 	"strings"
+	"testing"
 
 	"github.com/softib/softib/internal/e2e/harness"
 )
@@ -25,4 +28,17 @@ func (q quirk) explains(r harness.Result, d disturbance) bool {
 		return strings.Contains(r.Stderr, "rdma_get_cm_event: Bad file descriptor") && !strings.Contains(r.Stderr, "failed: ")
 	}
 	return false
+}
+
+func TestALostLastAckFailsOneEndButNotTheJob(t *testing.T) {
+	harness.Slow(t)
+	p := programs[slices.IndexFunc(programs, func(p program) bool { return p.quirk == needsLastAck })]
+	p.line = "ibv_rc_pingpong -e -n 1 -s 20" // one packet, which needs no credit
+	j := newJob(p, undisturbed, shapes[0], 0, rand.New(rand.NewPCG(*seed, 0)))
+	f := harness.Start(t)
+	f.Softib("fault", "add", "drop,opcode=ack,direction=out,node="+j.client)
+	processes := j.begin(t, f)
+	processes[0].Wait().Want("retry counter exceeded")
+	j.disturbance = loss // in place of the usual rules
+	j.wantSuccess(processes)
 }
