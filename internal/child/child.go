@@ -75,8 +75,19 @@ func release() {
 	}
 }
 
+// find also looks where OpenSM and the diagnostics are, which on Debian only root's PATH has.
+func find(command string) (string, error) {
+	path, err := exec.LookPath(command)
+	if errors.Is(err, exec.ErrNotFound) {
+		if path, err := exec.LookPath("/usr/sbin/" + command); err == nil {
+			return path, nil
+		}
+	}
+	return path, err
+}
+
 func start(argv, env []string) (pid int, err error) {
-	path, err := exec.LookPath(argv[0])
+	path, err := find(argv[0])
 	if lookup, ok := errors.AsType[*exec.Error](err); ok && lookup.Err != exec.ErrDot {
 		return 0, lookup.Err
 	}

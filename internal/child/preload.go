@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"os"
-	"os/exec"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,7 +11,7 @@ import (
 // IgnoresPreload says what keeps LD_PRELOAD out of a command, such as "is setuid", or else nothing.
 // It excuses a static program that holds the text own, by which it shows that it needs no preload.
 func IgnoresPreload(command, own string) string {
-	path, _ := exec.LookPath(command) // Run reports a command that cannot be run
+	path, _ := find(command) // Run reports a command that cannot be run
 	var stat unix.Stat_t
 	var mount unix.Statfs_t
 	if unix.Stat(path, &stat) != nil || unix.Statfs(path, &mount) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {

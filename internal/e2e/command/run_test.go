@@ -111,6 +111,11 @@ func TestFailuresHaveTheirOwnStatus(t *testing.T) {
 	m.Run("sh", "-c", "chmod +x plain; softib run --private -- ./plain").Want("^no interpreter line$")
 }
 
+func TestRunFindsTheDiagnosticsOffAnOrdinaryUsersPath(t *testing.T) {
+	harness.Require(t, "ibstat")
+	private(t).WithEnv("PATH=/usr/bin:/bin").Run("ibstat").Want("State: Active")
+}
+
 func TestUsersTextStaysText(t *testing.T) {
 	m := harness.Machine(t)
 	m.Try(harness.Softib(t), "run", "--\x1b[2J", "true").Want(`\\x1b\[2J`).Reject("\x1b")
