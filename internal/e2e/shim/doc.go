@@ -1,2 +1,2 @@
-// Package shim tests, with the stock libraries, the calls that the shim finishes by itself.
+// Package shim tests, with the stock libraries, how the shim loads, and the calls that it finishes by itself.
 package shim

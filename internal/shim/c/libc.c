@@ -40,22 +40,21 @@ static void *stand_in(const char *name)
 					  NULL;
 }
 
+/* The constructors of other libraries run before ours, and call wrappers. */
 void *softib_resolve(struct softib_symbol *symbol)
 {
-	int saved = errno;
-	void *address = dlsym(RTLD_NEXT, symbol->name);
+	void *address = softib_next_definition(symbol->name) ?: stand_in(symbol->name);
 
-	if (!address) {
-		dlerror(); /* the program must not find our failure there */
-		address = stand_in(symbol->name);
-	}
 	__atomic_store_n(&symbol->address, address, __ATOMIC_RELAXED);
-	errno = saved;
 	return address;
 }
 
 __attribute__((constructor)) static void resolve_all(void)
 {
+	int saved = errno;
+
 	for (struct softib_symbol *symbol = __start_softib_symbols; symbol < __stop_softib_symbols; symbol++)
-		softib_resolve(symbol);
+		__atomic_store_n(&symbol->address, dlsym(RTLD_NEXT, symbol->name) ?: stand_in(symbol->name), __ATOMIC_RELAXED);
+	dlerror(); /* the program must not find our failures there */
+	errno = saved;
 }

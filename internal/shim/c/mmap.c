@@ -3,12 +3,19 @@
  * dlsym finds, with a jump to its own, which goes straight to the kernel. So dlsym finds one entry,
  * while programs bind to the other by libc's symbol version, and their rings never reach the first.
  */
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include "watch.h"
 
+enum { PROBE_FD = -7700 };
+
+static bool probe_arrived;
+
 static bool is_ours(int flags, int fd)
 {
+	if (fd == PROBE_FD)
+		STORE(probe_arrived, true);
 	return !(flags & MAP_ANONYMOUS) && softib_file(fd);
 }
 
@@ -39,3 +46,15 @@ EXPORT void *softib_mmap_by_version(void *address, size_t length, int protection
 }
 __asm__(".symver softib_mmap_by_version, mmap@" LIBC_VERSION);
 EXPORT_ALIAS(mmap64, softib_mmap_by_version);
+
+void softib_probe_mmap(__typeof__(&mmap) bound)
+{
+	Dl_info library;
+
+	if (bound == softib_mmap_by_version)
+		return;
+	bound(NULL, 0, PROT_READ, MAP_SHARED, PROBE_FD, 0);
+	if (!LOAD(probe_arrived) && dladdr(bound, &library))
+		softib_complain("%s has its own mmap, which hides softib's, so no queue can be made: put it last in LD_PRELOAD, "
+				"as in softib run -- sh -c 'LD_PRELOAD=$LD_PRELOAD:LIBRARY exec CMD'", library.dli_fname);
+}

@@ -3,9 +3,20 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "core.h"
+#include "watch.h"
 
 #define DEVICE_DIRECTORY "/dev/infiniband/"
+
+/* The mmap that providers call: ours, unless a library comes before us. */
+__typeof__(mmap) providers_mmap;
+__asm__(".symver providers_mmap, mmap@" LIBC_VERSION);
+
+static int open_device(const char *path, int flags)
+{
+	if (strstr(path, "uverbs"))
+		softib_probe_mmap(providers_mmap);
+	return softib_open(path, flags, 0);
+}
 
 static bool needs_mode(int flags)
 {
@@ -23,7 +34,7 @@ static int open_path(int dirfd, const char *path, int flags, mode_t mode)
 		return softib_fail(EFAULT);
 	if (strncmp(path, DEVICE_DIRECTORY, prefix) == 0 && path[prefix] && path[prefix] != '.' &&
 	    !(flags & (O_PATH | O_DIRECTORY)))
-		return softib_open(path, flags, 0);
+		return open_device(path, flags);
 	path = softib_path_to_open(dirfd, path, flags, buffer);
 	if (!path)
 		return -1;

@@ -22,6 +22,11 @@
 /* Exports a second name, such as open64, for a wrapper in the same file. */
 #define EXPORT_ALIAS(name, target) __asm__(".globl " #name "\n.set " #name ", " #target)
 
+/* lookup.c */
+
+/* Returns a function of the libraries after the shim, or NULL. It allocates nothing, and leaves dlerror alone. */
+void *softib_next_definition(const char *name);
+
 /* libc.c */
 
 struct softib_symbol {

@@ -2,6 +2,7 @@
 #ifndef SOFTIB_WATCH_H
 #define SOFTIB_WATCH_H
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "core.h"
@@ -18,6 +19,9 @@
  * must be libc's, or they would miss the calls within libc, and we would miss them all.
  */
 #define EXPORT_TO_LINKER(name) __asm__(".symver softib_" #name ", " #name "@" LIBC_VERSION)
+
+/* Complains if calls of bound go straight to the kernel, as those of tcmalloc's mmap do. */
+void softib_probe_mmap(__typeof__(&mmap) bound);
 
 /* NULL without a session. */
 extern const struct softib_watch *softib_watch __attribute__((visibility("hidden")));

@@ -122,30 +122,14 @@ static __attribute__((noinline)) void free_watched(void *block, uint64_t serial)
 	report_shrinking(serial, &heap, "free, which trimmed the heap");
 }
 
-/* dlsym may itself free an old error's text, before we know whom to pass that to. */
-static __attribute__((noinline)) void free_first(void *block, void (**next)(void *))
-{
-	static __thread volatile bool resolving __attribute__((tls_model("initial-exec")));
-
-	if (resolving)
-		return;
-	resolving = true;
-	STORE(*next, REAL(free));
-	resolving = false;
-	(*next)(block);
-}
-
 EXPORT void softib_free(void *block)
 {
-	static void (*next)(void *);
 	uint64_t serial = softib_serial();
 
-	if (!LOAD(next))
-		free_first(block, &next);
-	else if ((serial || LOAD(softib_moved_end)) && block && heap_is_glibcs)
+	if ((serial || LOAD(softib_moved_end)) && block && heap_is_glibcs)
 		free_watched(block, serial);
 	else
-		next(block);
+		REAL(free)(block);
 }
 EXPORT_TO_LINKER(free);
 
