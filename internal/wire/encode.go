@@ -8,9 +8,6 @@ import (
 // RoCEPort is the UDP port that RoCEv2 packets go to.
 const RoCEPort = 4791
 
-// VCRCLen is the size of the CRC that ends a packet on an InfiniBand link.
-const VCRCLen = 2
-
 // MaxFrameLen is more than any packet takes, with all its headers on either link layer.
 const MaxFrameLen = 4096 + 128
 

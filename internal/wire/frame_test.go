@@ -8,6 +8,9 @@ import (
 	"net/netip"
 )
 
+// vcrcLen is the size of the CRC that ends a packet on an InfiniBand link.
+const vcrcLen = 2
+
 var errVCRC = errors.New("its VCRC is wrong")
 
 // LRH is a local route header, at least LRHLen bytes long.
@@ -54,12 +57,12 @@ func (g *GRH) parseIPv4(data []byte) error {
 // ParseInfiniBand reads and verifies a packet from its LRH to its VCRC.
 func (p *Packet) ParseInfiniBand(frame []byte) (VL, error) {
 	switch {
-	case len(frame) < LRHLen+VCRCLen:
+	case len(frame) < LRHLen+vcrcLen:
 		return 0, errShort
 	case len(frame) > MaxFrameLen:
 		return 0, errLong
 	}
-	h, data := LRH(frame), frame[:len(frame)-VCRCLen]
+	h, data := LRH(frame), frame[:len(frame)-vcrcLen]
 	switch {
 	case vcrc(data) != binary.LittleEndian.Uint16(frame[len(data):]):
 		return 0, errVCRC

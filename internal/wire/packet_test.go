@@ -129,7 +129,7 @@ func TestSizeCountsTheRealPackets(t *testing.T) {
 		var got Size
 		for p := range train.Packets() {
 			got.Packets++
-			got.Octets += uint64(len(train.AppendInfiniBand(nil, &p, 0)) - VCRCLen)
+			got.Octets += uint64(len(train.AppendInfiniBand(nil, &p, 0)) - vcrcLen)
 			got.Largest = max(got.Largest, len(p.Payload))
 		}
 		if want := train.Size(); got != want {
