@@ -27,6 +27,9 @@ func (h *host) Local(into []memory.Span, sge work.SGE, write bool) ([]memory.Spa
 
 func (h *host) Remote(into []memory.Span, key wire.Key, addr uint64, length int, need work.Access) ([]memory.Span, error) {
 	a := h.Context.Adapter
+	if g := a.keys.recent[asRKey]; g.isPlain(key, h.PD) && g.covers(addr, uint64(length), need) {
+		return append(into, g.memory.Span(addr-g.iova, length)), nil
+	}
 	g, err := a.grantFor(key, asRKey, h.qp().pdFor(key))
 	if err != nil {
 		return nil, err

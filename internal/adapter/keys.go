@@ -109,20 +109,39 @@ func (a *Adapter) grantFor(key wire.Key, use keyUse, pd *PD) (*grant, error) {
 	return nil, fmt.Errorf("%s %s", a.describeKey(key, use), problem)
 }
 
-// check holds a range, and the rights it needs, to a grant.
+// check says why a grant does not cover a range.
 func (a *Adapter) check(g *grant, use keyUse, addr, length uint64, need work.Access) error {
 	offset := addr - g.iova
 	switch {
+	case g.covers(addr, length, need):
+		return nil
 	case g.access&need != need:
 		return fmt.Errorf("%s lacks %v: its access is %v", a.describeKey(g.key, use), need&^g.access, g.access)
 	case addr < g.iova:
 		return fmt.Errorf("it starts %d bytes before %s", g.iova-addr, a.describeKey(g.key, use))
 	case offset > g.length:
 		return fmt.Errorf("it starts %d bytes past the end of %s", offset-g.length, a.describeKey(g.key, use))
-	case length > g.length-offset:
-		return fmt.Errorf("it ends %d bytes past %s", length-(g.length-offset), a.describeKey(g.key, use))
 	}
-	return nil
+	return fmt.Errorf("it ends %d bytes past %s", length-(g.length-offset), a.describeKey(g.key, use))
+}
+
+// isPlain reports whether g, which may be nil, is a region in one piece that passes grantFor for this key.
+// It and covers are small enough to be inlined, which spares the usual request four calls.
+func (g *grant) isPlain(key wire.Key, pd *PD) bool {
+	return g != nil && g.key == key && g.valid && g.pd == pd && g.window == nil && g.extents == nil
+}
+
+// covers reports whether the grant holds a range, with the rights it needs.
+func (g *grant) covers(addr, length uint64, need work.Access) bool {
+	offset := addr - g.iova
+	return g.access&need == need && addr >= g.iova && offset <= g.length && length <= g.length-offset
+}
+
+func localAccess(write bool) work.Access {
+	if write {
+		return work.LocalWrite
+	}
+	return 0
 }
 
 // localGrant returns the grant that an SGE lies within.
@@ -132,15 +151,14 @@ func (pd *PD) localGrant(sge work.SGE, write bool) (*grant, error) {
 	if err != nil {
 		return nil, err
 	}
-	var need work.Access
-	if write {
-		need = work.LocalWrite
-	}
-	return g, a.check(g, asLKey, sge.Addr, uint64(sge.Length), need)
+	return g, a.check(g, asLKey, sge.Addr, uint64(sge.Length), localAccess(write))
 }
 
 // local appends the memory that an SGE names.
 func (pd *PD) local(into []memory.Span, sge work.SGE, write bool) ([]memory.Span, error) {
+	if g := pd.Context.Adapter.keys.recent[asLKey]; g.isPlain(sge.Key, pd) && g.covers(sge.Addr, uint64(sge.Length), localAccess(write)) {
+		return append(into, g.memory.Span(sge.Addr-g.iova, int(sge.Length))), nil
+	}
 	g, err := pd.localGrant(sge, write)
 	if err != nil {
 		return nil, err
