@@ -30,13 +30,14 @@ type answer struct {
 
 // replies is what an RC responder owes its peer: answers in order, then one ACK or NAK.
 type replies struct {
-	answers  []answer // a ring of the latest MaxDestReads
-	oldest   int
-	due      int
-	ackDue   bool
-	nak      wire.Syndrome // to be sent, if not 0
-	nakCause string
-	nakSent  bool // the gap at the expected PSN has had its NAK
+	answers   []answer // a ring of the latest MaxDestReads
+	oldest    int
+	due       int
+	repeating bool // the latest request for an answer was a repeat
+	ackDue    bool
+	nak       wire.Syndrome // to be sent, if not 0
+	nakCause  string
+	nakSent   bool // the gap at the expected PSN has had its NAK
 }
 
 func (r *Responder) nakSequence() {
@@ -77,7 +78,7 @@ func (r *Responder) executeAnswered(b *wire.Burst) *refusal {
 }
 
 func (r *Responder) remember(a answer, limit int) {
-	r.due++
+	r.due, r.repeating = r.due+1, false
 	if len(r.answers) < limit {
 		if r.oldest != 0 { // the limit was raised while the queue pair was drained
 			r.answers, r.oldest = append(r.answers[r.oldest:], r.answers[:r.oldest]...), 0
@@ -202,7 +203,7 @@ func (r *Responder) replay(b *wire.Burst) {
 		if !a.due {
 			r.due++
 		}
-		a.due, a.begun, a.psn = true, false, b.PSN
+		a.due, a.begun, a.psn, r.repeating = true, false, b.PSN, true
 		return
 	}
 }
@@ -213,14 +214,16 @@ func (r *Responder) Owes() bool { return r.due > 0 || r.ackDue || r.nak != 0 }
 // Step sends one train of what is owed.
 func (r *Responder) Step() {
 	out := &r.Scratch.out
-	out.begin()
+	out.begin(!r.Config.Metered && !r.repeating)
 	credits := wire.AckWithoutCredits
 	if n, counted := r.receives.Credits(); counted {
 		credits = wire.AckWith(n)
 	}
-	for i := r.firstDue(); i < len(r.answers) && r.due > 0 && !out.full(); i++ {
+	for i := r.firstDue(); i < len(r.answers) && r.due > 0 && !out.full(); {
 		if index := r.place(i); r.answers[index].due {
-			r.send(out, index, credits)
+			r.send(out, index, credits) // a long one takes several bursts
+		} else {
+			i++
 		}
 	}
 	if psn, _, err := out.load(); err != nil {

@@ -12,25 +12,37 @@ type outgoing struct {
 	bursts []wire.Burst
 	owners [trainBursts]int // each burst's request or read resource
 	stage  []byte
-	used   int
 	reads  memory.Batch
+
+	staged, carried int
+	mayBeLong       bool
+	wasLong         bool // the latest train that had a payload
 }
 
-func (o *outgoing) begin() {
+// begin starts a train. One that may well be lost should not be long, since all after the loss is sent in vain.
+func (o *outgoing) begin(mayBeLong bool) {
 	if o.stage == nil {
 		o.stage, o.bursts = make([]byte, trainBytes), make([]wire.Burst, 0, trainBursts)
 	}
-	o.bursts, o.used = o.bursts[:0], 0
+	o.bursts, o.staged, o.carried, o.mayBeLong = o.bursts[:0], 0, 0, mayBeLong
 }
 
 // full reports whether another packet might not fit.
 func (o *outgoing) full() bool {
-	return len(o.bursts) == trainBursts || o.used > trainBytes-wire.MTU4096.Bytes()
+	return len(o.bursts) == trainBursts || o.room() < wire.MTU4096.Bytes()
+}
+
+// room returns how long the next burst may be. It cannot know that the burst will need no staging.
+func (o *outgoing) room() int {
+	if o.mayBeLong {
+		return min(trainBytes-o.staged, longTrainBytes-o.carried)
+	}
+	return trainBytes - o.carried
 }
 
 // fit returns how many of the bytes that remain of a message can go now.
 func (o *outgoing) fit(remaining int, mtu wire.MTU) int {
-	if room := trainBytes - o.used; remaining > room {
+	if room := o.room(); remaining > room {
 		return room &^ (mtu.Bytes() - 1)
 	}
 	return remaining
@@ -49,15 +61,19 @@ func (o *outgoing) carry(spans []memory.Span, length int) {
 	last := len(o.bursts) - 1
 	payload := o.reads.View(spans, last)
 	if payload == nil {
-		payload = o.stage[o.used:][:length]
+		payload = o.stage[o.staged:][:length]
 		o.reads.Add(spans, payload, last)
+		o.staged += length
 	}
 	o.bursts[last].Payload = payload
-	o.used += length
+	o.carried += length
 }
 
 // load reads the payloads. On a fault it returns the burst that met it, and drops that one and those after.
 func (o *outgoing) load() (psn wire.PSN, owner int, err error) {
+	if o.carried > 0 {
+		o.wasLong = o.carried > trainBytes
+	}
 	failed, err := o.reads.Read()
 	if err == nil {
 		return 0, 0, nil

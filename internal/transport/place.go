@@ -36,7 +36,7 @@ func (r *Responder) receiveSpans(into []memory.Span, offset, length int) ([]memo
 		return nil, &refusal{wire.NakInvalidRequest, work.LocalLengthError,
 			fmt.Sprintf("the message is longer than the receive of %v, which holds %d bytes%s", r.Host, work.TotalLength(r.receive.SGEs), note)}
 	}
-	r.Scratch.spans = spans
+	r.Scratch.keep(spans)
 	return spans, nil
 }
 

@@ -107,7 +107,11 @@ func (r *Requester) TrainsWaiting() int {
 	if r.pending == 0 || r.ring.tail == 0 || r.state != sending {
 		return 0
 	}
-	return r.pending * max(r.ring.at(r.ring.tail-1).length, trainBytes/trainBursts) / trainBytes
+	bytes := trainBytes
+	if r.Scratch.out.wasLong {
+		bytes = longTrainBytes
+	}
+	return r.pending * max(r.ring.at(r.ring.tail-1).length, bytes/trainBursts) / bytes
 }
 
 // Step sends one train, in which at most the given number of messages take a
@@ -123,7 +127,7 @@ func (r *Requester) Step(receives int) bool {
 		return r.expire()
 	}
 	out := &r.Scratch.out
-	out.begin()
+	out.begin(!r.Config.Metered && r.next == r.high)
 	high := r.high
 	to := r.build(out, receives)
 	if psn, owner, err := out.load(); err != nil {

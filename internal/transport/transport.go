@@ -17,10 +17,13 @@ const MaxMessage = 1 << 31
 const InfiniteRNRRetry = 7
 
 // One train is what a queue pair sends in one turn. Its payload fits a core's
-// second-level cache, so the copy out of the staging buffer is cheap.
+// second-level cache, so the copy out of the staging buffer is cheap. Payload
+// that needs no staging moves several times as fast, so a turn of the same
+// time takes more of it, and the work of each train is spread more thinly.
 const (
-	trainBursts = 64
-	trainBytes  = 256 << 10
+	trainBursts    = 64
+	trainBytes     = 256 << 10
+	longTrainBytes = 1 << 20
 )
 
 // Config is the part of a queue pair's attributes that the transport obeys.
@@ -123,6 +126,13 @@ func (s *Scratch) Discard() {
 	s.out.reads, s.writes, s.commits = memory.Batch{}, memory.Batch{}, nil
 }
 
+// keep holds on to the room of a list that has outgrown ours.
+func (s *Scratch) keep(spans []memory.Span) {
+	if cap(spans) > cap(s.spans) {
+		s.spans = spans
+	}
+}
+
 // Env is what a requester and a responder are made with.
 type Env struct {
 	Config   *Config
@@ -152,14 +162,21 @@ func walk(into []memory.Span, sges []work.SGE, offset, length int,
 }
 
 // localSpans returns the memory of a part of a send request's list.
-func (e *Env) localSpans(sges []work.SGE, offset, length int, write bool) ([]memory.Span, error) {
-	spans, _, err := walk(e.Scratch.spans[:0], sges, offset, length, func(into []memory.Span, sge work.SGE) ([]memory.Span, error) {
-		return e.Host.Local(into, sge, write)
-	})
-	if err == nil {
-		e.Scratch.spans = spans
+func (e *Env) localSpans(sges []work.SGE, offset, length int, write bool) (spans []memory.Span, err error) {
+	if isWholeEntry(sges, offset, length) {
+		spans, err = e.Host.Local(e.Scratch.spans[:0], sges[0], write)
+	} else {
+		spans, _, err = walk(e.Scratch.spans[:0], sges, offset, length, func(into []memory.Span, sge work.SGE) ([]memory.Span, error) {
+			return e.Host.Local(into, sge, write)
+		})
 	}
+	e.Scratch.keep(spans)
 	return spans, err
+}
+
+// isWholeEntry reports the usual case, which needs no walk.
+func isWholeEntry(sges []work.SGE, offset, length int) bool {
+	return len(sges) == 1 && offset == 0 && length > 0 && length == int(sges[0].Length)
 }
 
 // remoteSpans returns the memory that a peer names. An empty range needs no key.
@@ -168,8 +185,6 @@ func (e *Env) remoteSpans(key wire.Key, addr uint64, length int, need work.Acces
 		return nil, nil
 	}
 	spans, err := e.Host.Remote(e.Scratch.spans[:0], key, addr, length, need)
-	if err == nil {
-		e.Scratch.spans = spans
-	}
+	e.Scratch.keep(spans)
 	return spans, err
 }
