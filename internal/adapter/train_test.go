@@ -45,16 +45,16 @@ func transfer(op work.Opcode, offset, length int, lkey, rkey wire.Key) work.Send
 
 func TestATrainIsLongOnlyIfItIsCheapAndNotARepeat(t *testing.T) {
 	const length, first = 2 << 20, 640 << 10 // of two messages, and of the first
-	const short, long = 256, 1024
-	eightShort := slices.Repeat([]int{short}, 8)
+	const short, staged, long = 256, 512, 1024
+	fourStaged, eightShort := slices.Repeat([]int{staged}, 4), slices.Repeat([]int{short}, 8)
 	for _, c := range []struct {
 		name              string
 		op                work.Opcode
 		isMapped, loseOne bool
 		wantKiB           []int
 	}{
-		{"a WRITE by address", work.Write, false, false, eightShort},
-		{"a READ by address", work.Read, false, false, eightShort},
+		{"a WRITE by address", work.Write, false, false, fourStaged},
+		{"a READ by address", work.Read, false, false, fourStaged},
 		{"a mapped WRITE", work.Write, true, false, []int{long, long}},
 		{"a mapped READ", work.Read, true, false, []int{long, long}},
 		{"a mapped WRITE after a loss", work.Write, true, true, []int{long, short, short, short, short, long}},

@@ -14,17 +14,19 @@ type outgoing struct {
 	stage  []byte
 	reads  memory.Batch
 
-	staged, carried int
-	mayBeLong       bool
-	wasLong         bool // the latest train that had a payload
+	staged, carried, limit int
+	latest                 int // the payload of the latest train that had any
 }
 
 // begin starts a train. One that may well be lost should not be long, since all after the loss is sent in vain.
 func (o *outgoing) begin(mayBeLong bool) {
 	if o.stage == nil {
-		o.stage, o.bursts = make([]byte, trainBytes), make([]wire.Burst, 0, trainBursts)
+		o.stage, o.bursts = make([]byte, stageBytes), make([]wire.Burst, 0, trainBursts)
 	}
-	o.bursts, o.staged, o.carried, o.mayBeLong = o.bursts[:0], 0, 0, mayBeLong
+	o.bursts, o.staged, o.carried, o.limit = o.bursts[:0], 0, 0, shortTrainBytes
+	if mayBeLong {
+		o.limit = longTrainBytes
+	}
 }
 
 // full reports whether another packet might not fit.
@@ -33,12 +35,7 @@ func (o *outgoing) full() bool {
 }
 
 // room returns how long the next burst may be. It cannot know that the burst will need no staging.
-func (o *outgoing) room() int {
-	if o.mayBeLong {
-		return min(trainBytes-o.staged, longTrainBytes-o.carried)
-	}
-	return trainBytes - o.carried
-}
+func (o *outgoing) room() int { return min(stageBytes-o.staged, o.limit-o.carried) }
 
 // fit returns how many of the bytes that remain of a message can go now.
 func (o *outgoing) fit(remaining int, mtu wire.MTU) int {
@@ -72,7 +69,7 @@ func (o *outgoing) carry(spans []memory.Span, length int) {
 // load reads the payloads. On a fault it returns the burst that met it, and drops that one and those after.
 func (o *outgoing) load() (psn wire.PSN, owner int, err error) {
 	if o.carried > 0 {
-		o.wasLong = o.carried > trainBytes
+		o.latest = o.carried
 	}
 	failed, err := o.reads.Read()
 	if err == nil {

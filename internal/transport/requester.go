@@ -107,10 +107,7 @@ func (r *Requester) TrainsWaiting() int {
 	if r.pending == 0 || r.ring.tail == 0 || r.state != sending {
 		return 0
 	}
-	bytes := trainBytes
-	if r.Scratch.out.wasLong {
-		bytes = longTrainBytes
-	}
+	bytes := max(shortTrainBytes, r.Scratch.out.latest)
 	return r.pending * max(r.ring.at(r.ring.tail-1).length, bytes/trainBursts) / bytes
 }
 

@@ -16,14 +16,14 @@ const MaxMessage = 1 << 31
 // InfiniteRNRRetry is the rnr_retry that never gives up.
 const InfiniteRNRRetry = 7
 
-// One train is what a queue pair sends in one turn. Its payload fits a core's
-// second-level cache, so the copy out of the staging buffer is cheap. Payload
-// that needs no staging moves several times as fast, so a turn of the same
-// time takes more of it, and the work of each train is spread more thinly.
+// One train is what a queue pair sends in one turn. A longer one spreads its own
+// cost more thinly, and keeps the other queue pairs waiting for longer.
 const (
-	trainBursts    = 64
-	trainBytes     = 256 << 10
-	longTrainBytes = 1 << 20
+	trainBursts     = 64
+	shortTrainBytes = 256 << 10 // of one that may well be lost
+	longTrainBytes  = 1 << 20
+	// stageBytes is the most that a train copies twice, which is several times as slow. It fits a second-level cache.
+	stageBytes = 512 << 10
 )
 
 // Config is the part of a queue pair's attributes that the transport obeys.
