@@ -220,7 +220,10 @@ func TestRegisteredMemoryNeitherMovesNorDies(t *testing.T) {
 			runtime.GC()
 			equal(t, name+" keeps its memory", alive.Value() != nil, true)
 			b.ok(release())
-			runtime.GC()
+			// One collection may not do: in a goroutine that Go has preempted, the buffer's address passes for a pointer.
+			for i := 0; i < 20 && alive.Value() != nil; i++ {
+				runtime.GC()
+			}
 			equal(t, name+" lets go of it", alive.Value() == nil, true)
 		}
 	})
