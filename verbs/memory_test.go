@@ -220,7 +220,7 @@ func TestRegisteredMemoryNeitherMovesNorDies(t *testing.T) {
 			runtime.GC()
 			equal(t, name+" keeps its memory", alive.Value() != nil, true)
 			b.ok(release())
-			// One collection may not do: in a goroutine that Go has preempted, the buffer's address passes for a pointer.
+			// One collection may not do: in a goroutine that Go has preempted, the buffer's address may pass for a pointer.
 			for i := 0; i < 20 && alive.Value() != nil; i++ {
 				runtime.GC()
 			}
