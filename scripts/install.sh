@@ -122,10 +122,10 @@ install_release_judges() {
 	install_arm64_rdma_core
 }
 
-# tools/rxe-vm downloads its kernel with apt, which needs the package lists.
+# tools/rxe-vm downloads its kernel and its QEMU with apt, which needs the package lists.
 install_guest_kernel() {
-	[[ -d $tool_cache/rxe-vm/kernel ]] && return
+	[[ -d $tool_cache/rxe-vm/linux && -d $tool_cache/rxe-vm/qemu ]] && return
 	command -v apt-get >/dev/null || return 1
 	[[ -n $(apt-cache pkgnames linux-image-) ]] || (as_root apt-get update -qq) || return 1
-	XDG_CACHE_HOME=$tool_cache tools/rxe-vm -- true
+	XDG_CACHE_HOME=$tool_cache tools/rxe-vm -- true && XDG_CACHE_HOME=$tool_cache tools/rxe-vm --qemu >/dev/null
 }

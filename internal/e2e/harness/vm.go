@@ -42,7 +42,7 @@ func InVM(t T, script string, programs ...string) Result {
 // StartVM starts tools/rxe-vm with these arguments. The guest shares the working directory.
 func (s Shell) StartVM(args ...string) *Process {
 	s.t.Helper()
-	Require(s.t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz")
+	Require(s.t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz", "zstd")
 	if testing.Testing() { // the guest's /tmp hides the original
 		s.Run("bash", "-c", `mkdir -p perftest && cp -a "$0"/{launch,clock.so,ib_*} perftest`, perftestLaunchers(s.t))
 		s = s.WithEnv("PATH=" + filepath.Join(s.dir, "perftest") + ":" + searchPath())

@@ -36,7 +36,7 @@ func startGuest(t *testing.T, n *harness.Network) *guest {
 		harness.Missing(t, "%v", err)
 	}
 	// The kernel is fetched on first use, which takes the real network.
-	if cache, _ := os.UserCacheDir(); !exists(filepath.Join(cache, "softib-test", "rxe-vm", "kernel")) {
+	if cache, _ := os.UserCacheDir(); !exists(filepath.Join(cache, "softib-test", "rxe-vm", "linux")) {
 		harness.Machine(t).StartVM("--", "true").Succeed()
 	}
 	n.Switch.Script("ip tuntap add tap0 mode tap; ip link set tap0 master br0 up")
