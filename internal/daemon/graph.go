@@ -98,12 +98,9 @@ func (c *client) sample() control.Sample {
 	}
 	s.Links = make([]control.LinkSample, 0, g.sampled)
 	for i, p := range g.links {
-		state, ends := min(p.State, p.Peer.State), [2]control.PortSample{samplePort(p), samplePort(p.Peer)}
-		switch {
-		case p.Pulled():
-			s.Links = append(s.Links, control.LinkSample{Link: i, State: "PULLED", Ends: ends})
-		case state != fabric.Active || ends != [2]control.PortSample{}:
-			s.Links = append(s.Links, control.LinkSample{Link: i, State: state.String(), Ends: ends})
+		link, isNotable := sampleLink(i, p)
+		if isNotable {
+			s.Links = append(s.Links, link)
 		}
 	}
 	g.sampled = len(s.Links)
@@ -117,6 +114,23 @@ func (c *client) sample() control.Sample {
 		}
 	}
 	return s
+}
+
+// sampleLink also reports whether the link differs from one that is active and has never been used.
+func sampleLink(index int, p *fabric.Port) (link control.LinkSample, isNotable bool) {
+	state := min(p.State, p.Peer.State)
+	link = control.LinkSample{
+		Link: index, State: state.String(), Errors: [2]map[string]uint64{p.Errors(), p.Peer.Errors()},
+		Ends: [2]control.PortSample{samplePort(p), samplePort(p.Peer)},
+	}
+	if p.Pulled() {
+		link.State = "PULLED"
+	}
+	if p.IsDegraded() {
+		link.Degraded = p.Rate.String()
+	}
+	hasErrors := link.Errors[0] != nil || link.Errors[1] != nil
+	return link, state != fabric.Active || hasErrors || link.Degraded != "" || link.Ends != [2]control.PortSample{}
 }
 
 func samplePort(p *fabric.Port) control.PortSample {

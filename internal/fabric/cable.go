@@ -62,7 +62,7 @@ func (p *Port) trainLink() {
 	if p.Peer == nil || p.pulled || p.Phys != PhysPolling || p.Peer.Phys != PhysPolling {
 		return
 	}
-	rate, agreed := p.Enabled().negotiate(p.Peer.Enabled())
+	rate, agreed := p.usable().negotiate(p.Peer.usable())
 	if !agreed {
 		return
 	}

@@ -20,6 +20,12 @@ const (
 	CapabilitiesChanged
 	DescriptionChanged // the node's
 	SystemGUIDChanged
+	EnabledWidthsChanged // by the node itself, and not by a manager
+	EnabledSpeedsChanged
+	CountersRaised // with no packet
+	IntegrityThresholdReached
+	OverrunThresholdReached
+	FlowControlTimedOut // the watchdog for the peer's flow control packets expired
 )
 
 // Listen has fn called for every event on every port.

@@ -44,24 +44,6 @@ const (
 	GIDTableLen  = 8
 )
 
-// Counters are a port's totals since it was made. They never wrap or clear.
-type Counters struct {
-	XmitPackets, XmitOctets, XmitMulticast uint64
-	RcvPackets, RcvOctets, RcvMulticast    uint64
-
-	RcvErrors            uint64 // a packet was malformed, or its CRC wrong
-	XmitDiscards         uint64 // the link was not ready, or its MTU too small
-	RelayErrors          uint64 // a switch had nowhere to send the packet
-	XmitConstraintErrors uint64 // partition enforcement
-	RcvConstraintErrors  uint64
-	LinkDowned           uint64
-	PKeyViolations       uint64
-	QKeyViolations       uint64
-
-	InactiveDiscards, MTUDiscards uint64 // among XmitDiscards
-	LoopErrors                    uint64 // among RelayErrors
-}
-
 // Port is one end of a cable, or a switch's port 0.
 type Port struct {
 	Node *Node
@@ -76,6 +58,7 @@ type Port struct {
 	MaxRate       wire.Rate // what the port trains to at most
 	Rate          wire.Rate // what it did train to
 	DisabledRates Rates     // what a manager has told it not to train to
+	CableLacks    Rates     // what its cable is too poor to carry
 	MTU           wire.MTU  // in use towards the neighbour
 	MaxMTU        wire.MTU
 	LinkMTU       wire.MTU // if not 0, a link that trains runs at no more
@@ -102,6 +85,7 @@ type Port struct {
 	// SL2VL maps service levels for packets that start here.
 	SL2VL SL2VL
 
+	// Counters may lack the latest errors of an idle link, which CurrentCounters adds.
 	Counters Counters
 
 	// Link carries the trains that leave by this port, and Loopback those that it sends
@@ -112,6 +96,11 @@ type Port struct {
 	Tap func(*wire.Train)
 	// PulledBy, if set, says why the cable is pulled.
 	PulledBy string
+
+	// CountIdleErrors, if set, counts the errors that the link has had since it was last called.
+	CountIdleErrors func()
+	// LocalPhyErrors and OverrunErrors are PortInfo's thresholds for an integrity error and for an excessive buffer overrun.
+	LocalPhyErrors, OverrunErrors uint8
 }
 
 var defaultPKeys = []wire.PKey{wire.DefaultPKey}
@@ -120,7 +109,7 @@ func (p *Port) init(n *Node, num PortNum) {
 	*p = Port{
 		Node: n, Num: num, Layer: n.Fabric.layer, State: Down, Phys: PhysPolling, MaxRate: wire.DefaultRate, Rate: wire.DefaultRate,
 		MTU: wire.MTU4096, MaxMTU: wire.MTU4096, GIDTableLen: GIDTableLen, GUID: n.GUID, Prefix: wire.DefaultPrefix,
-		PKeys: defaultPKeys, SL2VL: DefaultSL2VL,
+		PKeys: defaultPKeys, SL2VL: DefaultSL2VL, LocalPhyErrors: defaultErrorThreshold, OverrunErrors: defaultErrorThreshold,
 	}
 	if n.Kind != Switch {
 		p.GUID += wire.GUID(num)

@@ -14,21 +14,41 @@ type Rates struct {
 
 var widestFirst = [...]wire.Width{wire.Width12x, wire.Width8x, wire.Width4x, wire.Width2x, wire.Width1x}
 
-// Supported returns the port's best width and speed, and all below them.
-func (p *Port) Supported() Rates {
-	r := Rates{Speeds: p.MaxRate.Speed<<1 - 1}
+// RatesUpTo returns a width and a speed, and all below them.
+func RatesUpTo(best wire.Rate) Rates {
+	r := Rates{Speeds: best.Speed<<1 - 1}
 	for _, w := range widestFirst {
-		if w == p.MaxRate.Width || r.Widths != 0 {
+		if w == best.Width || r.Widths != 0 {
 			r.Widths |= w
 		}
 	}
 	return r
 }
 
+// Without returns the widths and speeds that are not in another set.
+func (r Rates) Without(other Rates) Rates {
+	return Rates{r.Widths &^ other.Widths, r.Speeds &^ other.Speeds}
+}
+
+// With returns the widths and speeds that are in either set.
+func (r Rates) With(other Rates) Rates {
+	return Rates{r.Widths | other.Widths, r.Speeds | other.Speeds}
+}
+
+// Supported returns the port's best width and speed, and all below them.
+func (p *Port) Supported() Rates { return RatesUpTo(p.MaxRate) }
+
 // Enabled returns what the port offers when its link next trains.
-func (p *Port) Enabled() Rates {
-	r := p.Supported()
-	return Rates{r.Widths &^ p.DisabledRates.Widths, r.Speeds &^ p.DisabledRates.Speeds}
+func (p *Port) Enabled() Rates { return p.Supported().Without(p.DisabledRates) }
+
+func (p *Port) usable() Rates { return p.Enabled().Without(p.CableLacks) }
+
+// FullRate returns the best rate that both ends of the port's cable support.
+func (p *Port) FullRate() wire.Rate { return p.MaxRate.Negotiate(p.Peer.MaxRate) }
+
+// IsDegraded reports whether the port's link is up, and runs below its FullRate.
+func (p *Port) IsDegraded() bool {
+	return p.Peer != nil && p.Phys == PhysLinkUp && p.Rate != p.FullRate()
 }
 
 // negotiate returns the best rate in both sets, if they have one in common.

@@ -7,12 +7,15 @@ type TrapNumber uint16
 
 // The traps that a node's own agent raises.
 const (
-	TrapLinkChange  TrapNumber = 128
-	TrapLocalChange TrapNumber = 144
-	TrapSystemGUID  TrapNumber = 145
-	TrapBadMKey     TrapNumber = 256
-	TrapBadPKey     TrapNumber = 257
-	TrapBadQKey     TrapNumber = 258
+	TrapLinkChange          TrapNumber = 128
+	TrapLinkIntegrity       TrapNumber = 129
+	TrapBufferOverrun       TrapNumber = 130
+	TrapFlowControlWatchdog TrapNumber = 131
+	TrapLocalChange         TrapNumber = 144
+	TrapSystemGUID          TrapNumber = 145
+	TrapBadMKey             TrapNumber = 256
+	TrapBadPKey             TrapNumber = 257
+	TrapBadQKey             TrapNumber = 258
 )
 
 // NoticeKind is how grave a notice is.
@@ -40,9 +43,14 @@ var (
 var (
 	LinkChangeLID = Bits[wire.LID](80, 16)
 
+	ThresholdLID  = Bits[wire.LID](96, 16)
+	ThresholdPort = Bits[uint8](112, 8)
+
 	LocalChangeLID           = Bits[wire.LID](96, 16)
 	LocalChangeOther         = Bit(127) // the flags below say what else has changed
 	LocalChangeCapabilities  = Bits[uint32](128, 32)
+	LocalChangeSpeeds        = Bit(173)
+	LocalChangeWidths        = Bit(174)
 	LocalChangeDescription   = Bit(175)
 	LocalChangeCapabilities2 = Bits[uint16](176, 16)
 

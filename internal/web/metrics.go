@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fabric"
 )
 
 // family is a metric that each T has.
@@ -94,12 +95,8 @@ func (s *scrape) collectPorts(out chan<- prometheus.Metric) {
 	}
 	portActive := newMetric("port_active", "1 if the port's link is active.", labels...)
 	for i, link := range s.graph.Links {
-		active := uint64(1)
-		if inactive[i] {
-			active = 0
-		}
 		for _, end := range link {
-			out <- portActive.with(active, labelValues(end)...)
+			out <- portActive.with(oneIf(!inactive[i]), labelValues(end)...)
 		}
 	}
 	for _, f := range portFamilies {
@@ -110,6 +107,23 @@ func (s *scrape) collectPorts(out chan<- prometheus.Metric) {
 			}
 		}
 	}
+	errors := newMetric("port_errors_total", "An error counter of the port, by its name in sysfs.", append(labels, "counter")...)
+	degraded := newMetric("port_degraded", "1 if the link runs narrower or slower than both its ends support.", labels...)
+	for _, link := range s.sample.Links {
+		for side, end := range s.graph.Links[link.Link] {
+			out <- degraded.with(oneIf(link.Degraded != ""), labelValues(end)...)
+			for _, counter := range fabric.ErrorCounters {
+				out <- errors.with(link.Errors[side][counter.Name], append(labelValues(end), counter.Name)...)
+			}
+		}
+	}
+}
+
+func oneIf(condition bool) uint64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 type metric struct {

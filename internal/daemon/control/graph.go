@@ -43,6 +43,10 @@ type LinkSample struct {
 	Link  int           `json:"link"`
 	State string        `json:"state"` // PULLED, or the lesser of the ends' states
 	Ends  [2]PortSample `json:"ends"`
+	// Errors has each end's error counters that are not 0, by their names in sysfs.
+	Errors [2]map[string]uint64 `json:"errors,omitzero"`
+	// Degraded is the link's rate, if that is below what both ends support.
+	Degraded string `json:"degraded,omitempty"`
 }
 
 // PortSample holds a port's totals.

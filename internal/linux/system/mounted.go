@@ -103,7 +103,7 @@ func (s *System) pollCounters() {
 
 // isBehind also reports true once more after the last packet, whose completion may have been counted later.
 func (t *mountedTree) isBehind() bool {
-	isIdle := slices.EqualFunc(t.host.Ports, t.counters, func(p *fabric.Port, c fabric.Counters) bool { return p.Counters == c })
+	isIdle := slices.EqualFunc(t.host.Ports, t.counters, func(p *fabric.Port, c fabric.Counters) bool { return *p.CurrentCounters() == c })
 	wasSettled := t.settled
 	t.settled = isIdle
 	return !isIdle || !wasSettled
@@ -111,7 +111,7 @@ func (t *mountedTree) isBehind() bool {
 
 func (s *System) refresh(t *mountedTree) error {
 	for i, p := range t.host.Ports {
-		t.counters[i] = p.Counters
+		t.counters[i] = *p.CurrentCounters()
 	}
 	return s.node(t.host).tree.RefreshAll()
 }

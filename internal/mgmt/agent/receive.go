@@ -23,6 +23,9 @@ func (l *Layer) Receive(in *fabric.Port, t *wire.Train) {
 			continue
 		}
 		if l.queue.length >= maxQueued {
+			if t.DestQP == wire.QP0 {
+				in.Counters.VL15Dropped++
+			}
 			t.ReportBurstDrop(&t.Bursts[i], fmt.Sprintf("%v had no room for it: %d MADs are waiting in the fabric", in, maxQueued))
 			continue
 		}

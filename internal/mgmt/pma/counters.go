@@ -2,6 +2,8 @@ package pma
 
 import (
 	"iter"
+	"math"
+	"slices"
 
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/mad"
@@ -35,40 +37,57 @@ func xmitData(c *fabric.Counters) uint64    { return c.XmitOctets / 4 }
 func rcvData(c *fabric.Counters) uint64     { return c.RcvOctets / 4 }
 func xmitPackets(c *fabric.Counters) uint64 { return c.XmitPackets }
 func rcvPackets(c *fabric.Counters) uint64  { return c.RcvPackets }
+func xmitWait(c *fabric.Counters) uint64    { return c.XmitWait }
 
-// alwaysZero is the value of the counters for noise and congestion, which the links do not have.
-func alwaysZero(*fabric.Counters) uint64 { return 0 }
-
-// counters lists every counter. PortCounters and PortCountersExtended are two views of one count, so clearing
-// either clears both (pma_set_portcounters, pma_set_portcounters_ext).
-var counters = [...]struct {
+type counter struct {
 	name   string // as in sysfs, which lacks the details
 	total  quantity
 	places counterFields
-}{
-	{"symbol_error", alwaysZero, counterFields{{portCounters, 32, 16, 0}, {portCountersExt, 576, 64, 16}}},
-	{"link_error_recovery", alwaysZero, counterFields{{portCounters, 48, 8, 1}, {portCountersExt, 640, 64, 17}}},
-	{"link_downed", func(c *fabric.Counters) uint64 { return c.LinkDowned }, counterFields{{portCounters, 56, 8, 2}, {portCountersExt, 704, 64, 18}}},
-	{"port_rcv_errors", func(c *fabric.Counters) uint64 { return c.RcvErrors }, counterFields{{portCounters, 64, 16, 3}, {portCountersExt, 768, 64, 19}}},
-	{"port_rcv_remote_physical_errors", alwaysZero, counterFields{{portCounters, 80, 16, 4}, {portCountersExt, 832, 64, 20}}},
-	{"port_rcv_switch_relay_errors", func(c *fabric.Counters) uint64 { return c.RelayErrors }, counterFields{{portCounters, 96, 16, 5}, {portCountersExt, 896, 64, 21}}},
-	{"port_xmit_discards", func(c *fabric.Counters) uint64 { return c.XmitDiscards }, counterFields{{portCounters, 112, 16, 6}, {portCountersExt, 960, 64, 22}}},
-	{"port_xmit_constraint_errors", func(c *fabric.Counters) uint64 { return c.XmitConstraintErrors }, counterFields{{portCounters, 128, 8, 7}, {portCountersExt, 1024, 64, 23}}},
-	{"port_rcv_constraint_errors", func(c *fabric.Counters) uint64 { return c.RcvConstraintErrors }, counterFields{{portCounters, 136, 8, 8}, {portCountersExt, 1088, 64, 24}}},
-	{"local_link_integrity_errors", alwaysZero, counterFields{{portCounters, 152, 4, 9}, {portCountersExt, 1152, 64, 25}}},
-	{"excessive_buffer_overrun_errors", alwaysZero, counterFields{{portCounters, 156, 4, 10}, {portCountersExt, 1216, 64, 26}}},
-	{"VL15_dropped", alwaysZero, counterFields{{portCounters, 176, 16, 11}, {portCountersExt, 1280, 64, 27}}},
+}
+
+// errorCounter places one of fabric.ErrorCounters, which both attributes have in that order.
+func errorCounter(i, offset, width int) counter {
+	e := fabric.ErrorCounters[i]
+	total := func(c *fabric.Counters) uint64 { return *e.In(c) }
+	return counter{e.Name, total, counterFields{{portCounters, offset, width, i}, {portCountersExt, 576 + 64*i, 64, 16 + i}}}
+}
+
+// sysfsMax is where the counter's file stops. Linux reads only the counters of data and of packets from
+// PortCountersExtended, whose CounterSelect has just those (pma_attrs_ext).
+func (c *counter) sysfsMax() uint64 {
+	if c.places[1].selectBit < 16 {
+		return math.MaxUint64
+	}
+	return c.places[0].span().Max()
+}
+
+// counters lists every counter. PortCounters and PortCountersExtended are two views of one count, so clearing
+// either clears both (pma_set_portcounters, pma_set_portcounters_ext).
+var counters = [...]counter{
+	errorCounter(0, 32, 16),
+	errorCounter(1, 48, 8),
+	errorCounter(2, 56, 8),
+	errorCounter(3, 64, 16),
+	errorCounter(4, 80, 16),
+	errorCounter(5, 96, 16),
+	errorCounter(6, 112, 16),
+	errorCounter(7, 128, 8),
+	errorCounter(8, 136, 8),
+	errorCounter(9, 152, 4),
+	errorCounter(10, 156, 4),
+	errorCounter(11, 176, 16),
 	{"port_xmit_data", xmitData, counterFields{{portCounters, 192, 32, 12}, {portCountersExt, 64, 64, 0}}},
 	{"port_rcv_data", rcvData, counterFields{{portCounters, 224, 32, 13}, {portCountersExt, 128, 64, 1}}},
 	{"port_xmit_packets", xmitPackets, counterFields{{portCounters, 256, 32, 14}, {portCountersExt, 192, 64, 2}}},
 	{"port_rcv_packets", rcvPackets, counterFields{{portCounters, 288, 32, 15}, {portCountersExt, 256, 64, 3}}},
-	{"port_xmit_wait", alwaysZero, counterFields{{portCounters, 320, 32, 16}, {portCountersExt, 1344, 64, 28}}},
+	{"port_xmit_wait", xmitWait, counterFields{{portCounters, 320, 32, 16}, {portCountersExt, 1344, 64, 28}}},
 	{"unicast_xmit_packets", func(c *fabric.Counters) uint64 { return c.XmitPackets - c.XmitMulticast }, counterFields{{portCountersExt, 320, 64, 4}}},
 	{"unicast_rcv_packets", func(c *fabric.Counters) uint64 { return c.RcvPackets - c.RcvMulticast }, counterFields{{portCountersExt, 384, 64, 5}}},
 	{"multicast_xmit_packets", func(c *fabric.Counters) uint64 { return c.XmitMulticast }, counterFields{{portCountersExt, 448, 64, 6}}},
 	{"multicast_rcv_packets", func(c *fabric.Counters) uint64 { return c.RcvMulticast }, counterFields{{portCountersExt, 512, 64, 7}}},
 	{"", func(c *fabric.Counters) uint64 { return c.InactiveDiscards }, counterFields{{xmitDiscardDetails, 32, 16, 0}}},
 	{"", func(c *fabric.Counters) uint64 { return c.MTUDiscards }, counterFields{{xmitDiscardDetails, 48, 16, 1}}},
+	{"", func(c *fabric.Counters) uint64 { return c.LocalPhysicalErrors }, counterFields{{rcvErrorDetails, 32, 16, 0}}},
 	{"", func(c *fabric.Counters) uint64 { return c.RelayErrors - c.LoopErrors }, counterFields{{rcvErrorDetails, 80, 16, 3}}},
 	{"", func(c *fabric.Counters) uint64 { return c.LoopErrors }, counterFields{{rcvErrorDetails, 112, 16, 5}}},
 }
@@ -77,28 +96,60 @@ var counters = [...]struct {
 func (a *Agents) Counters(p *fabric.Port) iter.Seq2[string, uint64] {
 	return func(yield func(string, uint64) bool) {
 		for i := range counters {
-			if counters[i].name != "" && !yield(counters[i].name, a.value(p, i)) {
+			if counters[i].name != "" && !yield(counters[i].name, min(a.value(p, i), counters[i].sysfsMax())) {
 				return
 			}
 		}
 	}
 }
 
-func (a *Agents) value(p *fabric.Port, i int) uint64 {
-	total := counters[i].total(&p.Counters)
-	if cleared := a.cleared[p]; cleared != nil {
-		return total - cleared[i]
+// baseline is what makes a reading of a counter's total.
+type baseline struct {
+	cleared uint64 // the total when it was last cleared
+	raised  uint64 // the reading when it was last raised: a lower one has wrapped
+}
+
+func (a *Agents) baseline(p *fabric.Port, i int) *baseline {
+	if a.baselines[p] == nil {
+		a.baselines[p] = new([len(counters)]baseline)
 	}
-	return total
+	return &a.baselines[p][i]
+}
+
+func (a *Agents) value(p *fabric.Port, i int) uint64 {
+	total, baselines := counters[i].total(p.CurrentCounters()), a.baselines[p]
+	switch {
+	case baselines == nil:
+		return total
+	case total-baselines[i].cleared < baselines[i].raised:
+		return math.MaxUint64
+	}
+	return total - baselines[i].cleared
 }
 
 // clear saves the current total, to subtract from later readings (pma_set_portcounters).
 func (a *Agents) clear(p *fabric.Port, i int) {
-	if a.cleared[p] == nil {
-		a.cleared[p] = new([len(counters)]uint64)
-	}
-	a.cleared[p][i] = counters[i].total(&p.Counters)
+	*a.baseline(p, i) = baseline{cleared: counters[i].total(p.CurrentCounters())}
 }
+
+// Raise adds to the counter with a name that Counters yields, and reports whether there is one. Errors go into
+// the port's own totals. Traffic does not, so that softib's measures of it stay true.
+func (a *Agents) Raise(p *fabric.Port, name string, count uint64) bool {
+	i := slices.IndexFunc(counters[:], func(c counter) bool { return c.name == name })
+	if i < 0 {
+		return false
+	}
+	b := a.baseline(p, i)
+	b.raised = saturatingSum(a.value(p, i), count)
+	if i < len(fabric.ErrorCounters) {
+		p.AddErrors(fabric.ErrorCounters[i].In(&p.Counters), count)
+	} else {
+		b.cleared -= count
+	}
+	return true
+}
+
+func saturatingSum(a, b uint64) uint64 { return a + min(b, math.MaxUint64-a) }
 
 func selectPorts(at *fabric.Port, num int) []fabric.Port {
 	ports := at.Node.Ports
@@ -145,7 +196,7 @@ func (a *Agents) sum(ports []fabric.Port, i int, clearFirst bool) (sum uint64) {
 		if clearFirst {
 			a.clear(&ports[j], i)
 		}
-		sum += a.value(&ports[j], i)
+		sum = saturatingSum(sum, a.value(&ports[j], i))
 	}
 	return sum
 }

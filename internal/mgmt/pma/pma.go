@@ -12,14 +12,14 @@ import (
 
 // Agents are the performance management agents of one fabric.
 type Agents struct {
-	layer    *agent.Layer
-	cleared  map[*fabric.Port]*[len(counters)]uint64 // each counter's total when it was last cleared
-	samplers map[*fabric.Node]*sampler
+	layer     *agent.Layer
+	baselines map[*fabric.Port]*[len(counters)]baseline
+	samplers  map[*fabric.Node]*sampler
 }
 
 // New starts the agents.
 func New(l *agent.Layer) *Agents {
-	a := &Agents{layer: l, cleared: map[*fabric.Port]*[len(counters)]uint64{}, samplers: map[*fabric.Node]*sampler{}}
+	a := &Agents{layer: l, baselines: map[*fabric.Port]*[len(counters)]baseline{}, samplers: map[*fabric.Node]*sampler{}}
 	l.Intercept(mad.ClassPerformance, a.receive)
 	return a
 }

@@ -20,7 +20,9 @@ const (
 )
 
 // sampled gives the quantity for each value of a counter's select field.
-var sampled = [...]quantity{alwaysZero, xmitData, rcvData, xmitPackets, rcvPackets, alwaysZero}
+var sampled = [...]quantity{nothing, xmitData, rcvData, xmitPackets, rcvPackets, xmitWait}
+
+func nothing(*fabric.Counters) uint64 { return 0 }
 
 // sampler is a node's one sampling mechanism. It counts on one port for an interval.
 type sampler struct {

@@ -22,8 +22,6 @@ var storedPortFields = [...]struct {
 	{Field: mad.PortVLHighLimit},
 	{Field: mad.PortVLStallCount},
 	{Field: mad.PortHOQLife},
-	{Field: mad.PortLocalPhyErrors},
-	{Field: mad.PortOverrunErrors},
 }
 
 // getPortInfo follows subn_get_portinfo. A switch's external ports have no addresses or keys of their own.
@@ -47,6 +45,8 @@ func (s *Agents) getPortInfo(via *fabric.Port, modifier uint32, data []byte) mad
 	mad.PortVLLowCap.Set(data, vlArbCap)
 	mad.PortEnforceInbound.Set(data, p.EnforceIn)
 	mad.PortEnforceOutbound.Set(data, p.EnforceOut)
+	mad.PortLocalPhyErrors.Set(data, p.LocalPhyErrors)
+	mad.PortOverrunErrors.Set(data, p.OverrunErrors)
 	if p != p.EndPort() {
 		return mad.StatusOK
 	}
@@ -90,6 +90,7 @@ func (s *Agents) setPortInfo(via *fabric.Port, modifier uint32, data []byte) mad
 			state.stored[i] = v
 		}
 	}
+	p.LocalPhyErrors, p.OverrunErrors = mad.PortLocalPhyErrors.Get(data), mad.PortOverrunErrors.Get(data)
 	if isEnd {
 		s.setKeyFields(p, data)
 		setAddresses(p, data)

@@ -22,19 +22,21 @@ const (
 // trap is the latest notice of one number from one port.
 type trap struct {
 	number    mad.TrapNumber
+	about     *fabric.Port // the end port, or for a threshold the port that reached it
 	smp       [mad.Size]byte
 	timer     loop.Timer // runs until the trap is repressed
 	interval  time.Duration
-	notBefore loop.Time // a security notice waits until then, since any program can cause them
+	notBefore loop.Time // a notice that packets cause waits until then, since they may come in floods
 }
 
 // raiseTrap replaces the port's notice of that number. It returns the notice, whose
 // details the caller fills in; it is sent afterwards, from the loop.
-func (s *Agents) raiseTrap(end *fabric.Port, number mad.TrapNumber, kind mad.NoticeKind) []byte {
+func (s *Agents) raiseTrap(about *fabric.Port, number mad.TrapNumber, kind mad.NoticeKind) []byte {
+	end := about.EndPort()
 	g, l := s.security(end), end.Node.Fabric.Loop
-	i := slices.IndexFunc(g.traps, func(t *trap) bool { return t.number == number })
+	i := slices.IndexFunc(g.traps, func(t *trap) bool { return t.number == number && t.about == about })
 	if i < 0 {
-		t := &trap{number: number}
+		t := &trap{number: number, about: about}
 		t.timer.Fire = func() { s.sendTrap(end, t) }
 		i, g.traps = len(g.traps), append(g.traps, t)
 	}
@@ -52,7 +54,7 @@ func (s *Agents) raiseTrap(end *fabric.Port, number mad.TrapNumber, kind mad.Not
 	t.interval = resendInterval(end)
 	switch {
 	case end.SMLID == 0: // the first manager will find out for itself
-	case kind == mad.NoticeSecurity:
+	case kind == mad.NoticeSecurity, number >= mad.TrapLinkIntegrity && number <= mad.TrapFlowControlWatchdog:
 		l.Set(&t.timer, max(0, t.notBefore.Sub(l.Now())))
 	default:
 		l.Set(&t.timer, 0)
@@ -90,8 +92,8 @@ func (s *Agents) repressTrap(end *fabric.Port, tid mad.TID) bool {
 	return false
 }
 
-// portChanged raises trap 128 for a switch's link, 144 for a capability mask or node description
-// (qib_cap_mask_chg, qib_node_desc_chg), and 145 for a system image GUID (qib_sys_guid_chg).
+// portChanged raises trap 128 for a switch's link, 129 to 131 for a port's thresholds, 144 for a local change,
+// and 145 for a system image GUID (qib_sys_guid_chg).
 func (s *Agents) portChanged(p *fabric.Port, e fabric.Event) {
 	end := p.EndPort()
 	switch {
@@ -99,17 +101,51 @@ func (s *Agents) portChanged(p *fabric.Port, e fabric.Event) {
 	case (e == fabric.LinkUp || e == fabric.LinkDown) && p.Node.Kind == fabric.Switch:
 		s.node(p.Node).portStateChangeCleared = false
 		mad.LinkChangeLID.Set(s.raiseTrap(end, mad.TrapLinkChange, mad.NoticeUrgent), end.LID)
-	case e == fabric.CapabilitiesChanged, e == fabric.DescriptionChanged:
-		notice := s.raiseTrap(end, mad.TrapLocalChange, mad.NoticeInfo)
-		mad.LocalChangeLID.Set(notice, end.LID)
-		mad.LocalChangeCapabilities.Set(notice, end.CapabilityMask)
-		mad.LocalChangeCapabilities2.Set(notice, Capabilities2(end))
-		mad.LocalChangeOther.Set(notice, e == fabric.DescriptionChanged)
-		mad.LocalChangeDescription.Set(notice, e == fabric.DescriptionChanged)
+	case e == fabric.IntegrityThresholdReached:
+		s.raiseThreshold(p, mad.TrapLinkIntegrity)
+	case e == fabric.OverrunThresholdReached:
+		s.raiseThreshold(p, mad.TrapBufferOverrun)
+	case e == fabric.FlowControlTimedOut && p.Node.Kind == fabric.Switch:
+		s.raiseThreshold(p, mad.TrapFlowControlWatchdog)
+	case e == fabric.CapabilitiesChanged, e == fabric.DescriptionChanged, e == fabric.EnabledWidthsChanged, e == fabric.EnabledSpeedsChanged:
+		s.raiseLocalChange(end, e)
 	case e == fabric.SystemGUIDChanged:
 		notice := s.raiseTrap(end, mad.TrapSystemGUID, mad.NoticeInfo)
 		mad.SystemGUIDChangeLID.Set(notice, end.LID)
 		mad.SystemGUIDChangeGUID.Set(notice, end.Node.SystemGUID)
+	}
+}
+
+// raiseThreshold raises a trap with the layout ntc_129_131 of OpenSM's ib_types.h.
+func (s *Agents) raiseThreshold(p *fabric.Port, number mad.TrapNumber) {
+	notice := s.raiseTrap(p, number, mad.NoticeUrgent)
+	mad.ThresholdLID.Set(notice, p.EndPort().LID)
+	mad.ThresholdPort.Set(notice, uint8(p.Num))
+}
+
+var localChangeFlags = map[fabric.Event]mad.Flag{
+	fabric.DescriptionChanged:   mad.LocalChangeDescription,
+	fabric.EnabledWidthsChanged: mad.LocalChangeWidths,
+	fabric.EnabledSpeedsChanged: mad.LocalChangeSpeeds,
+}
+
+// raiseLocalChange raises trap 144 (qib_cap_mask_chg, qib_node_desc_chg). It keeps the flags of a notice that the manager has yet to repress.
+func (s *Agents) raiseLocalChange(end *fabric.Port, e fabric.Event) {
+	earlier := make([]byte, mad.SMPDataLen)
+	for _, t := range s.security(end).traps {
+		if t.number == mad.TrapLocalChange && t.timer.Running() {
+			copy(earlier, mad.MAD(t.smp[:]).Data())
+		}
+	}
+	notice := s.raiseTrap(end, mad.TrapLocalChange, mad.NoticeInfo)
+	mad.LocalChangeLID.Set(notice, end.LID)
+	mad.LocalChangeCapabilities.Set(notice, end.CapabilityMask)
+	mad.LocalChangeCapabilities2.Set(notice, Capabilities2(end))
+	for change, flag := range localChangeFlags {
+		if change == e || flag.Get(earlier) {
+			flag.Set(notice, true)
+			mad.LocalChangeOther.Set(notice, true)
+		}
 	}
 }
 
