@@ -126,8 +126,10 @@ func (f *Fabric) LinkDown(port string) {
 }
 
 // LinkUp puts a cable back. Its ports are active when it returns.
+// It fails the test if the cable is down with a node that is crashed or isolated: Restore brings that back.
 func (f *Fabric) LinkUp(port string) {
 	f.t.Helper()
+	f.must(f.local.AtPort(port, f.faults.ReleaseCable))
 	f.must(f.local.SetLink(port, true))
 }
 

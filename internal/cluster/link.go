@@ -78,6 +78,11 @@ func (c *Cluster) SetLinks(ports []*fabric.Port, up bool) {
 			p.Pull()
 		}
 	}
+	c.Sweep()
+}
+
+// Sweep has the built-in manager, if there is one, route round the links that have changed.
+func (c *Cluster) Sweep() {
 	if c.sm != nil {
 		c.sm.Sweep()
 	}

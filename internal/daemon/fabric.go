@@ -155,6 +155,11 @@ func (f *fabricState) setLink(name string, up bool) error {
 	if err != nil {
 		return err
 	}
+	if up {
+		if err := f.faults.ReleaseCable(port); err != nil {
+			return err
+		}
+	}
 	return f.cluster.SetLink(port, up)
 }
 

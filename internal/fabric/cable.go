@@ -28,8 +28,20 @@ func (p *Port) Plug() {
 	}
 }
 
-// Pulled reports whether the port has a cable that is pulled.
-func (p *Port) Pulled() bool { return p.pulled }
+// Cut holds the port's cable down for a fault until Uncut, whatever Pull and Plug do. The port must have a cable.
+func (p *Port) Cut(cause string) {
+	p.PulledBy, p.Peer.PulledBy = cause, cause
+	p.dropLink()
+}
+
+// Uncut brings the link back, unless its cable is also pulled by hand.
+func (p *Port) Uncut() {
+	p.PulledBy, p.Peer.PulledBy = "", ""
+	p.trainLink()
+}
+
+// Pulled reports whether the port has a cable that is pulled, by hand or by a fault.
+func (p *Port) Pulled() bool { return p.pulled || p.PulledBy != "" }
 
 // Disable turns the port off until Enable.
 func (p *Port) Disable() {
@@ -59,7 +71,7 @@ func (p *Port) SetState(next State) {
 // trainLink brings the link up if both ends are polling and have a rate in common.
 // An Ethernet port then becomes Active, since it has no subnet manager to wait for.
 func (p *Port) trainLink() {
-	if p.Peer == nil || p.pulled || p.Phys != PhysPolling || p.Peer.Phys != PhysPolling {
+	if p.Peer == nil || p.Pulled() || p.Phys != PhysPolling || p.Peer.Phys != PhysPolling {
 		return
 	}
 	rate, agreed := p.usable().negotiate(p.Peer.usable())

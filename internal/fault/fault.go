@@ -57,7 +57,7 @@ type Injector struct {
 	partitions   []*rule
 	timedEffects int // those that will end by themselves
 	heldBytes    int
-	cuts         map[*fabric.Port]*cutCable // by the end that comes first
+	cuts         map[*fabric.Port][]*cableCut // by the end that comes first
 	frozen       map[*fabric.Node]bool
 	nodeFaults   map[*fabric.Node]*nodeFault // by a scope's first node
 	removals     map[*fabric.Node]*effect
@@ -69,7 +69,7 @@ type Injector struct {
 func New(c *cluster.Cluster) *Injector {
 	in := &Injector{
 		cluster: c, loop: c.Fabric.Loop,
-		links: map[hop]*link{}, cuts: map[*fabric.Port]*cutCable{},
+		links: map[hop]*link{}, cuts: map[*fabric.Port][]*cableCut{},
 		frozen: map[*fabric.Node]bool{}, nodeFaults: map[*fabric.Node]*nodeFault{}, removals: map[*fabric.Node]*effect{},
 	}
 	c.Fabric.Listen(in.noteLink)

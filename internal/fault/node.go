@@ -2,7 +2,6 @@ package fault
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cluster"
@@ -65,6 +64,21 @@ func (in *Injector) NodeState(h *cluster.Host) string {
 	return ""
 }
 
+// FaultyNodes says what is wrong with each node that Restore would mend. A host's state is under its first adapter.
+func (in *Injector) FaultyNodes() map[*fabric.Node]string {
+	states := map[*fabric.Node]string{}
+	for n := range in.removals {
+		states[n] = "adapter removed"
+	}
+	for n, c := range in.nodeFaults {
+		states[n] = nodeStates[c.action]
+	}
+	return states
+}
+
+// IsFrozen reports whether a switch, or an adapter's host, is frozen.
+func (in *Injector) IsFrozen(n *fabric.Node) bool { return in.frozen[n] }
+
 // applyNodeFault returns a share in the node fault, which others may have asked for too.
 func (in *Injector) applyNodeFault(p scope, action NodeAction, by string) *effect {
 	p = p.whole()
@@ -86,7 +100,7 @@ func (in *Injector) applyNodeFault(p scope, action NodeAction, by string) *effec
 		in.setFrozen(p, true)
 		undo = func() { in.setFrozen(p, false) }
 	} else {
-		undo = in.cutCables(p.ports, cause)
+		undo = in.cutCablesFor(key, p.ports, cause)
 	}
 	c := &nodeFault{action: action}
 	c.effect = in.startEffect(nil, 0, func() {
@@ -139,7 +153,7 @@ func (in *Injector) removeAdapter(h *cluster.Host, a *adapter.Adapter, cause str
 	if e != nil {
 		return in.share(e)
 	}
-	restore := in.cutCables(portsOf(a.Node), fmt.Sprintf("%s of %s is gone: %s", a.Name, h.Name, cause))
+	restore := in.cutCablesFor(a.Node, portsOf(a.Node), fmt.Sprintf("%s of %s is gone: %s", a.Name, h.Name, cause))
 	h.RDMACM().RemoveAdapter(a.Node)
 	a.Unplug(cause)
 	in.removals[a.Node] = in.startEffect(nil, 0, func() {
@@ -149,48 +163,4 @@ func (in *Injector) removeAdapter(h *cluster.Host, a *adapter.Adapter, cause str
 		restore()
 	})
 	return in.share(in.removals[a.Node])
-}
-
-// cutCable is a cable that faults hold down.
-type cutCable struct {
-	faults    int
-	wasPulled bool
-}
-
-// firstEnd returns the same end of a cable for both of its ports.
-func firstEnd(p *fabric.Port) *fabric.Port {
-	q := p.Peer
-	if q.Node.Index < p.Node.Index || q.Node == p.Node && q.Num < p.Num {
-		return q
-	}
-	return p
-}
-
-// cutCables pulls the ports' cables until restore is called. A cable comes back when the last fault lets go of it.
-func (in *Injector) cutCables(ports []*fabric.Port, cause string) (restore func()) {
-	var ends []*fabric.Port
-	for _, p := range ports {
-		if p.Peer == nil {
-			continue
-		}
-		p = firstEnd(p)
-		if in.cuts[p] == nil {
-			in.cuts[p] = &cutCable{wasPulled: p.Pulled()}
-			p.PulledBy, p.Peer.PulledBy = cause, cause
-		}
-		in.cuts[p].faults++
-		ends = append(ends, p)
-	}
-	in.cluster.SetLinks(ends, false)
-	return func() {
-		in.cluster.SetLinks(slices.DeleteFunc(ends, func(p *fabric.Port) (staysDown bool) {
-			c := in.cuts[p]
-			c.faults--
-			if c.faults == 0 {
-				delete(in.cuts, p)
-				p.PulledBy, p.Peer.PulledBy = "", ""
-			}
-			return c.faults > 0 || c.wasPulled
-		}), true)
-	}
 }
