@@ -101,11 +101,9 @@ func (m *Manager) Sweep() {
 	}
 	before := m.byLID
 	m.assignLIDs()
+	m.router.follow(&m.graph, before, m.byLID)
 	if m.switchLinksChanged {
-		m.router.routeAll(&m.graph, m.byLID)
 		m.rebuildSpanningTrees()
-	} else {
-		m.router.update(&m.graph, before, m.byLID)
 	}
 	m.switchLinksChanged = false
 	for _, s := range m.subnets {

@@ -18,6 +18,9 @@ const batch = 32
 type router struct {
 	progress func(done, total int)
 
+	routed  *graph // as it was when the tables were last filled afresh
+	detours detours
+
 	load     []uint32        // by link
 	hosts    []uint32        // by switch: where routes start
 	flow     [][batch]uint32 // by switch: the routes to each LID that pass it
@@ -26,7 +29,24 @@ type router struct {
 	choices  []int32
 }
 
+// follow makes the tables right for a graph, and for the LIDs that have changed owners.
+func (r *router) follow(g *graph, before, owners []*fabric.Port) {
+	if r.routed == nil {
+		r.routeAll(g, owners)
+		return
+	}
+	lost, ok := findLoss(r.routed, g)
+	if !ok {
+		r.routeAll(g, owners)
+		return
+	}
+	r.detours.undo(g)
+	r.update(r.routed, before, owners)
+	r.detours.apply(g, lost, owners)
+}
+
 func (r *router) routeAll(g *graph, owners []*fabric.Port) {
+	r.routed, r.detours = new(*g), detours{}
 	r.load, r.flow = make([]uint32, len(g.peer)), make([][batch]uint32, len(g.switches))
 	r.distance = g.newDistances()
 	for i, n := range g.switches {

@@ -75,6 +75,16 @@ func (g *graph) newDistances() []int32 {
 	return distance
 }
 
+// distancesFrom returns how many links lie between one switch and each other.
+func (g *graph) distancesFrom(root int32) []int32 {
+	distance := g.newDistances()
+	g.search(root, distance, make([]int32, 0, len(distance)))
+	return distance
+}
+
+// ports returns the ports of a switch's links, in order.
+func (g *graph) ports(s int32) []fabric.PortNum { return g.port[g.first[s]:g.first[s+1]] }
+
 func resetDistances(distance, order []int32) {
 	for _, s := range order {
 		distance[s] = unreached
