@@ -41,8 +41,9 @@ type Context struct {
 	srqs       set[*SRQ]
 	targetRefs set[*XRCTargetRef]
 
-	indirectKeys set[*IndirectKey]
-	qpnRanges    set[*QPNRange]
+	indirectKeys  set[*IndirectKey]
+	qpnRanges     set[*QPNRange]
+	managementQPs set[*QP]
 
 	dmBytes     int // of device memory
 	scheduled   int // queue pairs that wait for their turn
@@ -76,7 +77,7 @@ func (c *Context) Close() {
 	for _, ref := range c.targetRefs.sorted() {
 		ref.release()
 	}
-	for _, qp := range c.QPs() {
+	for _, qp := range c.allQPs() {
 		qp.destroy()
 	}
 	for r := range c.qpnRanges {
@@ -120,6 +121,9 @@ func (c *Context) CQs() []*CQ { return c.cqs.sorted() }
 // QPs lists the queue pairs, oldest first.
 func (c *Context) QPs() []*QP { return c.qps.sorted() }
 
+// allQPs has QP0 and QP1 of a guest too.
+func (c *Context) allQPs() []*QP { return append(c.QPs(), c.managementQPs.sorted()...) }
+
 // SRQs lists the shared receive queues, oldest first.
 func (c *Context) SRQs() []*SRQ { return c.srqs.sorted() }
 
@@ -128,3 +132,6 @@ func (c *Context) newObject() object { return object{ID: c.Adapter.nextID(), Con
 func (c *Context) record(kind why.Kind, qp wire.QPN, text string) {
 	c.Adapter.driver.fabric.Why.Record(c.Program, kind, qp, text)
 }
+
+// Warn records a warning for the context's program.
+func (c *Context) Warn(text string) { c.record(why.Warning, 0, text) }

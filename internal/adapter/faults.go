@@ -56,7 +56,7 @@ func (d *Driver) SetFaultInjector(faults FaultInjector) {
 func (c *Context) checkFault(verb Verb, qp *QP) error {
 	faults := c.Adapter.driver.faults
 	switch {
-	case c.closed:
+	case c.closed, qp != nil && qp.Role == Management:
 	case c.fatal != nil && !verb.frees():
 		return c.fatal
 	case faults != nil:

@@ -1,5 +1,9 @@
 package adapter
 
+import (
+	"github.com/softib/softib/internal/wire"
+)
+
 // This file has what a ConnectX's firmware commands can do, and verbs cannot.
 
 // LimitMessageSize lowers the length of the longest message that the queue pair sends, until it is reset.
@@ -22,4 +26,39 @@ func (pd *PD) CreateReadyDCT(srq *SRQ, cq *CQ, key uint64, attr QPAttr) (*QP, er
 		}
 	}
 	return qp, nil
+}
+
+// checkChosenQPN refuses a number that a driver cannot have. 0 stands for no choice.
+func (a *Adapter) checkChosenQPN(num wire.QPN) error {
+	if num != 0 && (num == wire.QP1 || num >= wire.MulticastQPN || !a.isFreeQPN(num)) {
+		return invalid("the number %v is taken, or is no queue pair's", num)
+	}
+	return nil
+}
+
+// ApplyContext is Modify for a firmware command. A context has every field for every service, so those that mean nothing to
+// this queue pair are dropped. The caller answers for the transition and its mask, which need not be those of verbs.
+func (qp *QP) ApplyContext(attr *QPAttr, mask AttrMask) error {
+	if err := qp.Context.checkFault("modify_qp", qp); err != nil {
+		return err
+	}
+	return qp.modify(attr, mask&attributesOf[qp.Service]&^ignoredBy[qp.Role]|AttrState, attr.State, nil)
+}
+
+// Retire is 2RST_QP, with which a driver both resets a queue pair and destroys it. The card then knows nothing of it.
+func (qp *QP) Retire() error {
+	if err := qp.Context.checkFault("destroy_qp", qp); err != nil {
+		return err
+	}
+	qp.Discard()
+	return nil
+}
+
+// Discard destroys a queue pair whatever it is doing, and takes it out of its groups.
+func (qp *QP) Discard() {
+	if qp.target != nil {
+		qp.target.refs[0].release()
+	} else {
+		qp.destroy()
+	}
 }

@@ -73,6 +73,8 @@ func (h *host) DoLocalOp(wr *work.SendRequest) error {
 		return h.qp().fastRegister(&wr.Binding)
 	case work.ConfigureKey:
 		return h.qp().configureKey(wr.KeyChange)
+	case work.SendPacket:
+		return h.qp().sendPacket(wr)
 	case work.LocalInvalidate:
 		return h.qp().invalidate(wire.Key(wr.Immediate), false)
 	}

@@ -57,7 +57,7 @@ func (a *Adapter) SetFrozen(frozen bool) {
 		return
 	}
 	for _, c := range a.contexts {
-		for _, qp := range c.QPs() {
+		for _, qp := range c.allQPs() {
 			qp.Doorbell()
 		}
 	}

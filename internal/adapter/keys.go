@@ -54,8 +54,9 @@ func (a *Adapter) checkKeyLimit(what string, live, limit int) error {
 	return cmp.Or(a.checkLimit(what, live, limit), a.checkLimit("keys", len(a.keys.mkeys), model.MaxKeys-model.MaxKeys/16))
 }
 
+// add keeps a key that a driver has chosen, and that checkChosenKey has passed.
 func (t *keyTable) add(mk *mkey, owner *why.Program) {
-	for mk.key = 0; mk.key.Index() == 0 || t.mkeys[mk.key.Index()] != nil; {
+	for mk.key.Index() == 0 || t.mkeys[mk.key.Index()] != nil {
 		mk.key = wire.Key(owner.Draw(seed.Keys))
 	}
 	t.mkeys[mk.key.Index()] = mk
@@ -150,6 +151,9 @@ func localAccess(write bool) work.Access {
 // checkLocalSGE returns the mkey that an SGE lies within.
 func (pd *PD) checkLocalSGE(sge work.SGE, write bool) (*mkey, error) {
 	a := pd.Context.Adapter
+	if pd.reserved != nil && sge.Key == pd.reserved.key {
+		return pd.reserved, a.checkKeyRange(pd.reserved, asLKey, sge.Addr, uint64(sge.Length), localAccess(write))
+	}
 	mk, err := a.lookupKey(sge.Key, asLKey, pd)
 	if err != nil {
 		return nil, err

@@ -62,6 +62,11 @@ func (qp *QP) Modify(attr *QPAttr, mask AttrMask) error {
 		next = attr.State
 	}
 	mask, err := qp.checkTransition(next, mask)
+	return qp.modify(attr, mask, next, err)
+}
+
+// modify makes a change whose transition has been checked, unless that gave an error.
+func (qp *QP) modify(attr *QPAttr, mask AttrMask, next State, err error) error {
 	c := qpChange{QPAttr: qp.withRDMAVTPathMTU(attr), mask: mask, port: qp.port, alternate: qp.alternate}
 	if err == nil {
 		err = cmp.Or(qp.checkRDMAVTChange(attr, mask, next), qp.checkRXERanges(&c), qp.checkValues(&c, next), qp.checkPaths(&c))

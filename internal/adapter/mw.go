@@ -34,7 +34,9 @@ type MW struct {
 func (w *MW) Key() wire.Key { return w.key }
 
 // AllocMW returns a window that is not bound.
-func (pd *PD) AllocMW(kind WindowType) (*MW, error) {
+func (pd *PD) AllocMW(kind WindowType) (*MW, error) { return pd.allocMW(kind, 0) }
+
+func (pd *PD) allocMW(kind WindowType, chosen wire.Key) (*MW, error) {
 	if err := pd.Context.checkFault("alloc_mw", nil); err != nil {
 		return nil, err
 	}
@@ -51,7 +53,7 @@ func (pd *PD) AllocMW(kind WindowType) (*MW, error) {
 		return nil, err
 	}
 	w := &MW{object: c.newObject(), kind: kind}
-	w.pd, w.window = pd, w
+	w.key, w.pd, w.window = chosen, pd, w
 	a.keys.add(&w.mkey, pd.Context.Program)
 	c.mws.add(w)
 	a.live.MWs++

@@ -3,7 +3,8 @@ package adapter
 // PD is a protection domain.
 type PD struct {
 	object
-	users int
+	users    int
+	reserved *mkey // nil unless the reserved lkey is valid in it
 }
 
 // AllocPD returns a new protection domain.

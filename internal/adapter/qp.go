@@ -29,6 +29,7 @@ const (
 	Bidirectional Role = iota
 	Initiator          // it only sends requests, as IBV_QPT_XRC_SEND does
 	Target             // it only responds to them, as IBV_QPT_XRC_RECV does
+	Management         // it is QP0 or QP1 of a guest: see CreateManagementQP
 )
 
 // rolesOf lists the services that an adapter can have, each with the roles of its queue pairs.
@@ -101,6 +102,11 @@ const sgeSize = 16
 
 // CreateQP returns a queue pair in RESET.
 func (pd *PD) CreateQP(init QPInit, rings work.QPRings) (*QP, error) {
+	return pd.CreateNumberedQP(0, init, rings)
+}
+
+// CreateNumberedQP is CreateQP for a driver that chooses the number. With 0 the adapter does.
+func (pd *PD) CreateNumberedQP(num wire.QPN, init QPInit, rings work.QPRings) (*QP, error) {
 	if err := pd.Context.checkFault("create_qp", nil); err != nil {
 		return nil, err
 	}
@@ -108,25 +114,40 @@ func (pd *PD) CreateQP(init QPInit, rings work.QPRings) (*QP, error) {
 	if init.SRQ != nil {
 		init.ReceiveDepth, init.ReceiveSGEs = 0, 0
 	}
-	if err := cmp.Or(c.checkQPInit(&init), a.checkLimit("queue pairs", a.live.QPs, a.Model.MaxQP)); err != nil {
+	if err := cmp.Or(c.checkQPInit(&init), a.checkLimit("queue pairs", a.live.QPs, a.Model.MaxQP), a.checkChosenQPN(num)); err != nil {
 		return nil, err
 	}
 	// The room for SGEs serves for inline data too, as on hardware.
 	init.Inline = max(init.Inline, min(init.SendSGEs*sgeSize, a.Model.MaxInlineData))
-	qp := &QP{object: c.newObject(), QPInit: init, PD: pd}
+	qp := &QP{object: c.newObject(), QPInit: init, PD: pd, Num: num}
 	if err := qp.makeQueues(rings); err != nil {
 		return nil, err
 	}
-	qp.Num = c.freeQPN(init.Service == wire.XRC && init.Role == Target)
-	qp.task.Run, qp.timer.Fire = qp.run, qp.Doorbell
-	qp.env = transport.Env{Config: &qp.config, Host: (*host)(qp), Scratch: &a.driver.scratch}
+	if num == 0 {
+		qp.Num = c.freeQPN(init.Service == wire.XRC && init.Role == Target)
+	}
 	sends := qp.SendQueue
+	qp.initEnv()
 	if a.isStrict() {
 		sends = qp.makeStrict(init.Capacity)
 	}
 	if a.driver.faults != nil {
 		qp.intercept()
 	}
+	qp.initTransport(sends)
+	a.qps[qp.Num] = qp
+	c.qps.add(qp)
+	a.live.QPs++
+	return qp, nil
+}
+
+func (qp *QP) initEnv() {
+	qp.task.Run, qp.timer.Fire = qp.run, qp.Doorbell
+	qp.env = transport.Env{Config: &qp.config, Host: (*host)(qp), Scratch: &qp.Context.Adapter.driver.scratch}
+}
+
+// initTransport readies both halves, and counts the queue pair as a user of the objects that they need.
+func (qp *QP) initTransport(sends work.SendQueue) {
 	qp.requester.Init(&qp.env, sends)
 	if qp.SRQ != nil {
 		qp.responder.Init(&qp.env, qp.SRQ)
@@ -136,13 +157,9 @@ func (pd *PD) CreateQP(init QPInit, rings work.QPRings) (*QP, error) {
 	}
 	qp.clearAttributes()
 	qp.restartOccupancy()
-	a.qps[qp.Num] = qp
-	c.qps.add(qp)
-	a.live.QPs++
-	pd.users++
+	qp.PD.users++
 	qp.SendCQ.users++
 	qp.ReceiveCQ.users++
-	return qp, nil
 }
 
 // checkQPInit follows rxe_qp_chk_init and rxe_qp_chk_cap. Only XRC reaches an XRC SRQ: see create_qp in Linux's
@@ -226,13 +243,17 @@ func (qp *QP) destroy() {
 	} else {
 		qp.ReceiveQueue.Close()
 	}
+	qp.PD.users--
+	qp.SendCQ.users--
+	qp.ReceiveCQ.users--
+	if qp.Role == Management {
+		delete(c.managementQPs, qp)
+		return
+	}
 	delete(a.qps, qp.Num)
 	delete(c.qps, qp)
 	a.addTombstone(qp)
 	a.live.QPs--
-	qp.PD.users--
-	qp.SendCQ.users--
-	qp.ReceiveCQ.users--
 }
 
 func (qp *QP) String() string { return fmt.Sprintf("%v qp %v", qp.Context.Adapter.Node, qp.Num) }

@@ -84,8 +84,9 @@ var attributesOf = map[wire.Service]AttrMask{
 
 // ignoredBy holds the attributes of the half that a role lacks. Linux takes them and drops them: see modify_qp_mask in uverbs_cmd.c.
 var ignoredBy = [...]AttrMask{
-	Initiator: AttrMaxDestRdAtomic | AttrMinRNRTimer,
-	Target:    AttrMaxRdAtomic | AttrRetryCount | AttrRNRRetry,
+	Initiator:  AttrMaxDestRdAtomic | AttrMinRNRTimer,
+	Target:     AttrMaxRdAtomic | AttrRetryCount | AttrRNRRetry,
+	Management: 0,
 }
 
 // rules are those of Linux's ib_modify_qp_is_ok, less the moves to RESET and ERR, which take no attribute.

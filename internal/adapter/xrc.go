@@ -56,6 +56,9 @@ func (c *Context) OpenXRCD(file FileID, flags int) (*XRCD, error) {
 	return &XRCD{context: c, domain: d}, nil
 }
 
+// Users returns how many queues use this open of the domain.
+func (x *XRCD) Users() int { return x.users }
+
 // Close ends an open that no queue uses.
 func (x *XRCD) Close() error {
 	if x.users > 0 {
@@ -82,12 +85,18 @@ func (x *XRCD) Add(s *SRQ, cq *CQ) wire.SRQN {
 	a := x.context.Adapter
 	for a.lastSRQN++; x.domain.srqs[a.lastSRQN&wire.SRQN(a.Model.MaxQPN)] != nil; a.lastSRQN++ {
 	}
-	s.xrc = &xrcMember{x, cq, a.lastSRQN & wire.SRQN(a.Model.MaxQPN)}
-	x.domain.srqs[s.xrc.number] = s
+	number := a.lastSRQN & wire.SRQN(a.Model.MaxQPN)
+	x.AddNumbered(s, cq, number)
+	return number
+}
+
+// AddNumbered is Add for a driver that chooses the number, which no other queue of the domain may have.
+func (x *XRCD) AddNumbered(s *SRQ, cq *CQ, number wire.SRQN) {
+	s.xrc = &xrcMember{x, cq, number}
+	x.domain.srqs[number] = s
 	x.domain.pds[s.pd]++
 	x.users++
 	cq.users++
-	return s.xrc.number
 }
 
 func (s *SRQ) leaveDomain() {
@@ -109,11 +118,16 @@ func (c *Context) unusedCQ() *CQ {
 
 // CreateXRCInitiator returns a queue pair that only sends.
 func (pd *PD) CreateXRCInitiator(init QPInit, rings work.QPRings) (*QP, error) {
+	return pd.CreateNumberedXRCInitiator(0, init, rings)
+}
+
+// CreateNumberedXRCInitiator is CreateXRCInitiator for a driver that chooses the number.
+func (pd *PD) CreateNumberedXRCInitiator(num wire.QPN, init QPInit, rings work.QPRings) (*QP, error) {
 	if err := pd.Context.Adapter.requireCapability(model.CapXRC, "XRC"); err != nil {
 		return nil, err
 	}
 	init.Service, init.Role, init.ReceiveCQ, init.SRQ = wire.XRC, Initiator, pd.Context.unusedCQ(), nil
-	return pd.CreateQP(init, rings)
+	return pd.CreateNumberedQP(num, init, rings)
 }
 
 // xrcTarget is a transport.SRQSelector: the shared receive queue that the latest message named.

@@ -16,10 +16,13 @@ type XRCTargetRef struct {
 }
 
 // CreateTarget makes a queue pair that serves the domain's shared receive queues.
-func (x *XRCD) CreateTarget() (*XRCTargetRef, error) {
+func (x *XRCD) CreateTarget() (*XRCTargetRef, error) { return x.CreateNumberedTarget(0) }
+
+// CreateNumberedTarget is CreateTarget for a driver that chooses the number.
+func (x *XRCD) CreateNumberedTarget(num wire.QPN) (*XRCTargetRef, error) {
 	c := x.context
 	cq, pd := c.unusedCQ(), &PD{object: c.newObject()}
-	qp, err := pd.CreateQP(QPInit{Service: wire.XRC, Role: Target, SendCQ: cq, ReceiveCQ: cq}, work.Local{})
+	qp, err := pd.CreateNumberedQP(num, QPInit{Service: wire.XRC, Role: Target, SendCQ: cq, ReceiveCQ: cq}, work.Local{})
 	if err != nil {
 		return nil, err
 	}

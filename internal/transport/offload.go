@@ -2,9 +2,9 @@ package transport
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/softib/softib/internal/inet"
-	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
 )
@@ -33,7 +33,7 @@ func (r *Requester) offload(w *sendWQE) {
 		inet.SetChecksums(w.Inline)
 		return
 	}
-	frames, stride, err := inet.IPoIB.AppendSegments(nil, w.Inline, int(w.MSS))
+	frames, stride, err := inet.IPoIB.AppendSegments(r.Scratch.frames[:0], w.Inline, int(w.MSS))
 	mtu := r.Config.MTU.Bytes()
 	switch {
 	case err != nil:
@@ -41,7 +41,7 @@ func (r *Requester) offload(w *sendWQE) {
 	case stride > mtu:
 		w.fail(work.LocalLengthError, fmt.Sprintf("its headers and MSS make %d bytes, and the port's MTU is %d", stride, mtu))
 	default:
-		w.Inline, w.stride = frames, stride
+		w.Inline, w.stride, r.Scratch.frames = frames, stride, w.Inline
 	}
 }
 
@@ -49,13 +49,15 @@ func (r *Requester) readInline(w *sendWQE) error {
 	if w.isInline() {
 		return nil
 	}
-	spans, err := r.localSpans(w.SGEs, 0, w.length, false)
+	header := w.header()
+	spans, err := r.localSpans(w.SGEs, 0, w.length-len(header), false)
 	if err != nil {
 		return err
 	}
-	var batch memory.Batch
-	w.Inline, w.Flags = append(w.Inline[:0], make([]byte, w.length)...), w.Flags|work.Inline
-	batch.Add(spans, w.Inline, 0)
+	batch := &r.Scratch.offloadReads
+	w.Inline = slices.Grow(w.Inline[:len(header)], w.length-len(header))[:w.length]
+	w.Flags = w.Flags&^work.InlineHeader | work.Inline
+	batch.Add(spans, w.Inline[len(header):], 0)
 	_, err = batch.Read()
 	return err
 }

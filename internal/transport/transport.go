@@ -131,6 +131,9 @@ func (c *Counters) countFatalNak(sent wire.Syndrome) {
 type Scratch struct {
 	out trainBuilder
 
+	offloadReads memory.Batch
+	frames       []byte // room for those of the next large send
+
 	writes     memory.Batch
 	spans      []memory.Span
 	staged     []stagedWrite
@@ -141,7 +144,7 @@ type Scratch struct {
 
 // Discard drops the copies that a panic left half done.
 func (s *Scratch) Discard() {
-	s.out.reads, s.writes, s.staged = memory.Batch{}, memory.Batch{}, nil
+	s.out.reads, s.offloadReads, s.writes, s.staged = memory.Batch{}, memory.Batch{}, memory.Batch{}, nil
 }
 
 // reuseSpans saves the capacity of a list of spans that has outgrown ours, for the next one.

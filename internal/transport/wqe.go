@@ -59,6 +59,7 @@ var operations = [...]operation{
 	work.MaskedCompareSwap32: {on: onRC, op: wire.MaskedCompareSwap32, wcOpcode: work.WCMaskedCompareSwap, isRdAtomic: true},
 	work.MaskedFetchAdd32:    {on: onRC, op: wire.MaskedFetchAdd32, wcOpcode: work.WCMaskedFetchAdd, isRdAtomic: true},
 	work.ConfigureKey:        {on: onRC | onUC | onUD, wcOpcode: work.WCConfigureKey, localStatus: work.WindowBindError},
+	work.SendPacket:          {on: onUD, wcOpcode: work.WCSend, localStatus: work.LocalOperationError}, // the host sends it
 }
 
 var unknownOperation operation

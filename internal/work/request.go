@@ -39,6 +39,7 @@ const (
 	MaskedCompareSwap32
 	MaskedFetchAdd32
 	ConfigureKey
+	SendPacket // on QP0 and QP1, with the headers that the driver has built
 )
 
 var opcodeNames = map[Opcode]string{
@@ -47,6 +48,7 @@ var opcodeNames = map[Opcode]string{
 	BindWindow: "bind window", SendInvalidate: "SEND with invalidate", Flush: "FLUSH", AtomicWrite: "atomic write",
 	MaskedCompareSwap: "masked compare-and-swap", MaskedFetchAdd: "masked fetch-and-add", FastRegister: "fast register", Nop: "NOP",
 	MaskedCompareSwap32: "32-bit masked compare-and-swap", MaskedFetchAdd32: "32-bit masked fetch-and-add", ConfigureKey: "configure key",
+	SendPacket: "management packet",
 }
 
 func (o Opcode) String() string {

@@ -56,6 +56,12 @@ func (m *Context) ScanArmRecords(uint64) {
 	m.Copier.ReadEach(m.locations, armRecordSize, func(i int, record []byte) { m.cqs.Items[i].raiseIfDue(m.config.ReadArmRequest(record)) })
 }
 
+// RingCQDoorbell raises the event of one queue, if it is due after a store to the queue's doorbell.
+func RingCQDoorbell(cq *adapter.CQ) {
+	q := cqOf(cq.Queue)
+	q.raiseIfDue(q.readArmRecord())
+}
+
 func (q *CQ) readArmRecord() ArmRequest {
 	record := q.Context.Copier.Scratch(armRecordSize)
 	if ok := q.Context.Copier.Read(q.armRecord, record); ok {

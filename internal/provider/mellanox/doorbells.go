@@ -71,6 +71,9 @@ func (d *Doorbells) poll() {
 
 // Expect starts the polling, or returns it to its shortest interval, since a doorbell is likely to follow.
 func (d *Doorbells) Expect() {
+	if d == nil {
+		return
+	}
 	now := d.loop.Now()
 	if !d.timer.Running() || now.Sub(d.lastActive) > quietTimeDivisor*minPollInterval {
 		d.loop.Set(&d.timer, minPollInterval)

@@ -40,8 +40,8 @@ type Config struct {
 // Context is the common part of a driver's provider.Context.
 type Context struct {
 	provider.Base
-	Doorbells *Doorbells
-	UAR       *UAR // nil if the provider allocates its UARs itself
+	Doorbells *Doorbells // nil if the doorbells trap
+	UAR       *UAR       // nil if the provider allocates its UARs itself
 	Copier    Copier
 
 	config     Config
@@ -53,6 +53,11 @@ type Context struct {
 // NewContext returns a context that has no UAR yet.
 func NewContext(f *provider.File, config Config) *Context {
 	return &Context{Base: provider.Base{File: f}, Doorbells: newDoorbells(f.Adapter.Node.Fabric.Loop), config: config}
+}
+
+// NewTrappingContext returns a context that polls nothing, since each store to one of its doorbells is reported.
+func NewTrappingContext(f *provider.File, config Config) *Context {
+	return &Context{Base: provider.Base{File: f}, config: config}
 }
 
 // AddUAR gives the context its one UAR, and watches the send and CQ doorbells in it.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/provider/mellanox"
@@ -119,10 +120,16 @@ func (q *completionQueue) describeSender(e []byte, c *work.Completion) {
 	be.PutUint16(e[14:], uint16(c.SLID))
 }
 
-// resize ends the old ring with a marker, and goes on in the new buffer.
-func (q *completionQueue) resize(b cqBuffer, depth int) error {
+// resize moves a queue to this buffer.
+func (b cqBuffer) resize(cq *adapter.CQ, depth int) error {
+	return cq.Resize(depth, func(depth int) error { return cq.Queue.(*completionQueue).moveTo(b, depth) })
+}
+
+// moveTo ends the old ring with a marker, and goes on in the new buffer. The new ring's first lap starts after the marker,
+// because mlx4_ib_poll_one may take the entries before it from the old ring, and then nobody writes their new slots.
+func (q *completionQueue) moveTo(b cqBuffer, depth int) error {
 	q.Unpolled()
-	next, err := b.initRing(depth, q.Polled+1)
+	next, err := b.initRing(depth, q.Pushed+1)
 	if err != nil {
 		return err
 	}

@@ -23,10 +23,12 @@ const blueFlameSize = 512
 
 var be = binary.BigEndian
 
+var config = mellanox.Config{CQEOwner: mellanox.CQEOwner, FirstArmSerial: 1, ReadArmRequest: readArmRequest, ShimSlot: 0}
+
 type context struct{ *mellanox.Context }
 
 func newContext(f *provider.File) (context, error) {
-	m := mellanox.NewContext(f, mellanox.Config{CQEOwner: mellanox.CQEOwner, FirstArmSerial: 1, ReadArmRequest: readArmRequest, ShimSlot: 0})
+	m := mellanox.NewContext(f, config)
 	if err := m.AddUAR(2); err != nil {
 		return context{}, err
 	}
@@ -63,8 +65,7 @@ func (c context) CreateCQ(u *provider.UData, init *provider.CQInit) (*adapter.CQ
 }
 
 func (c context) ResizeCQ(u *provider.UData, cq *adapter.CQ, depth int) error {
-	next := cqBuffer(c.bufferOf(u))
-	return cq.Resize(depth, func(depth int) error { return cq.Queue.(*completionQueue).resize(next, depth) })
+	return cqBuffer(c.bufferOf(u)).resize(cq, depth)
 }
 
 func (c context) CreateSRQ(u *provider.UData, init *provider.SRQInit) (*adapter.SRQ, error) {

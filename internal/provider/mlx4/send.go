@@ -2,6 +2,7 @@ package mlx4
 
 import (
 	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/provider/mellanox"
 	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
@@ -16,7 +17,8 @@ const (
 
 type sendQueue struct {
 	mellanox.SendQueue
-	mayHaveMore bool // there may be requests past the window
+	mayHaveMore bool         // there may be requests past the window
+	pageLists   memory.Space // nil unless the queue may have fast registrations
 }
 
 func (q *sendQueue) PostIndicator() mellanox.Location { return q.Slot(q.Fetched + q.Loaded) }
@@ -64,6 +66,8 @@ func (q *sendQueue) Fetch(wr *work.SendRequest) {
 	q.Decode(wr, entry, mellanox.Descriptor{Code: code, Segments: segments, Fence: size&mellanox.WQEFence != 0})
 	if q.IsUD {
 		wr.Flags |= mellanox.FlagIf(flags&wqeChecksums, work.Checksum)
+	} else if wr.Opcode == work.FastRegister && wr.Malformed == "" {
+		q.readFastRegistration(wr, entry[mellanox.SegmentSize:])
 	}
 }
 
@@ -73,8 +77,8 @@ func (q *sendQueue) Clear() {
 }
 
 func (q *sendQueue) Supports(code uint32) bool {
-	_, ok := mellanox.OpcodeOf(code)
-	return ok
+	opcode, ok := mellanox.OpcodeOf(code)
+	return ok && (opcode != work.FastRegister || q.pageLists != nil)
 }
 
 func (q *sendQueue) AdjustAddress(address adapter.AHAttr) adapter.AHAttr {

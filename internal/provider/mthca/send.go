@@ -89,7 +89,7 @@ func (q *sendQueue) describe(index, position uint32, entry []byte) (mellanox.Des
 
 func (q *sendQueue) Supports(code uint32) bool {
 	opcode, ok := mellanox.OpcodeOf(code)
-	return ok && opcode <= work.FetchAdd
+	return ok && opcode <= work.FetchAdd && code != mellanox.WQELargeSend
 }
 
 func (q *sendQueue) AdjustAddress(address adapter.AHAttr) adapter.AHAttr {
