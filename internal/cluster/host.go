@@ -125,8 +125,7 @@ func (c *Cluster) Host(name string) (*Host, error) {
 		return nil, errors.New("the fabric has no adapter, so there is no node to run on")
 	}
 	if name == "" {
-		// An aggregation node is an adapter inside a switch, for in-network reductions, and runs no programs.
-		first := slices.IndexFunc(c.Hosts, func(h *Host) bool { return !strings.HasSuffix(h.Nodes[0].Description, "Aggregation Node") })
+		first := slices.IndexFunc(c.Hosts, func(h *Host) bool { return !topology.IsAggregationNode(h.Nodes[0].Description) })
 		return c.Hosts[max(0, first)], nil
 	}
 	h := cmp.Or(c.byName[name], c.hostResolving(name), c.hostOfInterfaceName(name))
