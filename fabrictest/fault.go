@@ -1,6 +1,9 @@
 package fabrictest
 
 import (
+	"fmt"
+
+	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/fault"
 	"github.com/softib/softib/internal/seed"
 )
@@ -50,6 +53,21 @@ func (r *Rule) Fired() int { return int(r.report().Fired) }
 // Remove ends the rule and what lasts of it: links and nodes come back, and held completions are let go.
 func (r *Rule) Remove() {
 	r.fabric.local.Loop.Do(func() { _ = r.fabric.faults.Remove(r.status().ID) }) // twice does no harm
+}
+
+// Counter returns a counter of a node's or a switch's port, by its name in sysfs, such as "symbol_error".
+func (f *Fabric) Counter(port, name string) (count uint64) {
+	f.t.Helper()
+	f.must(f.local.AtPort(port, func(p *fabric.Port) error {
+		for each, value := range f.local.Cluster.Counters(p) {
+			if each == name {
+				count = value
+				return nil
+			}
+		}
+		return fmt.Errorf("%v has no counter %q", p, name)
+	}))
+	return count
 }
 
 // Crash takes a node's or a switch's links down, and removes a node's devices.

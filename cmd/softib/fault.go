@@ -80,6 +80,8 @@ const faultHelp = `Add, list or clear a running fabric's fault rules. A rule is 
 
 On links      drop   corrupt   duplicate   reorder   delay,time=5ms[,jitter=1ms]
               limit,bandwidth=100Mbit   link-down,node=N[,for=1s[,every=5s]]
+On cables     dirty,port=N:1,ber=1e-9   retrain,port=N:1,width=1x[,speed=QDR]
+              counter,port=N:1,name=symbol_error[,add=100][,every=1s]
 On adapters   fail,verb=reg_mr[,errno=ENOMEM]   complete,status=rem_access_err
               hold[,time=1s]   event,type=qp_fatal   move-gids[,for=1s]
 On nodes      crash,node=N   freeze,node=N   isolate,node=N

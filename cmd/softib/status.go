@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -74,6 +76,7 @@ func printStatus(w io.Writer, s control.Status) error {
 			}
 		}
 	}
+	printUnhealthy(t, s.Unhealthy)
 	t.row()
 	if len(s.Programs) == 0 {
 		t.row("No programs.")
@@ -84,6 +87,26 @@ func printStatus(w io.Writer, s control.Status) error {
 		t.row(p.PID, p.Name, p.Node)
 	}
 	return t.Flush()
+}
+
+func printUnhealthy(t table, ports []control.PortHealth) {
+	if len(ports) > 0 {
+		t.row()
+		t.row("UNHEALTHY PORT", "RATE", "ERRORS")
+	}
+	for _, p := range ports {
+		rate := p.Rate
+		if p.FullRate != "" {
+			rate += " of " + p.FullRate
+		}
+		var errors []string
+		for _, counter := range fabric.ErrorCounters {
+			if p.Errors[counter.Name] != 0 {
+				errors = append(errors, fmt.Sprintf("%s %d", counter.Name, p.Errors[counter.Name]))
+			}
+		}
+		t.row(fmt.Sprintf("%s:%d", p.Node, p.Port), rate, cmp.Or(strings.Join(errors, ", "), "-"))
+	}
 }
 
 func describeObjects(o control.Objects) string {

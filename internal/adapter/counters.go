@@ -15,6 +15,8 @@ type portCounters struct {
 	looped    uint64 // messages from the port to itself
 
 	failedSends, failedReceives [work.LastStatus + 1]uint64 // by status
+
+	raised map[string]uint64 // by fault rules
 }
 
 func (c *portCounters) countFailure(failed *work.Completion) {
@@ -50,10 +52,14 @@ type Counter struct {
 
 // Counters returns a port's hardware counters, always the same ones in the same order.
 func (a *Adapter) Counters(port *fabric.Port) []Counter {
-	list := a.EventCounters(port)
-	if a.Model.DiagCounters || a.Model.QueueCounters {
-		return list
+	list := a.eventCounters(port)
+	if !a.Model.DiagCounters && !a.Model.QueueCounters {
+		list = append(list, a.opcodeCounters(port)...)
 	}
+	return a.withRaised(&a.counters[port.Num], list)
+}
+
+func (a *Adapter) opcodeCounters(port *fabric.Port) (list []Counter) {
 	for _, op := range wire.Opcodes() {
 		if !a.hasPackets(op) {
 			continue
@@ -78,6 +84,10 @@ func (a *Adapter) hasPackets(op wire.Opcode) bool {
 // EventCounters is Counters less the two for each opcode. Unless the model has
 // names of its own, they have Soft-RoCE's where it has the counter too.
 func (a *Adapter) EventCounters(port *fabric.Port) []Counter {
+	return a.withRaised(&a.counters[port.Num], a.eventCounters(port))
+}
+
+func (a *Adapter) eventCounters(port *fabric.Port) []Counter {
 	c, link := &a.counters[port.Num], &port.Counters
 	if a.Model.DiagCounters {
 		return c.diagCounters()

@@ -45,5 +45,9 @@ func (a *Adapter) DeviceCounters() []Counter {
 		}
 		unreceived += port.UnreceivedDatagrams
 	}
-	return append(sums, Counter{"num_cqovf", a.cqOverruns}, Counter{"rq_num_udsdprd", unreceived})
+	sums = append(sums, Counter{"num_cqovf", a.cqOverruns}, Counter{"rq_num_udsdprd", unreceived})
+	for num := range a.counters {
+		sums = a.withRaised(&a.counters[num], sums)
+	}
+	return sums
 }

@@ -5,7 +5,7 @@ import "github.com/softib/softib/internal/fabric"
 // DiagnosticCounters returns a port's counters by the names that TrueScale's driver has for them.
 func (a *Adapter) DiagnosticCounters(port *fabric.Port) []Counter {
 	c := &a.counters[port.Num]
-	return []Counter{
+	return a.withRaised(c, []Counter{
 		{"rc_acks", c.Acks},
 		{"rc_resends", c.Retransmits},
 		{"rc_timeouts", c.Timeouts},
@@ -18,5 +18,5 @@ func (a *Adapter) DiagnosticCounters(port *fabric.Port) []Counter {
 		{"rdma_seq", c.LostResponses},
 		{"loop_pkts", c.looped},
 		{"pkt_drops", c.Dropped + c.unclaimed},
-	}
+	})
 }

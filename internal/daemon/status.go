@@ -8,6 +8,7 @@ import (
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fabric"
 )
 
 func (d *daemon) status() control.Status {
@@ -15,12 +16,42 @@ func (d *daemon) status() control.Status {
 	s := control.Status{
 		Fabric: d.place.Name(), PID: os.Getpid(), Lifetime: d.lifetime, Shape: d.shape,
 		Bytes: c.Fabric.Delivered, LinkBytes: c.Fabric.Payload.Total, Memory: d.fabric.programs.MemoryUsage(),
-		Nodes: make([]control.NodeStatus, len(c.Hosts)), Programs: d.programs(),
+		Nodes: make([]control.NodeStatus, len(c.Hosts)), Programs: d.programs(), Unhealthy: unhealthyPorts(c),
 	}
 	for i, h := range c.Hosts {
 		s.Nodes[i] = hostStatus(h)
 	}
 	return s
+}
+
+func unhealthyPorts(c *cluster.Cluster) []control.PortHealth {
+	list := []control.PortHealth{}
+	check := func(node string, number int, p *fabric.Port) {
+		errors := p.Errors()
+		if errors == nil && !p.IsDegraded() {
+			return
+		}
+		health := control.PortHealth{Node: node, GUID: p.Node.GUID.String(), Port: number, Rate: p.Rate.String(), Errors: errors}
+		if p.IsDegraded() {
+			health.FullRate = p.FullRate().String()
+		}
+		list = append(list, health)
+	}
+	for _, h := range c.Hosts {
+		for i, p := range h.Ports {
+			check(h.Name, i+1, p)
+		}
+	}
+	for _, n := range c.Fabric.Nodes {
+		if n.Kind != fabric.Switch {
+			continue
+		}
+		name := shortName(n)
+		for i := range n.Ports {
+			check(name, i, &n.Ports[i])
+		}
+	}
+	return list
 }
 
 func (d *daemon) programs() []control.ProgramStatus {

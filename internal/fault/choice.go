@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/seed"
 )
@@ -28,7 +29,9 @@ type rule struct {
 	effects        uint64             // how many it has had
 	busy           bool               // a timed fault is due or lasting
 	removed        bool
-	quietUntil     loop.Time // when its next loss is recorded
+	noises         map[*fabric.Port]*noise // while a cable is dirty, by the port that receives them
+	isRetrained    bool                    // a retrain rule is holding its links' rate down
+	quietUntil     loop.Time               // when its next loss is recorded
 }
 
 // String names the rule in explanations.
@@ -42,7 +45,7 @@ func (r *rule) picks(now loop.Time, at site) bool {
 		r.matched++
 		return at.script.picks(at.number, r.drawsLot(at))
 	}
-	if now < r.starts {
+	if now < r.starts || r.kind == dirty && r.noises == nil {
 		return false
 	}
 	r.matched++
@@ -55,7 +58,12 @@ func (r *rule) picks(now loop.Time, at site) bool {
 	return r.drawsLot(at)
 }
 
-func (r *rule) drawsLot(at site) bool { return r.rate == 0 || at.draw.Fraction() < r.rate }
+func (r *rule) drawsLot(at site) bool {
+	if r.kind == dirty {
+		return at.draw.Fraction() < chanceOfDamage(r.bitErrorRate, at.octets)
+	}
+	return r.rate == 0 || at.draw.Fraction() < r.rate
+}
 
 // delayAt returns how long a delay rule holds a packet.
 func (r *rule) delayAt(at site) time.Duration {
@@ -74,5 +82,5 @@ func (r *rule) isExhausted() bool {
 // IsRandom reports whether a rule's choices depend on the seed. It is false for a text that is no rule.
 func IsRandom(rule string) bool {
 	s, _ := parse(rule)
-	return s.rate != 0 && s.rate != 1 || s.jitter != 0
+	return s.rate != 0 && s.rate != 1 || s.jitter != 0 || s.kind == dirty
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/fabric"
@@ -30,6 +31,9 @@ type Status struct {
 
 // Unfired explains a rule that never fired.
 func (s Status) Unfired() string {
+	if strings.HasPrefix(s.Rule, string(dirty)) {
+		return fmt.Sprintf("the fault rule %s never fired: no bit was damaged while it lasted", s.Rule)
+	}
 	if s.Matched == 0 {
 		return fmt.Sprintf("the fault rule %s never fired: nothing matched it", s.Rule)
 	}
@@ -58,6 +62,7 @@ type Injector struct {
 	timedEffects int // those that will end by themselves
 	heldBytes    int
 	cuts         map[*fabric.Port][]*cableCut // by the end that comes first
+	noises       map[*fabric.Port][]*noise    // by the port that receives them
 	frozen       map[*fabric.Node]bool
 	nodeFaults   map[*fabric.Node]*nodeFault // by a scope's first node
 	removals     map[*fabric.Node]*effect
@@ -69,10 +74,11 @@ type Injector struct {
 func New(c *cluster.Cluster) *Injector {
 	in := &Injector{
 		cluster: c, loop: c.Fabric.Loop,
-		links: map[hop]*link{}, cuts: map[*fabric.Port][]*cableCut{},
+		links: map[hop]*link{}, noises: map[*fabric.Port][]*noise{}, cuts: map[*fabric.Port][]*cableCut{},
 		frozen: map[*fabric.Node]bool{}, nodeFaults: map[*fabric.Node]*nodeFault{}, removals: map[*fabric.Node]*effect{},
 	}
 	c.Fabric.Listen(in.noteLink)
+	c.Fabric.Listen(in.followLineRate)
 	return in
 }
 
@@ -96,6 +102,9 @@ func (in *Injector) Add(text string) (ID, error) {
 	in.rewire()
 	if s.isTimedFault() && !r.awaitsPackets() {
 		in.schedule(r)
+	}
+	if s.kind == dirty {
+		in.scheduleNoise(r)
 	}
 	return r.id, nil
 }
@@ -141,7 +150,12 @@ func (in *Injector) Rules() []Status {
 // Watch returns a function that reports on a rule, even once that is removed. The rule must exist.
 func (in *Injector) Watch(id ID) func() Status { return in.rules[in.indexOf(id)].report }
 
-func (r *rule) report() Status { return Status{r.id, r.text, r.matched, r.fired} }
+func (r *rule) report() Status {
+	for _, n := range r.noises {
+		n.count()
+	}
+	return Status{r.id, r.text, r.matched, r.fired}
+}
 
 func (in *Injector) indexOf(id ID) int {
 	return slices.IndexFunc(in.rules, func(r *rule) bool { return r.id == id })

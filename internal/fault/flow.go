@@ -57,9 +57,24 @@ func (f *flow) isSequenced(packet *wire.Burst) bool {
 }
 
 // siteOf returns the site of a packet that a rule matches.
-func (r *rule) siteOf(f *flow, packet *wire.Burst) site {
+func (r *rule) siteOf(h hop, f *flow, packet *wire.Burst) site {
+	if r.kind != dirty {
+		return r.siteInFlow(nil, f, packet)
+	}
+	at := r.siteInFlow(h.to(), f, packet)
+	at.octets = octetsOf(f.Train, *packet)
+	return at
+}
+
+func octetsOf(t *wire.Train, packet wire.Burst) uint64 {
+	one := *t
+	one.Bursts = []wire.Burst{packet}
+	return one.Size().Octets
+}
+
+func (r *rule) siteInFlow(into *fabric.Port, f *flow, packet *wire.Burst) site {
 	if f.isSequenced(packet) {
-		key := seriesKey{from: partyOfQP(f.requester), what: packets}
+		key := seriesKey{from: partyOfQP(f.requester), what: packets, into: into}
 		if packet.Op == wire.Ack {
 			key.what = acks
 		} else if packet.Op.IsResponse() {
@@ -68,7 +83,7 @@ func (r *rule) siteOf(f *flow, packet *wire.Burst) site {
 		number := uint64(max(0, f.position.Index(packet.PSN))) + 1
 		return r.seriesOf(key).packetSite(number, packet.Op == wire.Ack)
 	}
-	key := seriesKey{from: endOf(f.from, f.source), to: endOf(f.to, f.dest), what: packets}
+	key := seriesKey{from: endOf(f.from, f.source), to: endOf(f.to, f.dest), what: packets, into: into}
 	header := headerOf(packet)
 	if isMAD(f.Train) && header != nil {
 		key.what, key.class, key.attribute = mads, header.Class(), header.Attribute()

@@ -48,8 +48,11 @@ func (h hop) String() string {
 	return fmt.Sprintf("between %v and %v", h.from, h.from.Peer)
 }
 
-// hops lists where a rule sees packets. It sees each once, however many cables that crosses.
+// hops lists where a rule sees packets. Unless it is about cables, it sees each once, however many cables that crosses.
 func (r *rule) hops() (list []hop) {
+	if r.kind == dirty {
+		return r.dirtyHops()
+	}
 	if r.isBetweenHosts() { // where they arrive, since a multicast packet has more than one destination
 		return append(arrivals(r.scope.ports), arrivals(r.peers.ports)...)
 	}

@@ -45,9 +45,8 @@ func (in *Injector) hold(t *wire.Train, packet wire.Burst) *wire.Train {
 
 // serialize returns how long a packet takes to cross the link at a limit's bandwidth, behind those before it.
 func (l *link) serialize(r *rule, t *wire.Train, packet wire.Burst) time.Duration {
-	one, now := *t, l.injector.loop.Now()
-	one.Bursts = []wire.Burst{packet}
-	seconds := float64(one.Size().Octets*8) / r.bitsPerSecond
+	now := l.injector.loop.Now()
+	seconds := float64(octetsOf(t, packet)*8) / r.bitsPerSecond
 	done := max(l.idleAt[r], now).Add(time.Duration(seconds * float64(time.Second)))
 	if l.injector.hasRoom(&packet) {
 		l.idleAt[r] = done

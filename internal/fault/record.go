@@ -229,7 +229,7 @@ func (in *Injector) blameFor(qp, peer *adapter.QP) string {
 	if peer != nil && in.recorder.blame[partyOfQP(peer)].failed {
 		return in.recorder.blame[partyOfQP(peer)].rule
 	}
-	lasting := slices.IndexFunc(in.rules, func(r *rule) bool { return r.busy })
+	lasting := slices.IndexFunc(in.rules, func(r *rule) bool { return r.busy && r.kind != retrain })
 	if lasting >= 0 {
 		return in.rules[lasting].text
 	}

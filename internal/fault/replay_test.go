@@ -93,6 +93,7 @@ func TestAReplayFailsAtTheSameRequestWhateverTheTiming(t *testing.T) {
 	for _, rules := range []string{
 		"drop,rate=0.4", "drop,after=300ms", "corrupt,rate=0.3 reorder,rate=0.2 duplicate,rate=0.1 drop,rate=0.2", "drop,opcode=ack,after=40 drop,opcode=read_response,after=40",
 		"complete,status=rem_access_err,rate=0.02", "link-down,node=node2,after=300ms", "isolate,node=node2,nth=90", "delay,time=1s,after=70",
+		"dirty,node=switch1,ber=1e-3,after=300ms", "dirty,node=node2,ber=1e-3 retrain,node=node1,width=1x counter,name=symbol_error",
 	} {
 		for name, j := range jobs {
 			t.Run(rules+" "+name, func(t *testing.T) {

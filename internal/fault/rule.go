@@ -33,6 +33,9 @@ const (
 	corrupt   kind = "corrupt"
 	limit     kind = "limit"
 	linkDown  kind = "link-down"
+	dirty     kind = "dirty"
+	retrain   kind = "retrain"
+	counter   kind = "counter"
 	partition kind = "partition"
 	timeout   kind = "timeout"
 	moveGIDs  kind = "move-gids"
@@ -60,6 +63,9 @@ var grammar = map[kind]struct{ keys, needs string }{
 	corrupt:   {keys: packetKeys},
 	limit:     {"bandwidth" + packetKeys, "bandwidth=100Mbit"},
 	linkDown:  {"for every" + packetKeys, "node=node2"},
+	dirty:     {"ber for node port direction class after version", "ber=1e-9"},
+	retrain:   {"width speed by for every" + packetKeys, "node=node2"},
+	counter:   {"name add every" + packetKeys, "name=symbol_error"},
 	partition: {"for every node peer opcode class message" + choiceKeys, "node=node1+node2"},
 	timeout:   {"message node port" + choiceKeys, "message=req"},
 	moveGIDs:  {keys: "for every" + packetKeys},
@@ -104,6 +110,11 @@ type spec struct {
 	errno            syscall.Errno
 	status           work.Status
 	event            eventType
+	bitErrorRate     float64
+	best             wire.Rate // that a link retrains to; a part that is 0 stays as it is
+	byPort           bool      // it is the port's settings that lower the rate, and not the cable
+	counter          string
+	add              uint64
 }
 
 // Check reports what is wrong with a rule, as far as that shows without a fabric.
@@ -192,11 +203,15 @@ func (s *spec) checkTogether() error {
 		return fmt.Errorf("%s is not called on a queue pair, so qp and port cannot choose it", s.verb)
 	case s.kind == event && s.duration != 0 && !s.event.removes:
 		return errors.New("of the events only device_removal lasts, so only it takes for")
+	case s.kind == dirty && s.skip != 0:
+		return errors.New("a cable gets dirty at a time, and not at a packet, as in after=2s")
+	case s.kind == retrain && s.best == wire.Rate{}:
+		return errors.New("retrain needs width or speed, as in retrain,port=node2:1,width=1x")
 	case s.period != 0 && s.awaitsPackets():
 		return errors.New("every goes by the clock, so it cannot go with keys that choose packets")
 	case s.period != 0 && s.period < shortestPeriod:
 		return fmt.Errorf("every is at least %v", shortestPeriod)
-	case s.period != 0 && (s.duration >= s.period || s.duration == 0 && (s.kind != event || s.event.removes)):
+	case s.period != 0 && (s.duration >= s.period || s.duration == 0 && (!s.leavesLinksAlone() || s.event.removes)):
 		return errors.New("every needs a shorter for, as in for=100ms,every=1s")
 	}
 	return nil
@@ -204,8 +219,15 @@ func (s *spec) checkTogether() error {
 
 // isTimedFault tells the kinds that happen at a moment from those that work on each thing that they pick.
 func (s *spec) isTimedFault() bool {
-	return s.kind == linkDown || s.kind == moveGIDs || s.kind == partition || s.kind == event || s.kind == crash || s.kind == freeze || s.kind == isolate
+	switch s.kind {
+	case linkDown, retrain, counter, moveGIDs, partition, event, crash, freeze, isolate:
+		return true
+	}
+	return false
 }
+
+// leavesLinksAlone tells the timed faults that do not lose the packet that sets them off.
+func (s *spec) leavesLinksAlone() bool { return s.kind == event || s.kind == counter }
 
 // awaitsPackets reports whether a timed fault is set off by traffic, and not by the clock.
 func (s *spec) awaitsPackets() bool {

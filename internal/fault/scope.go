@@ -35,8 +35,14 @@ func (in *Injector) place(r *rule) (err error) {
 	switch {
 	case r.scope.host == nil && r.node != "" && (r.isInAdapter() || r.kind == event):
 		return fmt.Errorf("%v has no adapter for %s to act on", r.scope.nodes[0], r.kind)
-	case r.kind == linkDown && !slices.ContainsFunc(r.scope.ports, func(p *fabric.Port) bool { return p.Peer != nil }):
+	case r.kind == linkDown && !slices.ContainsFunc(r.scope.ports, hasCable):
 		return errors.New("there is no cable to pull")
+	case (r.kind == dirty || r.kind == retrain) && !slices.ContainsFunc(r.scope.ports, hasCable):
+		return errors.New("there is no cable there")
+	case r.kind == retrain:
+		return r.checkSlower()
+	case r.kind == counter:
+		return in.findCounter(r)
 	case r.kind == moveGIDs && !slices.ContainsFunc(r.scope.ports, hasAddressGIDs):
 		return errors.New("only an adapter's RoCE port has GIDs that can move; try --link-layer roce")
 	}

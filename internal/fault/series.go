@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/seed"
 	"github.com/softib/softib/internal/why"
@@ -71,6 +72,7 @@ type seriesKey struct {
 	what      string
 	class     mad.Class
 	attribute mad.Attribute
+	into      *fabric.Port // set for a rule that sees a packet on each cable that it crosses
 }
 
 func (k seriesKey) String() string {
@@ -86,6 +88,9 @@ func (k seriesKey) String() string {
 		name += " to " + why.Printable(k.from.peer)
 	default:
 		name += " from " + why.Printable(k.from.peer)
+	}
+	if k.into != nil {
+		name += fmt.Sprintf(" into %v:%d", k.into.Node.GUID, k.into.Num)
 	}
 	return name
 }
@@ -114,6 +119,8 @@ type site struct {
 	draw seed.Seed
 	// For a reliable packet that is next in order: how often it has been sent, this time included.
 	tries uint64
+	// octets is a packet's length, if the rule goes by that.
+	octets uint64
 }
 
 func (r *rule) seriesOf(key seriesKey) *series {

@@ -31,6 +31,11 @@ func (in *Injector) schedule(r *rule) {
 			in.loop.Set(&r.timer, r.period)
 		}
 	}
+	in.startTimer(r)
+}
+
+// startTimer fires a rule's timer after the time that the rule gives, or at once.
+func (in *Injector) startTimer(r *rule) {
 	if r.afterTime == 0 {
 		r.timer.Fire()
 	} else {
@@ -47,6 +52,10 @@ func (in *Injector) trigger(r *rule) bool {
 		return false
 	case r.kind == linkDown:
 		undo = in.cutCables(r.scope.ports, r.String())
+	case r.kind == retrain:
+		undo = in.retrain(r)
+	case r.kind == counter:
+		in.raiseCounter(r)
 	case r.kind == partition:
 		undo = in.startPartition(r)
 	case r.kind == moveGIDs:

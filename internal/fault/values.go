@@ -70,6 +70,18 @@ func (s *spec) set(key, value string) (err error) {
 		s.period, err = parseTime(value)
 	case "bandwidth":
 		s.bitsPerSecond, err = parseBandwidth(value)
+	case "ber":
+		s.bitErrorRate, err = parseBitErrorRate(value)
+	case "width":
+		s.best.Width, err = lookUp("width", value, widths)
+	case "speed":
+		s.best.Speed, err = lookUp("speed", value, speeds)
+	case "by":
+		s.byPort, err = lookUp("cause", value, map[string]bool{"cable": false, "port": true})
+	case "name":
+		s.counter = value
+	case "add":
+		s.add, err = number[uint64](value, 1, math.MaxUint64)
 	case "verb":
 		s.verb, err = parseVerb(value)
 	case "errno":
@@ -125,6 +137,25 @@ func parseRate(text string) (float64, error) {
 	}
 	return rate, nil
 }
+
+func parseBitErrorRate(text string) (float64, error) {
+	const most = 1e-3 // at which most MADs are lost
+	rate, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(rate > 0 && rate <= most) {
+		return 0, fmt.Errorf("%q is not a bit error rate above 0 and up to 1e-3, such as 1e-9", text)
+	}
+	return rate, nil
+}
+
+var widths = map[string]wire.Width{"1x": wire.Width1x, "2x": wire.Width2x, "4x": wire.Width4x, "8x": wire.Width8x, "12x": wire.Width12x}
+
+var speeds = func() map[string]wire.Speed {
+	byName := map[string]wire.Speed{}
+	for speed := wire.SDR; speed <= wire.XDR; speed <<= 1 {
+		byName[strings.ToLower(speed.String())] = speed
+	}
+	return byName
+}()
 
 func parseTime(text string) (time.Duration, error) {
 	d, err := time.ParseDuration(text)

@@ -66,14 +66,15 @@ func (l *link) decide(f *flow, packet *wire.Burst, spared bool) (v verdict) {
 		if r.isTimedFault() && !r.awaitsPackets() || !r.matchesPacket(t, packet) {
 			continue
 		}
-		at := r.siteOf(f, packet)
+		at := r.siteOf(l.hop, f, packet)
 		if r.busy || spared && !r.isTimedFault() && r.kind != limit || !r.picks(now, at) {
+			r.noises[l.to()].noteGoodPacket()
 			continue
 		}
 		in.recorder.noteAction(r, at)
 		in.recorder.noteLastTry(r, f)
 		switch r.kind {
-		case drop, corrupt:
+		case drop, corrupt, dirty:
 			v.lostTo = r
 			at.noteLoss()
 		case duplicate:
@@ -93,7 +94,7 @@ func (l *link) decide(f *flow, packet *wire.Burst, spared bool) (v verdict) {
 			r.busy = true
 			in.recorder.noteMoment(r, now)
 			in.loop.Soon(func() { in.trigger(r) }) // nothing may change while a train is on its way
-			if r.kind == event {
+			if r.leavesLinksAlone() {
 				continue
 			}
 			return verdict{lostTo: r}
@@ -138,10 +139,15 @@ func (l *link) loseAgain(t *wire.Train, packet wire.Burst, rule string) {
 
 func (l *link) lose(t *wire.Train, packet wire.Burst, r *rule) {
 	var cause string
-	if r.kind == corrupt {
+	switch r.kind {
+	case corrupt:
 		l.to().Counters.RcvErrors++
 		cause = fmt.Sprintf("%v corrupted a packet %v, and %v discarded it for its CRC", r, l.hop, l.to())
-	} else {
+	case dirty:
+		l.to().CountCorrupt(t.DLID)
+		r.noises[l.to()].noteBadPacket()
+		cause = fmt.Sprintf("%v damaged a packet of %d bytes on the cable %v, so its CRC was wrong", r, octetsOf(t, packet), l.hop)
+	default:
 		l.from.Counters.XmitDiscards++
 		cause = fmt.Sprintf("%v dropped a packet %v", r, l.hop)
 	}

@@ -13,6 +13,18 @@ type Status struct {
 	Memory    memory.Usage    `json:"memory"`     // of all programs, past and present
 	Nodes     []NodeStatus    `json:"nodes"`
 	Programs  []ProgramStatus `json:"programs"`
+	// Unhealthy lists the ports, of switches too, that have counted errors or whose link is below its full rate.
+	Unhealthy []PortHealth `json:"unhealthy_ports"`
+}
+
+// PortHealth says what is wrong at a port.
+type PortHealth struct {
+	Node     string            `json:"node"` // a host's name, or a switch's
+	GUID     string            `json:"guid"` // of the adapter or switch
+	Port     int               `json:"port"` // a host's ports count from 1 across its adapters
+	Rate     string            `json:"rate"`
+	FullRate string            `json:"full_rate,omitempty"` // set if the link runs below it
+	Errors   map[string]uint64 `json:"errors,omitempty"`    // totals, by their names in sysfs
 }
 
 // NodeStatus describes a machine that programs can run on.

@@ -30,6 +30,7 @@ type device struct {
 	record   host.Interface
 	fd       int
 	carrier  bool
+	rate     wire.Rate
 	mtu      int                          // as Config last read it
 	nextHops map[[2]netip.Addr]netip.Addr // by source and destination
 }
@@ -141,10 +142,11 @@ func (d *device) link() netlink.Link {
 
 // SetCarrier implements nic.Device. Like the other setters, it fails only if a program has deleted the interface.
 func (d *device) SetCarrier(on bool) {
-	if on == d.carrier {
+	rate := d.record.Port.Rate // a link may retrain so quickly that the carrier is never seen to go
+	if on == d.carrier && rate == d.rate {
 		return
 	}
-	d.carrier = on
+	d.carrier, d.rate = on, rate
 	value := 0
 	if on {
 		value = 1
@@ -153,7 +155,7 @@ func (d *device) SetCarrier(on bool) {
 	// The kernel updates operstate and IFF_RUNNING up to a second later, or from Linux 6.8 on when the link is read.
 	link, err := d.stack.node.Netlink.LinkByIndex(d.record.Index)
 	if on && err == nil {
-		_ = d.stack.node.Do(func() error { return setSpeed(link.Attrs().Name, d.record.Port.Rate.Megabits()) })
+		_ = d.stack.node.Do(func() error { return setSpeed(link.Attrs().Name, rate.Megabits()) })
 	}
 }
 
