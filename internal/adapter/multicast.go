@@ -17,6 +17,7 @@ type multicastTable struct {
 	slots, overflow, members int
 	maxGroups, used          int // groups
 	hash                     func(wire.GID) uint32
+	steer                    func(wire.GID) []*QP // nil unless a guest's driver keeps the table
 
 	entries []group
 	free    []int // overflow entries
@@ -52,6 +53,9 @@ func (t *multicastTable) search(gid wire.GID) (index, previous int) {
 func (t *multicastTable) slot(gid wire.GID) int { return int(t.hash(gid) % uint32(t.slots)) }
 
 func (t *multicastTable) find(gid wire.GID) []*QP {
+	if t.steer != nil {
+		return t.steer(gid)
+	}
 	i, _ := t.search(gid)
 	if i >= 0 {
 		return t.entries[i].qps
@@ -115,6 +119,18 @@ func (t *multicastTable) detach(gid wire.GID, qp *QP) {
 	if i >= t.slots {
 		t.free = append(t.free, i)
 	}
+}
+
+// SteerMulticast has members say who gets each packet of a group, until it is called with nil.
+// It is for a driver that has the adapter to itself, and writes the table's entries and chains.
+func (a *Adapter) SteerMulticast(members func(wire.GID) []*QP) { a.groups.steer = members }
+
+// CheckMulticastAttach returns the error with which a fault or a lack of memory refuses the queue pair a group.
+func (qp *QP) CheckMulticastAttach() error {
+	if err := qp.Context.checkFault("attach_mcast", qp); err != nil {
+		return err
+	}
+	return quota.CheckHeap()
 }
 
 // membership is a group as a queue pair's first Attach named it.
