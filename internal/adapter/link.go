@@ -3,6 +3,7 @@ package adapter
 import (
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -24,6 +25,19 @@ func (s *sender) Wake() { (*QP)(s).Doorbell() }
 func (s *sender) InFlight() int { return s.requester.InFlight() }
 
 func (s *sender) QueuedUntil(t loop.Time) { s.requester.QueuedUntil(t) }
+
+func (s *sender) NextPath() (wire.SL, mad.RateCode) {
+	p := &s.path
+	if s.Service == wire.UD {
+		p, _ = (*QP)(s).nextDestination()
+	}
+	if p == nil {
+		return 0, 0
+	}
+	return p.SL, mad.RateCode(p.StaticRate)
+}
+
+func (s *sender) Warn(text string) { (*host)(s).Warn(text) }
 
 // senderByNumber is the node's Sender.
 func (a *Adapter) senderByNumber(num wire.QPN) fabric.Sender {

@@ -28,6 +28,7 @@ type Counters struct {
 	VL15Dropped          uint64 // there was no room for an SMP
 
 	InactiveDiscards, MTUDiscards uint64 // among XmitDiscards
+	LifetimeDiscards, HOQDiscards uint64 // likewise
 	LoopErrors                    uint64 // among RelayErrors
 	LocalPhysicalErrors           uint64 // among RcvErrors
 }

@@ -59,6 +59,9 @@ type Fabric struct {
 	Uplink Uplink
 	// Observer is nil unless packets are being captured.
 	Observer Observer
+	// Timing is nil unless links take time, and Slowdown then says by how much their rates are divided.
+	Timing   Timing
+	Slowdown float64
 	// Strict makes adapters delay reading buffers and reporting completions, as the specification
 	// allows, and report misuse that hardware would not notice. Set it before any adapter is opened.
 	Strict bool

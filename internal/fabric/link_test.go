@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -32,9 +33,11 @@ func TestLinksStack(t *testing.T) {
 
 type namedSender string
 
-func (namedSender) Wake()                 {}
-func (namedSender) InFlight() int         { return 0 }
-func (namedSender) QueuedUntil(loop.Time) {}
+func (namedSender) NextPath() (wire.SL, mad.RateCode) { return 0, 0 }
+func (namedSender) Warn(string)                       {}
+func (namedSender) Wake()                             {}
+func (namedSender) InFlight() int                     { return 0 }
+func (namedSender) QueuedUntil(loop.Time)             {}
 
 func TestALinkOnTheWayFindsTheRequester(t *testing.T) {
 	r := newRing()

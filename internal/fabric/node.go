@@ -61,7 +61,7 @@ func (f *Fabric) AddNode(id NodeInfo, ports int) *Node {
 		n.Ports[i].init(n, PortNum(i))
 	}
 	if id.Kind == Switch {
-		n.Tables = new(Tables)
+		n.Tables = &Tables{Lifetime: defaultSwitchLifetime}
 		n.Ports[0].State, n.Ports[0].Phys = Active, PhysLinkUp
 	}
 	f.Nodes = append(f.Nodes, n)

@@ -84,6 +84,7 @@ type Port struct {
 	EnforceIn, EnforceOut bool
 	// SL2VL maps service levels for packets that start here.
 	SL2VL SL2VL
+	qos   *QoS // nil while it is the default
 
 	// Counters may lack the latest errors of an idle link, which CurrentCounters adds.
 	Counters Counters

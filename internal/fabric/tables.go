@@ -28,6 +28,8 @@ func (m SL2VL) VL(sl wire.SL) wire.VL { return wire.VL(m>>(60-4*(sl&15))) & 15 }
 type Tables struct {
 	// Flood sends multicast to every node, whatever the multicast table says.
 	Flood bool
+	// Lifetime is SwitchInfo's LifeTimeValue: how long a packet may stay in the switch.
+	Lifetime uint8
 
 	LFT    []PortNum             // the linear forwarding table, by LID; LIDs past its end have no route
 	LFTTop wire.LID              // the highest LID that is looked up

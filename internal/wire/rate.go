@@ -62,6 +62,19 @@ var DefaultRate = Rate{Width: Width4x, Speed: EDR}
 // Megabits returns the link's nominal rate in Mb/s.
 func (r Rate) Megabits() int { return r.Width.Lanes() * r.Speed.Megabits() }
 
+// DataMegabits returns what the link carries once its encoding is taken off. Up to QDR that is 8b/10b, and FDR
+// signals at 14.0625 Gb/s with 64b/66b. The other nominal rates, and all of Ethernet's, are net already.
+func (r Rate) DataMegabits(isEthernet bool) float64 {
+	switch {
+	case isEthernet:
+	case r.Speed <= QDR:
+		return float64(r.Megabits()) * 8 / 10
+	case r.Speed == FDR:
+		return float64(r.Width.Lanes()) * 14062.5 * 64 / 66
+	}
+	return float64(r.Megabits())
+}
+
 // Negotiate returns the best rate that two ends both reach.
 func (r Rate) Negotiate(o Rate) Rate {
 	if o.Width.Lanes() < r.Width.Lanes() {

@@ -87,6 +87,8 @@ var counters = [...]counter{
 	{"multicast_rcv_packets", func(c *fabric.Counters) uint64 { return c.RcvMulticast }, counterFields{{portCountersExt, 512, 64, 7}}},
 	{"", func(c *fabric.Counters) uint64 { return c.InactiveDiscards }, counterFields{{xmitDiscardDetails, 32, 16, 0}}},
 	{"", func(c *fabric.Counters) uint64 { return c.MTUDiscards }, counterFields{{xmitDiscardDetails, 48, 16, 1}}},
+	{"", func(c *fabric.Counters) uint64 { return c.LifetimeDiscards }, counterFields{{xmitDiscardDetails, 64, 16, 2}}},
+	{"", func(c *fabric.Counters) uint64 { return c.HOQDiscards }, counterFields{{xmitDiscardDetails, 80, 16, 3}}},
 	{"", func(c *fabric.Counters) uint64 { return c.LocalPhysicalErrors }, counterFields{{rcvErrorDetails, 32, 16, 0}}},
 	{"", func(c *fabric.Counters) uint64 { return c.RelayErrors - c.LoopErrors }, counterFields{{rcvErrorDetails, 80, 16, 3}}},
 	{"", func(c *fabric.Counters) uint64 { return c.LoopErrors }, counterFields{{rcvErrorDetails, 112, 16, 5}}},

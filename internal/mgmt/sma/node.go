@@ -42,7 +42,7 @@ func (s *Agents) getNodeInfo(via *fabric.Port, _ uint32, data []byte) mad.Status
 
 // storedSwitchFields are stored and read back, and change nothing.
 var storedSwitchFields = [...]mad.Field[uint8]{
-	mad.SwitchDefaultPort, mad.SwitchDefaultMcastPrimaryPort, mad.SwitchDefaultMcastNotPrimaryPort, mad.SwitchLifetime,
+	mad.SwitchDefaultPort, mad.SwitchDefaultMcastPrimaryPort, mad.SwitchDefaultMcastNotPrimaryPort,
 }
 
 func (s *Agents) getSwitchInfo(via *fabric.Port, _ uint32, data []byte) mad.Status {
@@ -50,6 +50,7 @@ func (s *Agents) getSwitchInfo(via *fabric.Port, _ uint32, data []byte) mad.Stat
 	for i, field := range storedSwitchFields {
 		field.Set(data, state.switchStored[i])
 	}
+	mad.SwitchLifetime.Set(data, via.Node.Tables.Lifetime)
 	mad.SwitchLinearFDBCap.Set(data, lftCap)
 	mad.SwitchMulticastFDBCap.Set(data, MFTCap)
 	mad.SwitchLinearFDBTop.Set(data, via.Node.Tables.LFTTop)
@@ -67,7 +68,7 @@ func (s *Agents) setSwitchInfo(via *fabric.Port, _ uint32, data []byte) mad.Stat
 	if top > wire.MaxUnicastLID {
 		return mad.StatusInvalidValue
 	}
-	via.Node.Tables.LFTTop = top
+	via.Node.Tables.LFTTop, via.Node.Tables.Lifetime = top, mad.SwitchLifetime.Get(data)
 	state := s.node(via.Node)
 	for i, field := range storedSwitchFields {
 		state.switchStored[i] = field.Get(data)

@@ -1,28 +1,13 @@
 package sma
 
 import (
+	"cmp"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/wire"
 )
 
-const (
-	vl0To7        = 4  // VL0 to VL7, in PortInfo's encoding
-	respTimeValue = 16 // 4.096 us times two to this power: 268 ms, since the machine may be busy
-)
-
-// storedPortFields are stored and read back, and change nothing. For those with a
-// limit, 0 leaves the value as it is.
-var storedPortFields = [...]struct {
-	mad.Field[uint8]
-	initial, limit uint8
-}{
-	{mad.PortLinkDownDefault, uint8(fabric.PhysPolling), uint8(fabric.PhysPolling)},
-	{mad.PortOperationalVLs, vl0To7, vl0To7},
-	{Field: mad.PortVLHighLimit},
-	{Field: mad.PortVLStallCount},
-	{Field: mad.PortHOQLife},
-}
+const respTimeValue = 16 // 4.096 us times two to this power: 268 ms, since the machine may be busy
 
 // getPortInfo follows subn_get_portinfo. A switch's external ports have no addresses or keys of their own.
 func (s *Agents) getPortInfo(via *fabric.Port, modifier uint32, data []byte) mad.Status {
@@ -30,19 +15,14 @@ func (s *Agents) getPortInfo(via *fabric.Port, modifier uint32, data []byte) mad
 	if p == nil {
 		return mad.StatusInvalidValue
 	}
-	state := s.port(p)
-	for i := range storedPortFields {
-		storedPortFields[i].Set(data, state.stored[i])
-	}
+	mad.PortLinkDownDefault.Set(data, cmp.Or(s.port(p).linkDownDefault, uint8(fabric.PhysPolling)))
 	putRates(p, data)
 	mad.PortLocalPort.Set(data, int(via.Num))
 	mad.PortState.Set(data, uint8(p.State))
 	mad.PortPhysicalState.Set(data, uint8(p.Phys))
 	mad.PortNeighborMTU.Set(data, p.MTU)
 	mad.PortMTUCap.Set(data, p.MaxMTU)
-	mad.PortVLCap.Set(data, vl0To7)
-	mad.PortVLHighCap.Set(data, vlArbCap)
-	mad.PortVLLowCap.Set(data, vlArbCap)
+	putQoS(p.QoS(), data)
 	mad.PortEnforceInbound.Set(data, p.EnforceIn)
 	mad.PortEnforceOutbound.Set(data, p.EnforceOut)
 	mad.PortLocalPhyErrors.Set(data, p.LocalPhyErrors)
@@ -84,13 +64,12 @@ func (s *Agents) setPortInfo(via *fabric.Port, modifier uint32, data []byte) mad
 	if isEnd && !validAddresses(data) || hasLink && !(validRates && validLink(p, data)) {
 		return mad.StatusInvalidValue
 	}
-	state := s.port(p)
-	for i, field := range storedPortFields {
-		if v := field.Get(data); field.limit == 0 || v != 0 && v <= field.limit {
-			state.stored[i] = v
-		}
+	linkDownDefault := mad.PortLinkDownDefault.Get(data)
+	if linkDownDefault != 0 && linkDownDefault <= uint8(fabric.PhysPolling) {
+		s.port(p).linkDownDefault = linkDownDefault
 	}
 	p.LocalPhyErrors, p.OverrunErrors = mad.PortLocalPhyErrors.Get(data), mad.PortOverrunErrors.Get(data)
+	setQoS(p, data)
 	if isEnd {
 		s.setKeyFields(p, data)
 		setAddresses(p, data)
@@ -119,10 +98,8 @@ func validLink(p *fabric.Port, data []byte) bool {
 	if mtu := mad.PortNeighborMTU.Get(data); !mtu.Valid() || mtu > p.MaxMTU {
 		return false
 	}
-	for _, field := range storedPortFields {
-		if field.limit != 0 && field.Get(data) > field.limit {
-			return false
-		}
+	if mad.PortOperationalVLs.Get(data) > fabric.AllVLs || mad.PortLinkDownDefault.Get(data) > uint8(fabric.PhysPolling) {
+		return false
 	}
 	next, physical := fabric.State(mad.PortState.Get(data)), fabric.PhysState(mad.PortPhysicalState.Get(data))
 	switch next {
@@ -164,4 +141,25 @@ func setStates(p *fabric.Port, data []byte) {
 	case next >= fabric.Armed:
 		p.SetState(next)
 	}
+}
+
+func putQoS(q *fabric.QoS, data []byte) {
+	mad.PortVLCap.Set(data, fabric.AllVLs)
+	mad.PortVLHighCap.Set(data, fabric.DataVLs)
+	mad.PortVLLowCap.Set(data, fabric.DataVLs)
+	mad.PortOperationalVLs.Set(data, q.OperationalVLs)
+	mad.PortVLHighLimit.Set(data, q.VLHighLimit)
+	mad.PortVLStallCount.Set(data, q.VLStallCount)
+	mad.PortHOQLife.Set(data, q.HOQLife)
+}
+
+// setQoS takes an OperationalVLs of 0 as no change (subn_set_portinfo).
+func setQoS(p *fabric.Port, data []byte) {
+	q := *p.QoS()
+	lanes := mad.PortOperationalVLs.Get(data)
+	if lanes != 0 && lanes <= fabric.AllVLs {
+		q.OperationalVLs = lanes
+	}
+	q.VLHighLimit, q.VLStallCount, q.HOQLife = mad.PortVLHighLimit.Get(data), mad.PortVLStallCount.Get(data), mad.PortHOQLife.Get(data)
+	p.SetQoS(q)
 }

@@ -30,9 +30,8 @@ type nodeState struct {
 }
 
 type portState struct {
-	stored   [len(storedPortFields)]uint8
-	vlArb    *vlArbTables // nil while they are the default
-	security *security    // nil until an end port has an M_Key, a violation or a trap
+	linkDownDefault uint8     // 0 until it is set; it changes nothing
+	security        *security // nil until an end port has an M_Key, a violation or a trap
 }
 
 // New starts the agents. Call it once the fabric has its nodes and rates.
@@ -54,13 +53,7 @@ func New(l *agent.Layer) *Agents {
 
 func (s *Agents) node(n *fabric.Node) *nodeState {
 	if s.nodes[n.Index] == nil {
-		state := &nodeState{ports: make([]portState, len(n.Ports))}
-		for i := range state.ports {
-			for j, field := range storedPortFields {
-				state.ports[i].stored[j] = field.initial
-			}
-		}
-		s.nodes[n.Index] = state
+		s.nodes[n.Index] = &nodeState{ports: make([]portState, len(n.Ports))}
 	}
 	return s.nodes[n.Index]
 }

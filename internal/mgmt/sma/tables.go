@@ -136,49 +136,39 @@ func (s *Agents) setSL2VL(via *fabric.Port, modifier uint32, data []byte) mad.St
 	return mad.StatusOK
 }
 
-// vlArbCap is the number of entries at each priority: one for each data VL.
-const vlArbCap = 8
-
-// vlArbTables are pairs of a VL and a weight, at low and at high priority.
-// Links are never busy, so the weights are kept and delay nothing.
-type vlArbTables [2][2 * vlArbCap]byte
-
-var defaultVLArb = vlArbTables{
-	{0, 1, 1, 1, 2, 1, 3, 1, 4, 1, 5, 1, 6, 1, 7, 1},
-	{0, 0, 1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 0, 7, 0},
-}
-
 // selectVLArb accepts blocks 1 and 3, the first of the low-priority and of the high-priority table
-// (subn_get_vl_arb).
-func (s *Agents) selectVLArb(via *fabric.Port, modifier uint32) (state *portState, priority int) {
-	p, block := selectTable(via, modifier), int(modifier>>16)
+// (subn_get_vl_arb). It returns a copy of the port's settings, and the table within that, or nil.
+func selectVLArb(via *fabric.Port, modifier uint32) (*fabric.Port, *fabric.QoS, *fabric.VLArbTable) {
+	p, block := selectTable(via, modifier), modifier>>16
 	if p == nil || block != 1 && block != 3 {
-		return nil, 0
+		return nil, nil, nil
 	}
-	return s.port(p), block / 2
+	qos := *p.QoS()
+	if block == 1 {
+		return p, &qos, &qos.Low
+	}
+	return p, &qos, &qos.High
 }
 
 func (s *Agents) getVLArb(via *fabric.Port, modifier uint32, data []byte) mad.Status {
-	state, priority := s.selectVLArb(via, modifier)
-	switch {
-	case state == nil:
+	_, _, table := selectVLArb(via, modifier)
+	if table == nil {
 		return mad.StatusInvalidValue
-	case state.vlArb == nil:
-		copy(data, defaultVLArb[priority][:])
-	default:
-		copy(data, state.vlArb[priority][:])
+	}
+	for i, entry := range table {
+		data[2*i], data[2*i+1] = byte(entry.VL), entry.Weight
 	}
 	return mad.StatusOK
 }
 
 func (s *Agents) setVLArb(via *fabric.Port, modifier uint32, data []byte) mad.Status {
-	state, priority := s.selectVLArb(via, modifier)
-	if state == nil {
+	p, qos, table := selectVLArb(via, modifier)
+	if table == nil {
 		return mad.StatusInvalidValue
 	}
-	if state.vlArb == nil {
-		state.vlArb = new(defaultVLArb)
+	for i := range table {
+		table[i] = fabric.VLArbEntry{VL: wire.VL(data[2*i] & 15), Weight: data[2*i+1]}
 	}
-	copy(state.vlArb[priority][:], data)
+	p.SetQoS(*qos)
 	return mad.StatusOK
 }
