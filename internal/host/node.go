@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/quota"
+	"github.com/softib/softib/internal/wire"
 )
 
 const loopbackIndex = 1
@@ -20,6 +22,8 @@ type Node struct {
 	Host *cluster.Host
 	// Netlink speaks rtnetlink in the node's network namespace.
 	Netlink *netlink.Handle
+	// Resolve, if set, asks the driver of an interface for a neighbour's GID.
+	Resolve func(name string, neighbour netip.Addr) (_ wire.GID, ok bool)
 
 	hosts           *Hosts
 	net, uts, mount *os.File

@@ -11,6 +11,7 @@ import (
 
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/cm/rdmacm"
+	"github.com/softib/softib/internal/wire"
 )
 
 // ipStack implements rdmacm.IPStack by asking the kernel. It starts the node, if a Go program outside is its first user.
@@ -96,6 +97,14 @@ func (s ipStack) Owners(ip netip.Addr) (owners []rdmacm.Interface) {
 		}
 	}
 	return owners
+}
+
+func (s ipStack) Solicit(from rdmacm.Interface, ip netip.Addr) (wire.GID, bool) {
+	n := s.hosts.nodes[s.host]
+	if n == nil || n.Resolve == nil || !s.hosts.Cluster.MADs.HasGuests() {
+		return wire.GID{}, false
+	}
+	return n.Resolve(from.Name, ip)
 }
 
 // toAddr returns an invalid address for nil.

@@ -14,6 +14,8 @@ type outgoing struct {
 	frame   []byte
 	offload inet.Offload
 	qpn     wire.QPN // of its destination, once that is known
+	// waitedForStart marks a frame that would not have waited on a cluster, where its destination would have been running.
+	waitedForStart bool
 }
 
 // Transmit implements nic.Driver.

@@ -216,7 +216,7 @@ func (i *Interface) sendToGroup(mgid wire.GID, out outgoing) {
 	}
 	g.lastSend = i.loop.Now()
 	if !g.isJoined {
-		i.enqueue(&g.waiting, out)
+		i.enqueueForSA(&g.waiting, out)
 		return
 	}
 	r := &g.record

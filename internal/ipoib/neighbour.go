@@ -19,7 +19,9 @@ const (
 	maxProbes       = 3
 
 	// wakeTime is how soon a question is repeated if either node has just started. It doubles up to retransmitTime.
-	wakeTime      = 4 * time.Millisecond
+	wakeTime = 4 * time.Millisecond
+	// resolveTime is about how long a cluster takes over a solicitation and a path record.
+	resolveTime   = time.Millisecond
 	maxNeighbours = 4096
 )
 
@@ -31,36 +33,68 @@ type neighbour struct {
 	hardware   hardwareAddr
 	isResolved bool
 	staleAt    loop.Time
+	burstEnd   loop.Time // if either node has just started, when it would have been resolved on a cluster
 	probes     int
 	interval   time.Duration // until the next probe
 	timer      loop.Timer
 	waiting    queue
 }
 
-// sendToNeighbour follows __neigh_event_send.
+// sendToNeighbour sends a frame, or keeps it until the neighbour has answered.
 func (i *Interface) sendToNeighbour(address netip.Addr, out outgoing) {
 	n := i.neighbours[address]
 	if n == nil {
-		n = i.addNeighbour(address)
 		p, _ := inet.IPoIB.Parse(out.frame)
-		if i.hasAddress(p.Source()) && p.Source().Is4() == address.Is4() { // see arp_solicit and ndisc_solicit
-			n.source = p.Source()
-		}
-		// OpenSM answers a join before it has written the switches' tables. A real node has joined long before its first program.
-		isNew := i.loop.Now().Sub(i.registered) < retransmitTime
-		if i.stack.Wake(address) || isNew {
-			n.interval = wakeTime
-		}
-		i.probe(n)
+		n = i.solicit(address, p.Source())
 	}
 	if !n.isResolved {
+		out.waitedForStart = n.burstEnd != 0 && i.loop.Now() >= n.burstEnd
 		i.enqueue(&n.waiting, out)
 		return
 	}
+	i.noteUse(n)
+	i.sendToHardware(n.hardware, out)
+}
+
+// Resolve returns the GID of a neighbour of the interface, or of its child that has the name. Until the
+// neighbour has answered it is asked for, and ok is false (dst_fetch_ha in Linux's addr.c).
+func (i *Interface) Resolve(name string, address netip.Addr) (_ wire.GID, ok bool) {
+	for _, child := range i.children {
+		if child.name == name {
+			return child.Resolve(name, address)
+		}
+	}
+	if i.name != name || !i.running || !i.carrier {
+		return wire.GID{}, false
+	}
+	n := i.neighbours[address]
+	if n == nil {
+		n = i.solicit(address, netip.Addr{})
+	}
+	i.noteUse(n)
+	return n.hardware.gid(), n.isResolved
+}
+
+// solicit starts to ask for a new neighbour, on behalf of a packet from a source address.
+func (i *Interface) solicit(address, source netip.Addr) *neighbour {
+	n := i.addNeighbour(address)
+	if i.hasAddress(source) && source.Is4() == address.Is4() { // see arp_solicit and ndisc_solicit
+		n.source = source
+	}
+	// OpenSM answers a join before it has written the switches' tables. A real node has joined long before its first program.
+	isNew := i.loop.Now().Sub(i.registered) < retransmitTime
+	if i.stack.Wake(address) || isNew {
+		n.interval, n.burstEnd = wakeTime, i.loop.Now().Add(resolveTime)
+	}
+	i.probe(n)
+	return n
+}
+
+// noteUse has a stale neighbour probed, as __neigh_event_send does.
+func (i *Interface) noteUse(n *neighbour) {
 	if i.loop.Now() >= n.staleAt && !n.timer.Running() {
 		i.loop.Set(&n.timer, firstProbeDelay)
 	}
-	i.sendToHardware(n.hardware, out)
 }
 
 // addNeighbour makes room, if it must, at the cost of any other entry.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/inet"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/mgmt/agent"
 	"github.com/softib/softib/internal/wire"
@@ -24,6 +25,7 @@ type path struct {
 	isResolved bool
 	query      agent.Request
 	waiting    queue
+	waitingARP queue // Linux keeps these apart too: see unicast_arp_send
 }
 
 // sendToHardware sends a frame to a link address, once the subnet administrator has given the path (neigh_add_path).
@@ -33,10 +35,15 @@ func (i *Interface) sendToHardware(to hardwareAddr, out outgoing) {
 	if p == nil {
 		p = i.addPath(to.gid())
 	}
-	if p.isResolved {
+	kind, _ := inet.IPoIB.Split(out.frame)
+	switch {
+	case p.isResolved:
 		i.send(&p.address, out)
-	} else if i.paths[p.dgid] == p {
-		i.enqueue(&p.waiting, out)
+	case i.paths[p.dgid] != p: // the query has failed already
+	case kind == inet.TypeARP:
+		i.enqueueForSA(&p.waitingARP, out)
+	default:
+		i.enqueueForSA(&p.waiting, out)
 	}
 }
 
@@ -78,7 +85,7 @@ func (i *Interface) finishPath(p *path, r mad.PathRecord, err error) {
 		return
 	}
 	p.isResolved = true
-	for _, out := range i.drain(&p.waiting) {
+	for _, out := range append(i.drain(&p.waitingARP), i.drain(&p.waiting)...) {
 		i.send(&p.address, out)
 	}
 }
@@ -86,6 +93,7 @@ func (i *Interface) finishPath(p *path, r mad.PathRecord, err error) {
 func (i *Interface) removePath(p *path) {
 	p.query.Cancel()
 	i.drain(&p.waiting)
+	i.drain(&p.waitingARP)
 	delete(i.paths, p.dgid)
 }
 

@@ -1,10 +1,15 @@
 package ipoib
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 const (
-	// maxQueueBytes bounds what waits for one neighbour, path or group. It is Linux's default for unres_qlen_bytes.
+	// maxQueueBytes bounds what waits for one neighbour. It is Linux's default for unres_qlen_bytes.
 	maxQueueBytes = 212992
+	// maxQueueFrames bounds what waits for the subnet administrator: IPOIB_MAX_PATH_REC_QUEUE and IPOIB_MAX_MCAST_QUEUE.
+	maxQueueFrames = 3
 	// maxQueuedBytes bounds all that waits in an interface.
 	maxQueuedBytes = 2 << 20
 	// frameOverhead is about what Linux adds for a packet, and bounds the number of small ones.
@@ -32,6 +37,16 @@ func (i *Interface) enqueue(q *queue, out outgoing) {
 	out.frame = slices.Clone(out.frame)
 	q.frames = append(q.frames, out)
 	i.account(q, size)
+}
+
+// enqueueForSA is enqueue for a frame that waits for a path or a join. If the queue is full the new
+// frame is dropped, as in neigh_add_path and ipoib_mcast_send.
+func (i *Interface) enqueueForSA(q *queue, out outgoing) {
+	if len(q.frames) >= maxQueueFrames && !out.waitedForStart {
+		i.RecordDrop(fmt.Sprintf("as in Linux, only %d packets are kept while the subnet administrator is asked for a new path or group", maxQueueFrames))
+		return
+	}
+	i.enqueue(q, out)
 }
 
 // drain empties a queue, and returns what it held.

@@ -11,8 +11,8 @@ import (
 	"github.com/softib/softib/internal/why"
 )
 
-// neighbourRetry is how often an address that does not answer is tried again.
-const neighbourRetry = 100 * time.Millisecond
+// An address that has not answered is looked at again after a wait, which doubles within these bounds.
+const firstNeighbourWait, lastNeighbourWait = time.Millisecond, 100 * time.Millisecond
 
 // ResolveAddr finds the local port and the GID that lead to dst, and reports AddrResolved or AddrError. An
 // idle ID is first bound to src, which may be zero. It follows rdma_resolve_addr and resolve_prepare_src.
@@ -48,13 +48,13 @@ func (id *ID) ResolveAddr(src, dst Addr, timeout time.Duration) error {
 		return why.Errorf(unix.EINVAL, loopbackSource, dst, id.src.IP)
 	}
 	id.state, id.dst = StateAddrQuery, dst
-	id.tryResolveAddr(timeout)
+	id.tryResolveAddr(timeout, firstNeighbourWait)
 	return nil
 }
 
 // tryResolveAddr resolves the destination. An address on the link that does not respond is tried until the timeout
 // (process_one_req in addr.c). A failure leaves the ID bound (addr_handler).
-func (id *ID) tryResolveAddr(left time.Duration) {
+func (id *ID) tryResolveAddr(left, wait time.Duration) {
 	id.cancel = nil
 	err := id.resolveGIDs()
 	switch {
@@ -62,8 +62,8 @@ func (id *ID) tryResolveAddr(left time.Duration) {
 		id.state = StateAddrResolved
 		id.emit(Event{Kind: AddrResolved})
 	case why.Errno(err) == unix.ETIMEDOUT && left > 0:
-		l, wait := id.host.Fabric.Loop, min(left, neighbourRetry)
-		timer := l.After(wait, func() { id.tryResolveAddr(left - wait) })
+		l, wait := id.host.Fabric.Loop, min(left, wait)
+		timer := l.After(wait, func() { id.tryResolveAddr(left-wait, min(2*wait, lastNeighbourWait)) })
 		id.cancel = func() { l.Stop(timer) }
 	default:
 		id.state = StateAddrBound

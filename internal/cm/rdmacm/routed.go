@@ -20,6 +20,8 @@ type IPStack interface {
 	RouteTo(source, dst netip.Addr, index int) (Route, error)
 	// Owners lists the interfaces of all hosts that have an address.
 	Owners(ip netip.Addr) []Interface
+	// Solicit asks an interface's link for an address that a guest may have, and returns its GID once that has answered.
+	Solicit(from Interface, ip netip.Addr) (_ wire.GID, ok bool)
 }
 
 // Interface is a network interface.
@@ -82,15 +84,9 @@ func (id *ID) resolveByRoute() error {
 	if route.IsLocal {
 		dgid = gidFor(route.Port, dst.IP)
 	} else if !dst.IP.Unmap().IsMulticast() {
-		remote, err := h.findNeighbour(route.Interface, cmp.Or(route.Gateway, dst.IP.Unmap()))
-		if err == nil {
-			err = route.Port.CheckScope(route.Source.As16(), remote)
-		}
+		dgid, err = h.resolveNextHop(route, dst)
 		if err != nil {
 			return why.Errorf(unix.ETIMEDOUT, "resolve %v: no answer on %s: %v", dst, route.Name, err)
-		}
-		if !remote.IsRoCE() {
-			dgid = gidFor(remote, dst.IP)
 		}
 	}
 	if id.port == nil {
@@ -116,6 +112,27 @@ func (id *ID) findRoute() (Route, error) {
 		index = bound.Index
 	}
 	return stack.RouteTo(source, dst, index)
+}
+
+// resolveNextHop returns the GID that a route's packets go to. The addresses of softib's nodes are known
+// without asking. A guest's are its own affair, and are found by ARP or neighbour discovery.
+func (h *Host) resolveNextHop(route Route, dst Addr) (wire.GID, error) {
+	hop := cmp.Or(route.Gateway, dst.IP.Unmap())
+	remote, err := h.findNeighbour(route.Interface, hop)
+	if err != nil {
+		gid, answered := h.IP.Solicit(route.Interface, hop)
+		if answered {
+			return gid, nil
+		}
+		return wire.GID{}, err
+	}
+	if err := route.Port.CheckScope(route.Source.As16(), remote); err != nil {
+		return wire.GID{}, err
+	}
+	if remote.IsRoCE() {
+		return dst.GID(), nil
+	}
+	return gidFor(remote, dst.IP), nil
 }
 
 // findNeighbour returns the port that would answer ARP or neighbour discovery for an address on an interface.

@@ -13,6 +13,7 @@ import (
 	"github.com/softib/softib/internal/ethernet"
 	"github.com/softib/softib/internal/host"
 	"github.com/softib/softib/internal/ipoib"
+	"github.com/softib/softib/internal/wire"
 )
 
 // server holds what a fabric's nodes share.
@@ -45,6 +46,7 @@ func (s *server) start(n *host.Node) error {
 	st := &stack{server: s, node: n}
 	s.stacks[n] = st
 	n.OnChange(st.noteChange)
+	n.Resolve = st.resolve
 	for index := range n.Host.Ports {
 		if err := st.attach(index); err != nil {
 			return err
@@ -104,6 +106,15 @@ func (s *stack) noteChange() {
 		clear(d.nextHops)
 		d.driver.ConfigChanged()
 	}
+}
+
+func (s *stack) resolve(name string, neighbour netip.Addr) (wire.GID, bool) {
+	for _, i := range s.infiniBand {
+		if gid, ok := i.Resolve(name, neighbour); ok {
+			return gid, true
+		}
+	}
+	return wire.GID{}, false
 }
 
 // Wake implements nic.Stack.

@@ -2,12 +2,14 @@ package sa
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/mgmt/sm"
 	"github.com/softib/softib/internal/mgmt/sma"
+	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -114,8 +116,7 @@ func (a *administrator) validateMember(q *query, want *mad.MCMemberRecord) (*fab
 }
 
 // join follows mcmr_rcv_join_mgrp. To join an existing group, the request must match it (o15-0.2.4, as quoted
-// there), and the port must be in its partition and have its MTU. OpenSM also requires its rate
-// (validate_port_caps); this does not, so that rdma_cm can join on a slow link.
+// there), and the port must be in its partition and able to carry it.
 func (a *administrator) join(q *query) mad.Status {
 	want := mad.DecodeMCMemberRecord(q.template)
 	p, status := a.validateMember(q, &want)
@@ -131,7 +132,7 @@ func (a *administrator) join(q *query) mad.Status {
 		if status != mad.StatusOK {
 			return status
 		}
-	} else if g.Mismatch(&want, q.components) != "" || p.FindPKey(g.PKey|wire.FullMember) < 0 || g.MTU > p.MTU {
+	} else if g.Mismatch(&want, q.components) != "" || p.FindPKey(g.PKey|wire.FullMember) < 0 || !a.canCarry(p, g) {
 		return mad.StatusInvalidRequest
 	}
 	if g.member(want.PortGID) == nil {
@@ -142,6 +143,22 @@ func (a *administrator) join(q *query) mad.Status {
 	g.addRecord(q, *m)
 	a.update(g)
 	return mad.StatusOK
+}
+
+// canCarry reports whether a port's link has a group's MTU and rate (validate_port_caps). The SA's answer
+// cannot say what is wrong, so a refusal is explained here.
+func (a *administrator) canCarry(p *fabric.Port, g *group) bool {
+	var lack string
+	switch {
+	case g.MTU > p.MTU:
+		lack = fmt.Sprintf("the group's MTU is %d, and its link's only %d", g.MTU.Bytes(), p.MTU.Bytes())
+	case g.Rate.Megabits() > p.Rate.Megabits():
+		lack = fmt.Sprintf("the group's rate is %g Gb/s, and its link runs at only %g", float64(g.Rate.Megabits())/1000, float64(p.Rate.Megabits())/1000)
+	default:
+		return true
+	}
+	a.layer.Fabric.Why.Record(nil, why.Warning, 0, fmt.Sprintf("%v may not join the multicast group %v: %s", p, g.MGID, lack))
+	return false
 }
 
 // create follows mcmr_rcv_join_mgrp and mcmr_rcv_create_new_mgrp: only a full member creates a group, with the
@@ -171,8 +188,6 @@ func (a *administrator) create(q *query, want *mad.MCMemberRecord, p *fabric.Por
 	var hasMTU, hasRate, hasLifetime bool
 	limits := limitsOf(p)
 	record.MTU, hasMTU = choose(c, mad.MemberMTUSelector, want.MTUSelector, want.MTU, ordinal, limits.mtus())
-	// The broadcast group's rate is allowed even on a slower link, since rdma_cm asks for it.
-	limits.megabits = max(limits.megabits, mad.Rate10G.Megabits())
 	record.Rate, hasRate = choose(c, mad.MemberRateSelector, want.RateSelector, want.Rate, mad.RateCode.Megabits, limits.rates())
 	record.Lifetime, hasLifetime = choose(c, mad.MemberLifetimeSelector, want.LifetimeSelector, want.Lifetime, ordinal, lifetimes)
 	if !hasMTU || !hasRate || !hasLifetime {
