@@ -108,6 +108,10 @@ func (p *Port) WhyNotActive() string {
 		return fmt.Sprintf("%v has no cable", p)
 	case p.State == Down && p.PulledBy != "":
 		return fmt.Sprintf("the link between %v and %v is down (%s)", p, p.Peer, p.PulledBy)
+	case p.Node.HasGuest && p.Phys == PhysDisabled:
+		return fmt.Sprintf("the driver in the guest of %v has not opened port %d", p.Node, p.Num)
+	case p.Peer.Node.HasGuest && p.Peer.Phys == PhysDisabled:
+		return p.Peer.WhyNotActive()
 	case p.State == Down:
 		return fmt.Sprintf("the link between %v and %v is down", p, p.Peer)
 	}

@@ -47,6 +47,8 @@ type Node struct {
 	Tables *Tables
 	// Adapter gets the trains for queue pairs above QP1. It is nil until a program needs it.
 	Adapter Receiver
+	// HasGuest says that a virtual machine has the adapter on its PCI bus.
+	HasGuest bool
 	// Sender, if set, returns one of the adapter's queue pairs, or nil.
 	Sender func(wire.QPN) Sender
 

@@ -1,6 +1,6 @@
 package wire
 
-// softib writes whole frames but is never handed one. These parsers hold the encoders to other people's packets.
+// softib writes whole frames but is never handed one with its CRCs. These parsers hold the encoders to other people's packets.
 
 import (
 	"encoding/binary"
@@ -12,34 +12,6 @@ import (
 const vcrcLen = 2
 
 var errVCRC = errors.New("its VCRC is wrong")
-
-// LRH is a local route header, at least LRHLen bytes long.
-type LRH []byte
-
-func (h LRH) VL() VL         { return VL(h[0] >> 4) }
-func (h LRH) Version() uint8 { return h[0] & 15 }
-func (h LRH) SL() SL         { return SL(h[1] >> 4) }
-func (h LRH) Next() uint8    { return h[1] & 3 }
-func (h LRH) DLID() LID      { return LID(be.Uint16(h[2:])) }
-func (h LRH) SLID() LID      { return LID(be.Uint16(h[6:])) }
-
-// PacketLen returns the length from the LRH to the ICRC.
-func (h LRH) PacketLen() int { return 4 * int(be.Uint16(h[4:])&0x7ff) }
-
-// parse reads a GRH or an IPv6 header, which must be followed by the next header and end with data.
-func (g *GRH) parse(data []byte, next byte) error {
-	switch {
-	case len(data) < GRHLen:
-		return errShort
-	case data[0]>>4 != 6 || data[6] != next:
-		return errVersion
-	case int(be.Uint16(data[4:])) != len(data)-GRHLen:
-		return errLength
-	}
-	first := be.Uint32(data)
-	*g = GRH{SGID: GID(data[8:]), DGID: GID(data[24:]), FlowLabel: first & 0xfffff, TrafficClass: uint8(first >> 20), HopLimit: data[7]}
-	return nil
-}
 
 // parseIPv4 reads a header with no options, of a whole UDP datagram.
 func (g *GRH) parseIPv4(data []byte) error {
@@ -63,21 +35,12 @@ func (p *Packet) ParseInfiniBand(frame []byte) (VL, error) {
 		return 0, errLong
 	}
 	h, data := LRH(frame), frame[:len(frame)-vcrcLen]
-	switch {
-	case vcrc(data) != binary.LittleEndian.Uint16(frame[len(data):]):
+	if vcrc(data) != binary.LittleEndian.Uint16(frame[len(data):]) {
 		return 0, errVCRC
-	case h.Version() != 0 || h.Next() < nextIsBTH:
-		return 0, errVersion
-	case h.PacketLen() != len(data):
-		return 0, errLength
 	}
-	p.Headers = Train{Route: Route{SLID: h.SLID(), DLID: h.DLID(), SL: h.SL(), Global: h.Next() == nextIsGRH}}
-	routeLen := LRHLen
-	if p.Headers.Global {
-		if err := p.Headers.GRH.parse(data[LRHLen:], nextHeaderIB); err != nil {
-			return 0, err
-		}
-		routeLen += GRHLen
+	routeLen, err := p.parseRoute(data)
+	if err != nil {
+		return 0, err
 	}
 	transport, sent, err := checkLength(data[routeLen:])
 	if err != nil {

@@ -61,7 +61,7 @@ func (l *Layer) routeDirected(p *packet) {
 // that it reached, with no copy and no second check.
 func (l *Layer) continueForwarding(in *fabric.Port, t *wire.Train) bool {
 	p := l.forwarding
-	if p == nil || t != &p.train || p.data.BaseVersion() != mad.BaseVersion || t.DLID != wire.PermissiveLID {
+	if p == nil || t != &p.train || p.data.BaseVersion() != mad.BaseVersion || t.DLID != wire.PermissiveLID || in.Node.HasGuest {
 		return false
 	}
 	p.port, p.arrived, l.forwarding = in, true, nil

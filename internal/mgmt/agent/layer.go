@@ -41,12 +41,15 @@ type Handler func(*Message) bool
 // Layer is a fabric's MAD layer.
 type Layer struct {
 	Fabric *fabric.Fabric
+	// IsManagerPort, if set, reports whether the built-in subnet manager answers on a port.
+	IsManagerPort func(*fabric.Port) bool
 
 	interceptors, fallbacks [256]Handler // by class: before and after the registered agents
 	handlerAgent            Agent        // sends and reassembles for the handlers
 	agents                  map[uint32]*Agent
 	requestAgents           map[*fabric.Port][]*Agent // the agents that take requests
 	lastID                  uint32
+	guests                  map[*fabric.Node]Guest
 
 	pending      map[transaction]*request
 	rmppRecvs    map[transaction]*rmppRecv
@@ -65,7 +68,7 @@ type Layer struct {
 func New(f *fabric.Fabric) *Layer {
 	l := &Layer{
 		Fabric: f, agents: map[uint32]*Agent{}, requestAgents: map[*fabric.Port][]*Agent{},
-		pending: map[transaction]*request{}, rmppRecvs: map[transaction]*rmppRecv{},
+		pending: map[transaction]*request{}, rmppRecvs: map[transaction]*rmppRecv{}, guests: map[*fabric.Node]Guest{},
 	}
 	l.handlerAgent = Agent{layer: l, Registration: Registration{RMPP: true, Receive: l.serve}}
 	l.task.Run = l.run

@@ -71,7 +71,7 @@ func (l *Layer) run() {
 			l.routeDirected(p)
 		case p.arrived:
 			l.dispatch(p)
-		default:
+		case !l.isSilenced(p):
 			p.port.Send(&p.train)
 		}
 		q.put(p)

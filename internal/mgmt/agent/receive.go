@@ -18,6 +18,11 @@ func (l *Layer) Receive(in *fabric.Port, t *wire.Train) {
 	}
 	for i := range t.Bursts {
 		m := mad.MAD(t.Bursts[i].Payload)
+		guest := l.guestFor(in, m)
+		if guest != nil {
+			guest.ReceiveMAD(in, t, &t.Bursts[i])
+			continue
+		}
 		if fault := validateMAD(m, t.DestQP, in.Node); fault != "" {
 			t.ReportBurstDrop(&t.Bursts[i], fmt.Sprintf("%v dropped a MAD: %s", in, fault))
 			continue

@@ -28,12 +28,12 @@ func (a *Agents) receive(m *agent.Message) bool {
 	if m.MAD.Method().IsResponse() {
 		return false
 	}
-	a.layer.Reply(m, a.process(m.Port, m.MAD))
+	a.layer.Reply(m, a.Execute(m.Port, m.MAD))
 	return true
 }
 
-// process checks the class version, the method and the attribute, in the order of process_perf.
-func (a *Agents) process(at *fabric.Port, request mad.MAD) mad.Status {
+// Execute runs a request, and leaves the attribute in its data. It checks the class version, the method and the attribute, in the order of process_perf.
+func (a *Agents) Execute(at *fabric.Port, request mad.MAD) mad.Status {
 	set, data := request.Method() == mad.Set, request.Data()
 	id := request.Attribute()
 	switch {

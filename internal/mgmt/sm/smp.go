@@ -26,6 +26,7 @@ func (m *Manager) Serve(l *agent.Layer) {
 		}
 		return true
 	}
+	l.IsManagerPort = m.IsSMPort
 	l.Serve(mad.ClassSubnLIDRouted, answer)
 	l.Serve(mad.ClassSubnDirectedRoute, answer)
 }

@@ -71,9 +71,7 @@ func resendInterval(end *fabric.Port) time.Duration {
 func (s *Agents) sendTrap(end *fabric.Port, t *trap) {
 	l := end.Node.Fabric.Loop
 	if end.State != fabric.Down {
-		to := agent.SMI(end.SMLID)
-		to.SL = end.SMSL
-		_ = s.layer.Send(end, to, t.smp[:]) // an SMP routed by LID is never refused
+		s.layer.SendTrap(end, t.smp[:])
 	}
 	t.notBefore = l.Now().Add(resendInterval(end))
 	l.Set(&t.timer, t.interval)
