@@ -6,26 +6,33 @@ import "math/bits"
 const deviceFlags = 1<<0 | // RC
 	1<<1 | // UC
 	1<<2 | // UD
+	1<<3 | // XRC
 	1<<6 | // SRQ
+	1<<7 | // IPOIB_CSUM
 	1<<8 | // BAD_PKEY_CNTR
 	1<<9 | // BAD_QKEY_CNTR
+	1<<15 | // BLH
+	1<<16 | // MEM_WINDOW
+	1<<17 | // APM
 	1<<18 | // ATOMIC
 	1<<20 | // UD_AV_PORT
 	1<<21 // UD_MCAST
 
 // The memory extensions, as MLX4_BMME_FLAG.
-const memoryFlags = 1<<6 | // LOCAL_INV
+const memoryFlags = 1<<1 | // WIN_TYPE_2B
+	1<<6 | // LOCAL_INV
 	1<<7 | // REMOTE_INV
+	1<<9 | // TYPE_2_WIN
 	1<<10 | // RESERVED_LKEY
 	1<<11 // FAST_REG_WR
 
 const (
 	// reservedLKey is the local key of physical addresses. Its index is among those that the firmware keeps.
 	reservedLKey = 0x200
-	// logBlueFlameSize is that of a BlueFlame register, or 0 if there are none.
-	logBlueFlameSize = 0
-	// logMaxLargeSend is that of the longest large send, or 0 if there are none.
-	logMaxLargeSend = 0
+	// logBlueFlameSize is that of a BlueFlame register.
+	logBlueFlameSize = 9
+	// logMaxLargeSend is that of the longest large send.
+	logMaxLargeSend = 17
 )
 
 // What the firmware keeps of each table. With Linux's default profile, the rest is the limit of the mlx4 model.
@@ -58,7 +65,11 @@ const (
 	mptEntrySize = 64
 )
 
-const maxDescriptorSize = 1008
+// The longest send request, and the SGEs that fit in it after its control segment.
+const (
+	maxDescriptorSize = 1008
+	maxSendSGEs       = maxDescriptorSize/16 - 1
+)
 
 // log2 rounds up.
 func log2(n int) uint8 { return uint8(bits.Len(uint(max(n, 1) - 1))) }
@@ -88,10 +99,8 @@ func (d *Device) queryDevCap(c *call) error {
 	be.PutUint64(out[0x40:], deviceFlags)
 	out[0x48], out[0x49] = reservedUARs<<4, log2(uarPages*pageSize)-20
 	out[0x4b] = uint8(bits.TrailingZeros64(m.PageSizeCap))
-	if logBlueFlameSize != 0 {
-		out[0x4c], out[0x4d], out[0x4e], out[0x4f] = 0x80, logBlueFlameSize, pageShift-logBlueFlameSize, log2(uarPages)
-	}
-	out[0x51], out[0x55] = uint8(m.MaxSGE), uint8(m.MaxSGE)
+	out[0x4c], out[0x4d], out[0x4e], out[0x4f] = 0x80, logBlueFlameSize, pageShift-logBlueFlameSize, log2(uarPages)
+	out[0x51], out[0x55] = maxSendSGEs, uint8(m.MaxSGE) // the driver reports the lesser
 	be.PutUint16(out[0x52:], maxDescriptorSize)
 	be.PutUint16(out[0x56:], uint16(16*m.MaxSGE))
 	out[0x61] = log2(m.MaxMcastQPAttach)
