@@ -65,15 +65,38 @@ func parse(name, content string, include includer) (*Topology, error) {
 func parseText(name, text string, include includer) (*Topology, error) {
 	r := newTextReader(include)
 	err := r.read(name, text)
-	switch {
-	case len(r.nodes) == 0 && looksLikeYAML(name, text):
-		return parseYAML(name, text, include)
-	case err != nil:
+	if len(r.nodes) == 0 {
+		read := readerFor(name, text)
+		switch {
+		case read != nil:
+			return read(name, text)
+		case looksLikeYAML(name, text):
+			return parseYAML(name, text, include)
+		case err == nil:
+			err = fmt.Errorf("%s: %s", name, explainNoRecords(text))
+		}
+	}
+	if err != nil {
 		return nil, err
-	case len(r.nodes) == 0:
-		return nil, fmt.Errorf("%s: %s", name, explainNoRecords(text))
 	}
 	return r.finish()
+}
+
+// readerFor returns the reader of the first line that only its format has, or nil.
+func readerFor(name, text string) func(name, text string) (*Topology, error) {
+	for _, line := range lines(name, text) {
+		switch {
+		case isLinkInfoLine(line):
+			return parseLinkInfo
+		case isLSTLine(line):
+			return parseLST
+		case isDBLine(line):
+			return parseDBCSV
+		case isSlurmLine(line):
+			return parseSlurm
+		}
+	}
+	return nil
 }
 
 // explainNoRecords says why text that has no node record is not a topology.
@@ -81,12 +104,11 @@ func explainNoRecords(text string) string {
 	switch {
 	case strings.TrimSpace(text) == "":
 		return "the file is empty"
-	case strings.Contains(text, "==("):
-		return "this is iblinkinfo output, which lacks the adapters' node GUIDs; save the output of ibnetdiscover instead"
 	case strings.Contains(text, " : 0x") && strings.Contains(text, " ports "):
 		return "this lists nodes without their cables; save the output of ibnetdiscover without -l, -H, -S or -R"
 	}
-	return "no Switch, Ca, Hca or Rt record: expected ibnetdiscover output, an ibsim file, or YAML that starts with \"version: 1\""
+	return "no Switch, Ca, Hca or Rt record: expected the output of ibnetdiscover or iblinkinfo, an ibsim file, " +
+		"a .lst or db_csv file, Slurm's topology.conf, or YAML that starts with \"version: 1\""
 }
 
 func generate(shape, arguments string) (*Topology, error) {

@@ -57,7 +57,7 @@ func (r *textReader) portLine(c cursor, pulled bool) error {
 		return err
 	}
 	if n.unknownRate {
-		r.warnf(r.at, "the rate of %s was unknown to the tool that wrote the file; 4xSDR fills in for it", r.name(from))
+		r.warnOfUnknownRate(r.at, from)
 	}
 	link.rate = fillRate(n.stated, link.rate)
 	return r.addHalfLink(link)

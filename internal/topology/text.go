@@ -55,40 +55,12 @@ func (r *textReader) read(name, text string) error {
 	// Sized at once, since growing would triple a large file's peak memory.
 	portLines := min(strings.Count(text, "\n["), maxPortTotal)
 	r.halfLinks = slices.Grow(r.halfLinks, portLines)
-	hasUnicode := !isASCII(text)
-	if hasUnicode {
-		r.warnIfNotUTF8(name, text)
-	}
-	for line := int32(1); text != ""; line++ {
-		var s string
-		s, text, _ = strings.Cut(text, "\n")
-		if hasUnicode {
-			s = plainPunctuation(s)
-		}
-		r.at = position{&name, line}
-		if err := r.line(strings.TrimSpace(s)); err != nil {
-			return position{&name, line}.errorf("%w", err)
-		}
-	}
-	return nil
+	return r.readLines(name, text, r.line)
 }
 
-func isASCII(s string) bool {
-	var all byte
-	for i := range len(s) {
-		all |= s[i]
-	}
-	return all < 0x80
-}
-
-func (r *textReader) line(s string) error {
-	// Mail and chat quote with '>'.
-	for s != "" && (s[0] == '>' || isBlank(s[0])) {
-		s = s[1:]
-	}
+func (r *textReader) line(at position, s string) error {
+	r.at = at
 	switch {
-	case s == "":
-		return nil
 	case s[0] == '[':
 		return r.portLine(cursor(s), false)
 	case s[0] == '@':
@@ -294,19 +266,12 @@ func (r *textReader) finish() (*Topology, error) {
 			return nil, c.at.errorf("%w", err)
 		}
 	}
-	for i := range r.cables {
-		rate := &r.cables[i].Rate
-		*rate = fillRate(*rate, wire.Rate{Width: wire.Width4x, Speed: wire.SDR})
-	}
+	r.fillRates()
 	t, err := r.complete()
 	if err != nil {
 		return nil, err
 	}
 	return t, r.addMembers(t)
-}
-
-func fillRate(rate, fallback wire.Rate) wire.Rate {
-	return wire.Rate{Width: cmp.Or(rate.Width, fallback.Width), Speed: cmp.Or(rate.Speed, fallback.Speed)}
 }
 
 func (r *textReader) resolveHalfLink(c *halfLink) error {
@@ -315,16 +280,7 @@ func (r *textReader) resolveHalfLink(c *halfLink) error {
 		r.warnf(c.at, "%s is cabled to %.80q, which has no record; the cable is left out", r.name(c.from), c.peer)
 		return nil
 	}
-	cable := r.cableAt(c.from)
-	if cable != nil && cable.farEnd(c.from) == peer {
-		here, there := fillRate(c.rate, cable.Rate), fillRate(cable.Rate, c.rate)
-		cable.Rate = here
-		if here != there {
-			cable.Rate = here.Negotiate(there)
-			r.warnf(c.at, "%s is %v, but the cable's other end is %v; it runs at %v", r.name(c.from), here, there, cable.Rate)
-		}
-		cable.Pulled = cable.Pulled || c.pulled
-	} else if err := r.connect(Cable{A: c.from, B: peer, Rate: c.rate, Pulled: c.pulled}, c.at); err != nil {
+	if err := r.connectEnd(Cable{A: c.from, B: peer, Rate: c.rate, Pulled: c.pulled}, c.at); err != nil {
 		return err
 	}
 

@@ -289,7 +289,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"hello":                              "in: no Switch, Ca, Hca or Rt record",
 		"\x1f\x8b\x08":                       "in: the file is compressed",
 		"abc\x00\x01d":                       "in: line 1 has a NUL byte",
-		"  1  1[  ] ==( 4X 25 Gbps)==> 2":    "iblinkinfo output",
+		"  1  1[  ] ==( 4X 25 Gbps)==> 2":    "in:1: a port's line is as in",
 		`Ca : 0x1 ports 1 devid 0x0 "h"`:     "without their cables",
 		`Switch 36 leaf`:                     "in:1: a record starts with its type",
 		`Swich 8 "s"`:                        `in:1: "Swich" is no type of node`,
