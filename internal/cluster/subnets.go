@@ -93,6 +93,11 @@ func (c *Cluster) planSubnets() error {
 			}
 		}
 	}
+	if slices.ContainsFunc(c.partitions, func(p topology.Partition) bool { return p.AtIndex0 }) { // the default one is then a child
+		for _, r := range rails {
+			_, _ = c.ChildPrefix(r.ports[0], wire.DefaultPKey)
+		}
+	}
 	return nil
 }
 

@@ -26,13 +26,13 @@ func (p *Port) Trace(dlid wire.LID) *Port {
 	return nil
 }
 
-// Reaches reports whether two end ports can exchange data now, in the partition at index 0 of p's table,
-// which is that of its network interface.
+// Reaches reports whether two end ports can exchange data now, in the partition at index 0 of both their tables,
+// which is that of their network interfaces.
 func (p *Port) Reaches(other *Port) bool {
 	if p.State != Active || other.State != Active || p.Layer != other.Layer {
 		return false
 	}
-	return p == other || p.Trace(other.LID) == other && other.FindPKey(p.PKey(0)) >= 0
+	return p == other || p.Trace(other.LID) == other && p.PKey(0).Admits(other.PKey(0))
 }
 
 // Route yields the ports by which the forwarding tables lead a unicast LID away from p, which is an adapter's.

@@ -183,7 +183,7 @@ func (n *noise) update() {
 	n.count()
 	n.errorsPerSecond = 0
 	if n.port.Phys == fabric.PhysLinkUp {
-		n.errorsPerSecond = n.rule.bitErrorRate * 1e6 * float64(n.port.Rate.Megabits())
+		n.errorsPerSecond = n.rule.bitErrorRate * 1e6 * float64(n.port.Rate.Megabits()) / max(1, n.port.Node.Fabric.Slowdown)
 	}
 	bursts := n.errorsPerSecond * burstsPerError
 	integrity, overrun, watchdog := n.harmPerBurst()

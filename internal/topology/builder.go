@@ -3,6 +3,7 @@ package topology
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/softib/softib/internal/wire"
 )
@@ -31,6 +32,7 @@ type builder struct {
 	switches       int
 	ports          int
 	partitions     []Partition
+	atIndex0       map[wire.GUID]wire.PKey
 	traits         map[int32]Traits
 	warnings       []string
 	unreported     int
@@ -254,10 +256,30 @@ func (b *builder) addPartition(keyText string) error {
 	return nil
 }
 
-func (p *Partition) add(port wire.GUID, full bool) {
+func (p *Partition) setIndex0(text string) (err error) {
+	p.AtIndex0, err = strconv.ParseBool(text)
+	if err != nil {
+		return fmt.Errorf("indx0 is true or false, not %.40q", text)
+	}
+	return nil
+}
+
+// addMember refuses a port whose index 0 two partitions want.
+func (b *builder) addMember(p *Partition, port wire.GUID, full bool) error {
+	if p.AtIndex0 {
+		first, isTaken := b.atIndex0[port]
+		if isTaken && first != p.Key {
+			return fmt.Errorf("the partitions %v and %v both have indx0, and the port %v is in both", first, p.Key, port)
+		}
+		if b.atIndex0 == nil {
+			b.atIndex0 = map[wire.GUID]wire.PKey{}
+		}
+		b.atIndex0[port] = p.Key
+	}
 	if full {
 		p.Full = append(p.Full, port)
 	} else {
 		p.Limited = append(p.Limited, port)
 	}
+	return nil
 }

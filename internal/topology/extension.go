@@ -40,6 +40,11 @@ func (r *textReader) extensionLine(c cursor) (err error) {
 		return r.traitLine(word, c)
 	case "partition":
 		return r.addPartition(c.word())
+	case "indx0":
+		if len(r.partitions) == 0 {
+			return errors.New("indx0 must follow a partition line")
+		}
+		return r.partitions[len(r.partitions)-1].setIndex0(c.word())
 	case "full", "limited":
 		if len(r.partitions) == 0 {
 			return errors.New("members must follow a partition line")
@@ -71,7 +76,9 @@ func (r *textReader) addMembers(t *Topology) error {
 		if !known[m.guid] {
 			return m.at.errorf("no port has the GUID %v", m.guid)
 		}
-		t.Partitions[m.partition].add(m.guid, m.full)
+		if err := r.addMember(&t.Partitions[m.partition], m.guid, m.full); err != nil {
+			return m.at.errorf("%w", err)
+		}
 	}
 	return nil
 }

@@ -96,6 +96,8 @@ type Partition struct {
 	Key     wire.PKey // without the membership bit
 	Full    []wire.GUID
 	Limited []wire.GUID
+	// AtIndex0 puts the key first in its members' tables, as OpenSM's flag indx0 does.
+	AtIndex0 bool
 }
 
 // A Host is a machine that programs can run on.

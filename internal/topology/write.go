@@ -44,6 +44,9 @@ func (t *Topology) Write(w io.Writer) error {
 	}
 	for _, p := range t.Partitions {
 		fmt.Fprintf(out, "\n%s partition %v\n", extensionPrefix, p.Key)
+		if p.AtIndex0 {
+			fmt.Fprintf(out, "%s indx0 true\n", extensionPrefix)
+		}
 		writeMembers(out, "full", p.Full)
 		writeMembers(out, "limited", p.Limited)
 	}

@@ -340,7 +340,7 @@ func (r *yamlReader) readCable(line value) (sides [2][]selection, rate wire.Rate
 }
 
 func (r *yamlReader) readPartition(v value) error {
-	object, err := v.object("a partition", "key", "full", "limited")
+	object, err := v.object("a partition", "key", "indx0", "full", "limited")
 	if err != nil {
 		return err
 	}
@@ -348,6 +348,11 @@ func (r *yamlReader) readPartition(v value) error {
 		return v.at.errorf("%w", err)
 	}
 	partition := &r.partitions[len(r.partitions)-1]
+	if flag, ok := object["indx0"]; ok {
+		if err := partition.setIndex0(flag.text); err != nil {
+			return flag.at.errorf("%w", err)
+		}
+	}
 	listed := map[wire.GUID]bool{}
 	for _, kind := range [...]string{"full", "limited"} {
 		for _, member := range object[kind].list() {
@@ -365,7 +370,9 @@ func (r *yamlReader) readPartition(v value) error {
 						return member.at.errorf("%q is listed twice in partition %v", s.name, partition.Key)
 					}
 					listed[guid] = true
-					partition.add(guid, kind == "full")
+					if err := r.addMember(partition, guid, kind == "full"); err != nil {
+						return member.at.errorf("%w", err)
+					}
 				}
 			}
 		}

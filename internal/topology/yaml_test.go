@@ -17,7 +17,7 @@ func TestYAML(t *testing.T) {
 	same(t, "addresses", topo.Nodes[2].Addresses, []Address{{0xa0000000101, 16, 1}, {0xa0000000102, 0, 1}})
 	same(t, "MAD sizes", []uint16{topo.Nodes[2].MaxMAD, topo.Nodes[3].MaxMAD}, []uint16{256, 2048})
 	guid := func(node int) wire.GUID { return topo.Nodes[node].Addresses[0].GUID }
-	same(t, "partitions", topo.Partitions, []Partition{{0x10, []wire.GUID{guid(0), guid(3)}, []wire.GUID{guid(1)}}})
+	same(t, "partitions", topo.Partitions, []Partition{{Key: 0x10, Full: []wire.GUID{guid(0), guid(3)}, Limited: []wire.GUID{guid(1)}}})
 }
 
 func TestYAMLSpellings(t *testing.T) {

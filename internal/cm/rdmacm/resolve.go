@@ -108,7 +108,7 @@ func (id *ID) resolveGIDs() error {
 				return why.Errorf(unix.ETIMEDOUT, "resolve %v: no answer: %s", dst, port.WhyNotActive())
 			}
 		}
-		if err := cmp.Or(h.checkNetwork(local, remote), local.CheckScope(gidFor(local, dst.IP), remote)); err != nil {
+		if err := cmp.Or(h.checkNetwork(local, remote), checkSamePartition(local, remote), local.CheckScope(gidFor(local, dst.IP), remote)); err != nil {
 			return why.Errorf(unix.ETIMEDOUT, "resolve %v: no answer: %v", dst, err)
 		}
 		dgid = gidFor(remote, dst.IP)

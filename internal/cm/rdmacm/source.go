@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/wire"
 )
 
 // portToward chooses the local port for a destination, whose port is remote if that is known. On Linux the routing
@@ -39,6 +40,15 @@ func (h *Host) checkNetwork(local, remote *fabric.Port) error {
 		if port.Reaches(remote) {
 			return fmt.Errorf("%v does not lead to %v; %v does, and has the address %v", local, remote, port, port.Address())
 		}
+	}
+	return nil
+}
+
+// checkSamePartition refuses two ports whose interfaces hear different broadcast groups, so that ARP would get no answer.
+func checkSamePartition(local, remote *fabric.Port) error {
+	own, other := local.PKey(0)|wire.FullMember, remote.PKey(0)|wire.FullMember
+	if own != other && !local.IsRoCE() {
+		return fmt.Errorf("an interface is in the partition at index 0 of its P_Key table, and that is %v on %v and %v on %v", own, local, other, remote)
 	}
 	return nil
 }

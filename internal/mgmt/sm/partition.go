@@ -9,8 +9,8 @@ import (
 )
 
 // applyPartitions writes the P_Key tables of the chosen end ports, and has the switch ports that face them
-// enforce the same in both directions (pkey_mgr_enforce_partition). Every port is in the default partition, at
-// index 0, since the SA is reached through it (prtn_make_default).
+// enforce the same in both directions (pkey_mgr_enforce_partition). Every port is in the default partition, since
+// the SA is reached through it (prtn_make_default). It comes first, unless another has index 0 (pkey_mgr_update_port).
 func (m *Manager) applyPartitions(chosen func(*fabric.Port) bool) {
 	if len(m.partitions) == 0 {
 		return
@@ -32,6 +32,13 @@ func (m *Manager) applyPartitions(chosen func(*fabric.Port) bool) {
 				table = append(table, key)
 			}
 			tables[guid] = table
+		}
+	}
+	for _, partition := range m.partitions {
+		if partition.AtIndex0 && !isDefault(partition) {
+			for _, guid := range slices.Concat(partition.Full, partition.Limited) {
+				tables[guid] = []wire.PKey{partition.Key, defaultKey}
+			}
 		}
 	}
 	for _, partition := range m.partitions {

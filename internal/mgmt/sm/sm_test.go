@@ -188,6 +188,19 @@ func TestPortsBeyondTheLastLIDStayInInit(t *testing.T) {
 	}
 }
 
+func TestAPartitionTakesIndex0(t *testing.T) {
+	c := clustertest.New(t, `version: 1
+hosts: [a, b, c]
+switches: s
+cables: [a s, b s, c s]
+partitions: [{key: 4, full: [a, c]}, {key: 5, indx0: true, full: a, limited: b}, {key: 0x7fff, full: b}]`, cluster.Shape{})
+	for name, want := range map[string][]wire.PKey{"a:1": {0x8005, 0x7fff, 0x8004}, "b:1": {0x0005, 0xffff}, "c:1": {0x7fff, 0x8004}} {
+		if got := c.At(name).PKeys; !slices.Equal(got, want) {
+			t.Errorf("%s has %v, want %v", name, got, want)
+		}
+	}
+}
+
 func TestPartitionsFillTablesAndGuardTheEdge(t *testing.T) {
 	c := clustertest.New(t, `version: 1
 hosts: [a, b, c]

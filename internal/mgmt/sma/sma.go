@@ -20,6 +20,8 @@ type Agents struct {
 	layer   *agent.Layer
 	nodes   []*nodeState // by Node.Index, made on first use
 	lastTID mad.TID
+
+	fullTables []tableKind // those that have been explained
 }
 
 // nodeState is what only management knows of a node. The rest is in the fabric.

@@ -2,10 +2,12 @@ package sma
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/mad"
+	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -102,8 +104,32 @@ func (s *Agents) setPKeyTable(via *fabric.Port, modifier uint32, data []byte) ma
 	}
 	if replace(&p.PKeys, table) {
 		p.DispatchEvent(fabric.PKeyChanged)
+		s.explainFullTable(p)
 	}
 	return mad.StatusOK
+}
+
+// explainFullTable warns once of each kind of P_Key table that a manager has filled. No SMP says what did not fit.
+func (s *Agents) explainFullTable(p *fabric.Port) {
+	kind := tableKind{p.Node.Kind, p.Node.PKeyTableLen}
+	if p.Num == 0 || len(p.PKeys) < kind.length || slices.Contains(p.PKeys, 0) || slices.Contains(s.fullTables, kind) {
+		return
+	}
+	text := fmt.Sprintf("the subnet manager has filled the P_Key table of %v, which holds %d keys. ", p, kind.length)
+	if p.Node.Kind != fabric.Switch {
+		text += "Such a port is left out of any further partitions, and OpenSM then logs ERR 0512. The models mlx4 and mlx5 hold 128, and a topology can set pkey_tbl_len"
+	} else if p.Peer != nil && len(p.Peer.PKeys) > kind.length {
+		text += fmt.Sprintf("%v has more, so the switch cannot enforce its partitions, and only the adapters check P_Keys", p.Peer)
+	} else {
+		return
+	}
+	s.fullTables = append(s.fullTables, kind)
+	p.Node.Fabric.Why.Record(nil, why.Warning, 0, text)
+}
+
+type tableKind struct {
+	node   fabric.NodeType
+	length int
 }
 
 // getSL2VL follows subn_get_sl_to_vl. A switch has a table for each input and output port, which the modifier
