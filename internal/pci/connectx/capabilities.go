@@ -16,7 +16,8 @@ const deviceFlags = 1<<0 | // RC
 	1<<17 | // APM
 	1<<18 | // ATOMIC
 	1<<20 | // UD_AV_PORT
-	1<<21 // UD_MCAST
+	1<<21 | // UD_MCAST
+	1<<59 // PORT_MNG_CHG_EV
 
 // The memory extensions, as MLX4_BMME_FLAG.
 const memoryFlags = 1<<1 | // WIN_TYPE_2B

@@ -102,7 +102,6 @@ func (d *Device) openHCA(p profile) {
 	d.adapter.SteerMulticast(d.multicastMembers)
 	d.phase = hcaOpen
 	d.openQueues()
-	d.openPorts()
 }
 
 // closeHCA destroys every object, whether or not the driver has.
