@@ -43,7 +43,7 @@ const (
 	reservedCQs   = 128
 	reservedEQs   = 4
 	reservedMTTs  = 16
-	reservedMPTs  = 256
+	reservedMPTs  = 16
 	reservedPDs   = 4
 	reservedXRCDs = 4
 	reservedUARs  = 1
