@@ -1,10 +1,12 @@
 package memory
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
@@ -28,10 +30,15 @@ type Guest struct {
 	Usage Usage
 	// Blocked fails every access. It is set while the device may not master the bus.
 	Blocked bool
+	// PID, if not 0, is the process that runs the machine.
+	PID int
 
 	ranges []guestRange // in order
 	mapped uint64       // bytes
 	fence  atomic.Uint32
+
+	checkedFile fileID // the last that isPrivate looked for
+	wasPrivate  bool
 }
 
 type guestRange struct {
@@ -40,8 +47,8 @@ type guestRange struct {
 	writable bool
 }
 
-// Map adds a range that lies at an offset in a file, and does not keep the descriptor. A range
-// with the descriptor -1, or in a file that does not live in memory, is known but out of reach.
+// Map adds a range that lies at an offset in a file, and does not keep the descriptor. A range is known
+// but out of reach if the descriptor is -1, its file does not live in memory, or the machine has only a copy of the file.
 func (g *Guest) Map(addr, length uint64, fd int, offset uint64, writable bool) error {
 	r := guestRange{extent: extent{addr, addr + length}, writable: writable}
 	i, _ := g.search(addr)
@@ -53,7 +60,7 @@ func (g *Guest) Map(addr, length uint64, fd int, offset uint64, writable bool) e
 	case len(g.ranges) == MaxGuestRanges:
 		return why.Errorf(unix.ENOSPC, "the guest's memory already has %d ranges, which is the limit", MaxGuestRanges)
 	}
-	if livesInMemory(fd) {
+	if livesInMemory(fd) && !g.isPrivate(fd) {
 		if err := g.mapFile(&r, fd, int64(offset)); err != nil {
 			return err
 		}
@@ -69,6 +76,34 @@ func livesInMemory(fd int) bool {
 	return err == nil
 }
 
+// isPrivate reports whether the machine maps a file with MAP_PRIVATE. QEMU passes the file of a backend that has share=off too.
+func (g *Guest) isPrivate(fd int) bool {
+	var st unix.Stat_t
+	if g.PID == 0 || unix.Fstat(fd, &st) != nil {
+		return false
+	}
+	file := fileID{device: st.Dev, inode: st.Ino}
+	if file != g.checkedFile {
+		g.checkedFile, g.wasPrivate = file, mapsPrivately(g.PID, file)
+	}
+	return g.wasPrivate
+}
+
+func mapsPrivately(pid int, file fileID) bool {
+	maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid)) // if it cannot be read, the file is taken to be shared
+	inode := fmt.Appendf(nil, " %d ", file.inode)
+	for line := range bytes.Lines(maps) {
+		if !bytes.Contains(line, inode) {
+			continue
+		}
+		a := parseArea(line)
+		if a.file == file {
+			return !a.shared
+		}
+	}
+	return false
+}
+
 func (g *Guest) mapFile(r *guestRange, fd int, offset int64) error {
 	if r.length() > maxGuestBytes-g.mapped || liveMappings.Load() >= maxMappings {
 		return why.Errorf(unix.ENOMEM, "the daemon has no room to map %d more bytes of the guest's memory", r.length())
@@ -77,12 +112,12 @@ func (g *Guest) mapFile(r *guestRange, fd int, offset int64) error {
 	if r.writable {
 		protection |= unix.PROT_WRITE
 	}
-	bytes, err := unix.Mmap(fd, offset, int(r.length()), protection, unix.MAP_SHARED)
+	mapped, err := unix.Mmap(fd, offset, int(r.length()), protection, unix.MAP_SHARED)
 	if err != nil {
 		return fmt.Errorf("map the guest's %d bytes at %#x: %w", r.length(), r.start, err)
 	}
-	_ = unix.Madvise(bytes, unix.MADV_DONTFORK) // only saves time when the daemon starts a process
-	r.bytes = bytes
+	_ = unix.Madvise(mapped, unix.MADV_DONTFORK) // only saves time when the daemon starts a process
+	r.bytes = mapped
 	g.mapped += r.length()
 	liveMappings.Add(1)
 	return nil

@@ -40,6 +40,9 @@ type Conn struct {
 func Serve(p *loop.Poller, socket int, plug func(pci.Bus) pci.Function, onEnd func(error)) (*Conn, error) {
 	c := &Conn{poller: p, socket: socket, onEnd: onEnd, in: make([]byte, 0, inputSize), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
 	c.resume.Run = c.work
+	if peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+		c.memory.PID = int(peer.Pid)
+	}
 	c.open(p, plug)
 	if err := c.watch(unix.EPOLLIN); err != nil {
 		c.Close()
