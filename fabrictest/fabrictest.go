@@ -88,6 +88,7 @@ func New(t testing.TB, options ...Option) *Fabric {
 		}
 		_ = built.Close() // nobody else can have closed it
 	})
+	f.checkClock(&c)
 	f.must(f.startFaults(c.seed))
 	for _, rule := range c.rules {
 		f.Fault(rule)

@@ -28,6 +28,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/goapi"
@@ -67,6 +68,8 @@ type FabricConfig struct {
 	LinkLayer LinkLayer
 	// Adapter is what --adapter takes, such as "mlx4". The topology alone gives the number of ports.
 	Adapter string
+	// Slowdown, if not 0, makes links take time, as --slowdown does. In a synctest bubble, 1 gives their true rates.
+	Slowdown float64
 }
 
 // NewFabric builds a fabric inside the process, with every cabled port active. It has no
@@ -77,7 +80,7 @@ func NewFabric(config FabricConfig) (*Fabric, error) {
 	if !ok {
 		return nil, invalid(op, "there is no link layer %d", config.LinkLayer)
 	}
-	local, err := goapi.NewLocal(loop.New(), config.Topology, config.Adapter, layer)
+	local, err := goapi.NewLocal(loop.New(), config.Topology, config.Adapter, cluster.Shape{LinkLayer: layer, Slowdown: config.Slowdown})
 	if err != nil {
 		return nil, invalid(op, "%v", err)
 	}

@@ -123,6 +123,11 @@ func (c *Context) Exit() {
 
 // reportCutOff explains what becomes of all the context's sends, and returns the queue pairs that are cut off.
 func (c *Context) reportCutOff(how string) (cutOff []*QP) {
+	if c.Adapter.driver.fabric.Timing != nil {
+		for _, qp := range c.QPs() {
+			qp.sendBeforeLeaving()
+		}
+	}
 	if !c.caughtUp.overtook {
 		c.noteFinished()
 		return nil

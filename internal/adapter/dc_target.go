@@ -24,6 +24,8 @@ const (
 	dctTick = time.Second
 	// dctPatience is how long a connection may be silent, beyond the time that its initiator's retries take.
 	dctPatience = 10 * time.Second
+	// anyRoom is the room of a DCT whose link takes no time.
+	anyRoom = -1
 )
 
 // dct is a DC target. It has a responder for each initiator that is connected, and leaves its queue pair's own unused.
@@ -161,9 +163,9 @@ func (d *dct) end(c *dcConnection, cause string) {
 }
 
 // step sends a train to each initiator that is owed one, and reports whether any is owed more.
-func (d *dct) step() (again bool) {
+func (d *dct) step(room int) (again bool) {
 	d.due = slices.DeleteFunc(d.due, func(c *dcConnection) bool {
-		c.isDue = !c.ended && c.step()
+		c.isDue = !c.ended && c.step(room)
 		return !c.isDue
 	})
 	return len(d.due) > 0
@@ -204,12 +206,15 @@ func (d *dct) close() {
 }
 
 // step sends one train, and reports whether there is another.
-func (c *dcConnection) step() bool {
+func (c *dcConnection) step(room int) bool {
 	switch {
 	case c.ackDue:
 		c.answerConnect()
-	case c.responder.HasResponses():
+	case !c.responder.HasResponses():
+	case room == anyRoom:
 		c.responder.Step()
+	default:
+		c.responder.StepWithin(room)
 	}
 	return c.responder.HasResponses()
 }

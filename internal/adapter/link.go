@@ -58,6 +58,7 @@ func (qp *QP) openFlow() {
 	flow := qp.port.TopLink().Open((*sender)(qp), qp.Service, qp.path.dlid)
 	if flow != nil {
 		qp.link.flow, qp.config.Metered = flow, true
+		_, qp.config.Timed = flow.(fabric.TimedFlow)
 		qp.requester.SetPricing(flow.Pricing())
 	}
 }
@@ -67,11 +68,14 @@ func (qp *QP) closeFlow() {
 		qp.link.flow.Close()
 		qp.reportLinkBacklog(0)
 	}
-	qp.link, qp.config.Metered = linkUse{}, false
+	qp.link, qp.config.Metered, qp.config.Timed = linkUse{}, false, false
 }
 
 // stepWithinFlow is step for a queue pair that has a flow.
 func (qp *QP) stepWithinFlow() (again bool) {
+	if qp.config.Timed {
+		return qp.stepInTime(qp.timedFlow())
+	}
 	flow := qp.link.flow
 	room, ok := flow.Grant()
 	if !ok {

@@ -67,7 +67,11 @@ func (qp *QP) allowance() int {
 	if !qp.findReceiver(path, qpn) {
 		return math.MaxInt
 	}
-	receives := p.receiver.postedReceives()
+	posted := p.receiver.postedReceives()
+	receives := posted - qp.messagesOnTheWay()
+	if posted > 0 && receives <= 0 { // the link wakes it when they have arrived
+		return 0
+	}
 	if receives > 0 && p.overrun == nil {
 		return receives
 	}

@@ -212,6 +212,7 @@ func (qp *QP) Destroy() error {
 	if len(qp.groups) > 0 {
 		return busy("qp %v is still attached to the multicast group %v", qp.Num, qp.groups[0].gid)
 	}
+	qp.sendBeforeLeaving()
 	if qp.isStrict() {
 		qp.interceptor.strict.checkIdle()
 	} else if !qp.Context.caughtUp.overtook || !qp.explainCutOff("the queue pair is being destroyed") {
@@ -325,7 +326,7 @@ func (qp *QP) step() bool {
 		return qp.stepWithinFlow()
 	}
 	if qp.IsDCT() {
-		return qp.dct().step()
+		return qp.dct().step(anyRoom)
 	}
 	if qp.responder.HasResponses() {
 		qp.responder.Step()

@@ -81,7 +81,7 @@ func (r *Recorder) Before(from *fabric.Port, t *wire.Train) {
 
 // After implements fabric.Observer.
 func (r *Recorder) After() {
-	now := time.Now()
+	now := r.now()
 	for b := range r.train.Packets() {
 		p := packet{from: r.from, Train: r.train, burst: b, time: now}
 		i := slices.IndexFunc(r.drops, func(d drop) bool { return d.covers(&b) })
@@ -95,6 +95,14 @@ func (r *Recorder) After() {
 	r.train = nil
 }
 
+// now returns the time on the links' clock, which may be catching up with the machine's.
+func (r *Recorder) now() time.Time {
+	if r.fabric.Timing == nil {
+		return time.Now()
+	}
+	return time.Now().Add(-r.fabric.Timing.Lag())
+}
+
 // Dropped implements wire.DropObserver. A packet that a link delayed has already been
 // written, so its drop is recorded as a second frame.
 func (r *Recorder) Dropped(t *wire.Train, b wire.Burst, cause string) {
@@ -103,7 +111,7 @@ func (r *Recorder) Dropped(t *wire.Train, b wire.Burst, cause string) {
 		r.drops = append(r.drops, drop{b.Op, b.PSN, n, "dropped: " + cause})
 		return
 	}
-	p := packet{Train: t, time: time.Now(), dropped: true, comment: "dropped, after it was first captured: " + cause}
+	p := packet{Train: t, time: r.now(), dropped: true, comment: "dropped, after it was first captured: " + cause}
 	for k := range n {
 		p.burst = b.Cut(t.MTU, k, k+1)
 		r.record(&p)

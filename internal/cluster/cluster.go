@@ -7,6 +7,7 @@ package cluster
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/softib/softib/internal/mgmt/sma"
 	"github.com/softib/softib/internal/model"
 	"github.com/softib/softib/internal/roce"
+	"github.com/softib/softib/internal/timed"
 	"github.com/softib/softib/internal/topology"
 	"github.com/softib/softib/internal/why"
 )
@@ -37,6 +39,8 @@ type Shape struct {
 	NoSM bool
 	// Namespaces gives the ports addresses for hosts that have network namespaces, and not those of loopback.
 	Namespaces bool
+	// Slowdown, if not 0, makes links take time, at their rates divided by it.
+	Slowdown float64
 	// Progress, if set, is told how far routing has come. That is the only slow part.
 	Progress func(done, total int)
 }
@@ -104,6 +108,12 @@ func New(l *loop.Loop, shape Shape) (*Cluster, error) {
 		return nil, errors.New("RoCE has no subnet manager to leave out")
 	}
 	connect(f, t)
+	if shape.Slowdown != 0 {
+		if err := timed.CheckSlowdown(shape.Slowdown); err != nil {
+			return nil, fmt.Errorf("the slowdown is %v: %w", shape.Slowdown, err)
+		}
+		timed.Install(f, shape.Slowdown)
+	}
 	if err := c.addHosts(t); err != nil {
 		return nil, err
 	}

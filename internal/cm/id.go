@@ -241,6 +241,11 @@ func (id *ID) timerFired() {
 		id.handler(TimeWaitExit{})
 		return
 	}
+	delay := id.primary.port.Node.Fabric.MADDelay(id.outstanding.TID(), id.retryTimeout)
+	if delay > 0 {
+		id.manager.loop.Set(&id.timer, delay)
+		return
+	}
 	kind := kindOf(id.outstanding)
 	if id.sends <= int(id.timing.MaxRetries) {
 		id.sends++

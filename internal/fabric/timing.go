@@ -13,6 +13,8 @@ type Timing interface {
 	OpenFlow(*Port, TimedSender) TimedFlow
 	// Lag returns how far the links have yet to catch up with the loop's clock.
 	Lag() time.Duration
+	// HasSpareRoom reports whether the ports take packets that are sent outside a flow's turn.
+	HasSpareRoom() bool
 	// QueuedBytes returns how much waits to leave by a port.
 	QueuedBytes(*Port) int
 	// MADDelay returns how much longer a timeout that has passed must run, because the MADs of its transaction were on their way.

@@ -28,9 +28,8 @@ type Local struct {
 // fabrictest can reach what is no part of the public API.
 var LocalOf func(verbsFabric any) *Local
 
-// NewLocal builds a fabric on a loop. The topology is a value of --topology, or a file's text.
-func NewLocal(l *loop.Loop, spec, modelName string, layer fabric.LinkLayer) (*Local, error) {
-	shape := cluster.Shape{LinkLayer: layer}
+// NewLocal builds a fabric on a loop. The topology is a value of --topology, or a file's text. It and the model complete the shape.
+func NewLocal(l *loop.Loop, spec, modelName string, shape cluster.Shape) (*Local, error) {
 	var err error
 	if shape.Model, err = model.Named(cmp.Or(modelName, model.Soft.Name)); err != nil {
 		return nil, err

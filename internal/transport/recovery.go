@@ -86,7 +86,7 @@ func (r *Requester) checkTimer() bool {
 		r.timerArmed, r.rnrWait = false, false
 		return true
 	}
-	if r.outlastLink() {
+	if r.outlastLink() || r.Config.Timed && r.outlastTimedLinks() {
 		return false
 	}
 	if r.Config.Timeout == 0 {
@@ -103,7 +103,7 @@ func (r *Requester) checkTimer() bool {
 // startTimer times the oldest packet that is not acknowledged, as reset_retry_timer in rxe_comp.c does. Doubling the timeout
 // is softib's own, and only for a peer on another machine.
 func (r *Requester) startTimer() {
-	if r.acked != r.high {
+	if r.isWaiting() {
 		r.armTimer()
 	}
 }
@@ -115,7 +115,7 @@ func (r *Requester) armTimer() {
 		return
 	case timeout == 0:
 		r.deadline = r.Host.Now().Add(silenceWarningDelay)
-	case r.Config.Metered: // another machine may just be busy, so each retry waits twice as long
+	case r.Config.Metered && !r.Config.Timed: // another machine may just be busy, so each retry waits twice as long
 		backoff := min(timeout+wire.Timeout(r.Config.RetryCount-r.retries), longestBackoff)
 		r.deadline = r.Host.Now().Add(max(timeout, backoff).Duration())
 	default:

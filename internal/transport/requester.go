@@ -130,7 +130,7 @@ func (r *Requester) Step(receives int) bool {
 	}
 	out := &r.Scratch.out
 	out.begin(!r.Config.Metered && r.next == r.high)
-	high := r.high
+	high, from := r.high, r.next
 	to := r.build(out, receives)
 	if psn, owner, err := out.readPayloads(); err != nil {
 		if errors.Is(err, memory.ErrGone) { // nobody is left to tell
@@ -143,21 +143,23 @@ func (r *Requester) Step(receives int) bool {
 		r.high = max(high, r.next)
 	}
 	if len(out.bursts) == 0 {
-		// What waits for room to be sent again cannot time out.
-		return r.retire() || !(r.meter.starved && r.next == r.acked) && r.checkTimer()
+		// What waits for room to be sent again cannot time out, unless the link says so.
+		return r.retire() || !(r.meter.starved && r.next == r.acked && !r.Config.Timed) && r.checkTimer()
 	}
 	if r.Config.Service.IsReliable() {
 		// A train that ends within a message asks for an ACK, so that the window reopens. init_req_packet in rxe_req.c asks
 		// at a fixed count of packets instead.
 		last := &out.bursts[len(out.bursts)-1]
-		if last.Op <= wire.Write {
+		if last.Op <= wire.Write && !r.canSkipAck(from) {
 			last.Flags |= wire.AckRequest
 		}
 		r.Host.Request(out.bursts, to)
 		return true
 	}
 	// On UC and UD a request is done once it is sent: see update_wqe_state in rxe_req.c.
-	r.acked, r.finished = r.next, r.cursor
+	if !r.Config.Timed {
+		r.acked, r.finished = r.next, r.cursor
+	}
 	r.Host.Request(out.bursts, to)
 	r.retire()
 	return true

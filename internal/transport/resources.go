@@ -250,6 +250,10 @@ func (r *Responder) HasResponses() bool { return r.due > 0 || r.ackDue || r.nakD
 func (r *Responder) Step() {
 	out := &r.Scratch.out
 	out.begin(!r.Config.Metered && !r.replaying)
+	r.respond(out)
+}
+
+func (r *Responder) respond(out *trainBuilder) {
 	credits := wire.AckWithoutCredits
 	n, counted := r.receives.Credits()
 	if counted {

@@ -46,6 +46,7 @@ type Config struct {
 	ReadSGEs        int
 	Offloads        bool // IPoIB checksums and large send
 	Metered         bool // its link may hold it back: see StepWithin
+	Timed           bool // it is Metered by a link that takes time
 	Scatter         ScatterToCQE
 	model.Features
 }
@@ -81,6 +82,8 @@ type Host interface {
 	Migrate() bool
 	// AwaitsPeer reports whether the last retry should wait for a peer that the machine has held up.
 	AwaitsPeer() bool
+	// AwaitsLinks reports whether a Timed requester has had no answer only because links are slowed.
+	AwaitsLinks() bool
 	// Warn tells of a program that is stuck, though nothing has failed.
 	Warn(string)
 

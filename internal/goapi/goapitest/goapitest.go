@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/goapi"
@@ -60,7 +61,7 @@ func Attached(t testing.TB, config verbs.FabricConfig) *Fabric {
 	dir := Must(os.MkdirTemp("", "go")) // t.TempDir can be too long for a socket
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	poller := Must(loop.NewPoller())
-	f := &Fabric{Local: Must(goapi.NewLocal(poller.Loop, config.Topology, config.Adapter, layer)), Place: control.Place(dir)}
+	f := &Fabric{Local: Must(goapi.NewLocal(poller.Loop, config.Topology, config.Adapter, cluster.Shape{LinkLayer: layer})), Place: control.Place(dir)}
 	f.Programs = program.NewRegistry(program.Config{Log: f.Cluster.Fabric.Why})
 	f.Server = Must(attach.Listen(f.Place.GoSocket(), attach.Config{Poller: poller, Cluster: f.Cluster, Programs: f.Programs}))
 	stopped := make(chan struct{})

@@ -10,8 +10,10 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/host"
 	"github.com/softib/softib/internal/inet"
+	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/nic"
 	"github.com/softib/softib/internal/quota"
 	"github.com/softib/softib/internal/wire"
@@ -33,6 +35,10 @@ type device struct {
 	rate     wire.Rate
 	mtu      int                          // as Config last read it
 	nextHops map[[2]netip.Addr]netip.Addr // by source and destination
+
+	flow   fabric.TimedFlow // nil unless links take time
+	resume loop.Task
+	isHeld bool // it waits for the flow
 }
 
 // Register implements nic.Stack.
@@ -51,6 +57,7 @@ func (s *stack) Register(id nic.Identity, driver nic.Driver) (nic.Device, error)
 		return nil, err
 	}
 	s.devices = append(s.devices, d)
+	d.openFlow()
 	for _, step := range []func(nic.Identity) error{d.setUpDescriptor, d.setUpSysctls, d.setUpLink} {
 		if err := step(id); err != nil {
 			d.Unregister()
@@ -176,6 +183,10 @@ func (d *device) Unregister() {
 	s.devices = slices.DeleteFunc(s.devices, func(other *device) bool { return other == d })
 	s.hosts.Poller.Unwatch(d.fd)
 	unix.Close(d.fd)
+	if d.flow != nil {
+		d.flow.Close()
+		d.flow = nil
+	}
 	if !s.ended {
 		s.node.RemoveInterface(&d.record)
 	}

@@ -36,22 +36,32 @@ func (d *device) hiddenLen() int {
 	return 0
 }
 
-// read gives the driver the packets that the kernel has sent. The system calls are raw, since they never block.
+// read gives the driver the packets that the kernel has sent.
 func (d *device) read(uint32) {
-	buffer := d.stack.buffers.read[:]
+	if d.flow != nil {
+		d.readInTurn()
+		return
+	}
 	for packets, bytes := 0, 0; packets < turnPackets && bytes < turnBytes; packets++ {
-		n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(d.fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)))
-		if errno == unix.EBADFD { // a program has deleted the interface
-			d.stack.hosts.Poller.Unwatch(d.fd)
-		}
+		n, errno := d.readPacket()
 		if errno != 0 {
 			return
 		}
-		bytes += int(n)
-		if n > virtioHeaderLen && int(n) <= len(buffer) {
-			d.transmit(buffer[:n])
-		}
+		bytes += n
 	}
+}
+
+// readPacket gives the driver one packet. The system call is raw, since it never blocks.
+func (d *device) readPacket() (length int, errno unix.Errno) {
+	buffer := d.stack.buffers.read[:]
+	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(d.fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)))
+	if errno == unix.EBADFD { // a program has deleted the interface
+		d.stack.hosts.Poller.Unwatch(d.fd)
+	}
+	if errno == 0 && n > virtioHeaderLen && int(n) <= len(buffer) {
+		d.transmit(buffer[:n])
+	}
+	return int(n), errno
 }
 
 // transmit puts IPoIB's header in the place of the end of virtio's.

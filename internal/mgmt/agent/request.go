@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -206,6 +207,12 @@ func (r *request) transmit() {
 
 // expire sends again, or fails with a timeout when no retry is left (retry_send, timeout_sends).
 func (r *request) expire() {
+	f := r.agent.layer.Fabric
+	delay := f.MADDelay(r.key.tid, cmp.Or(r.wait.Timeout, ackTimeout))
+	if delay > 0 {
+		f.Loop.Set(&r.timer, delay)
+		return
+	}
 	if r.retries > 0 {
 		r.retries--
 		r.transmit()

@@ -1,0 +1,216 @@
+package timed
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/why"
+	"github.com/softib/softib/internal/wire"
+)
+
+const (
+	scanInterval = 10 * time.Millisecond
+	// searchInterval spaces the searches that discards cause, on the links' clock.
+	searchInterval = 100 * microsecond
+	maxLoops       = 256
+)
+
+// watchdog looks for the lanes that can never send again, unless a packet is discarded.
+type watchdog struct {
+	timer      loop.Timer
+	lanes      []*lane // every lane that has packets, and some that had
+	search     int     // counts them
+	searchedAt picoseconds
+	reported   map[string]bool // the causes that the latest search found
+}
+
+// watch is a lane's state for that.
+type watch struct {
+	isWatched bool
+	hasMoved  bool // since the latest scan
+	blockage  *blockage
+
+	// During a search.
+	isStuck bool
+	pinned  float64 // the blocks of the peer's buffer whose packets are in stuck lanes
+}
+
+// blockage is why some lanes, and all the lanes and flows behind them, cannot send.
+type blockage struct {
+	cause  string
+	search int
+}
+
+func (n *Network) isCurrent(b *blockage) bool { return b != nil && b.search == n.watchdog.search }
+
+func (n *Network) watchLane(l *lane) {
+	if !l.isWatched {
+		l.isWatched = true
+		n.watchdog.lanes = append(n.watchdog.lanes, l)
+	}
+}
+
+func (n *Network) startWatchdog() {
+	if !n.watchdog.timer.Running() {
+		n.loop.Set(&n.watchdog.timer, scanInterval)
+	}
+}
+
+// scan keeps PortXmitWait moving on blocked ports, and searches for deadlocks. Slowing changes nothing for a lane that
+// does not move, so its lifetimes run on the loop's clock, as the timeouts of its senders do.
+func (n *Network) scan() {
+	w := &n.watchdog
+	n.sync()
+	w.lanes = slices.DeleteFunc(w.lanes, func(l *lane) bool {
+		l.isWatched = l.head != nil
+		return !l.isWatched
+	})
+	stuck := n.findBlockages(func(l *lane) bool { return !l.hasMoved })
+	for _, l := range w.lanes {
+		l.hasMoved = false
+		l.transmitter.sendNext() // a manager may have changed its tables too
+		l.armLifetime()
+	}
+	for _, l := range stuck {
+		l.age(picoseconds(float64(picosecondsOf(scanInterval)) * (1 - 1/n.slowdown)))
+		l.expire()
+	}
+	if n.packets.live > 0 {
+		n.startWatchdog()
+	}
+}
+
+// explainBeforeDiscard finds a deadlock that a short lifetime would end before any scan saw it.
+func (n *Network) explainBeforeDiscard(l *lane) {
+	w := &n.watchdog
+	if !n.isCurrent(l.blockage) && (w.searchedAt == 0 || n.now-w.searchedAt >= searchInterval) {
+		w.searchedAt = n.now
+		n.findBlockages(func(*lane) bool { return true })
+	}
+}
+
+func (l *lane) isServed() bool {
+	x := l.transmitter
+	x.arbiter.follow(x.port.QoS())
+	return x.arbiter.serves(l.vl)
+}
+
+// findBlockages returns the suspect lanes that are stuck, and gives them and their flows the cause.
+func (n *Network) findBlockages(isSuspect func(*lane) bool) []*lane {
+	w := &n.watchdog
+	w.search++
+	var suspects []*lane
+	for _, l := range w.lanes {
+		if l.head != nil && l.vl != wire.ManagementVL && isSuspect(l) && (!l.hasCredits() || !l.isServed()) {
+			suspects = append(suspects, l)
+		}
+	}
+	stuck := keepStuck(suspects)
+	if len(stuck) == 0 {
+		w.reported = nil
+		return nil
+	}
+	reported := map[string]bool{}
+	for _, root := range n.findRoots(stuck) {
+		reported[root.cause] = true
+		if !w.reported[root.cause] {
+			n.fabric.Why.Record(nil, why.Warning, 0, root.cause)
+		}
+		root.lane.block(&blockage{root.cause, w.search})
+	}
+	w.reported = reported
+	for _, l := range stuck {
+		l.isStuck = false
+	}
+	return stuck
+}
+
+// keepStuck returns the largest set of suspects in which each lane waits only for credits that the set's packets hold.
+func keepStuck(suspects []*lane) []*lane {
+	for _, l := range suspects {
+		l.isStuck, l.pinned = true, 0
+	}
+	for _, l := range suspects {
+		l.pin(1, nil)
+	}
+	for doubtful := slices.Clone(suspects); len(doubtful) > 0; doubtful = doubtful[1:] {
+		l := doubtful[0]
+		if l.isStuck && l.isServed() && float64(l.head.blocks())+l.pinned < bufferBlocks+0.5 {
+			l.isStuck = false
+			l.pin(-1, &doubtful)
+		}
+	}
+	return slices.DeleteFunc(suspects, func(l *lane) bool { return !l.isStuck })
+}
+
+// pin adds the lane's packets to what the stuck lanes before it have pinned, or takes them off and lists those lanes.
+func (l *lane) pin(sign float64, changed *[]*lane) {
+	for p := l.head; p != nil; p = p.next {
+		s := p.slot
+		if s == nil || !s.lane.isStuck {
+			continue
+		}
+		s.lane.pinned += sign * float64(s.blocks) / float64(s.users)
+		if changed != nil {
+			*changed = append(*changed, s.lane)
+		}
+	}
+}
+
+// root is a lane at which a blockage begins.
+type root struct {
+	lane  *lane
+	cause string
+}
+
+func (n *Network) findRoots(stuck []*lane) (roots []root) {
+	var starts []fabric.Channel
+	waitsFor := map[fabric.Channel][]fabric.Channel{}
+	for _, l := range stuck {
+		starts = append(starts, l.channel())
+		if !l.isServed() {
+			roots = append(roots, root{l, fmt.Sprintf("%v has packets, and no weight in either arbitration table", l.channel())})
+		}
+		for p := l.head; p != nil; p = p.next {
+			if p.slot == nil || !p.slot.lane.isStuck {
+				continue
+			}
+			before := p.slot.lane.channel()
+			if !slices.Contains(waitsFor[before], l.channel()) {
+				waitsFor[before] = append(waitsFor[before], l.channel())
+			}
+		}
+	}
+	for _, found := range fabric.FindCreditLoops(starts, func(c fabric.Channel) []fabric.Channel { return waitsFor[c] }, maxLoops) {
+		first := n.transmitterOf(found[0].Port).lanes[found[0].VL]
+		roots = append(roots, root{first, fmt.Sprintf("the fabric has deadlocked on a credit loop: %v", found)})
+	}
+	return roots
+}
+
+// block gives a cause to a stuck lane, and to all that waits for it.
+func (l *lane) block(b *blockage) {
+	if !l.isStuck || l.transmitter.network.isCurrent(l.blockage) {
+		return
+	}
+	l.blockage = b
+	for f := l.first; f != nil; f = f.next {
+		f.blockage = b
+	}
+	for p := l.head; p != nil; p = p.next {
+		for _, f := range [...]*flow{p.sender, p.requester} {
+			if f != nil {
+				f.blockage = b
+			}
+		}
+		if p.transaction != nil {
+			p.transaction.blockage = b
+		}
+		if p.slot != nil {
+			p.slot.lane.block(b)
+		}
+	}
+}
