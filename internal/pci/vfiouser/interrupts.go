@@ -98,7 +98,7 @@ func (i *interrupts) setUnmask(eventfd int) error {
 
 func (i *interrupts) count(index uint32) uint32 {
 	switch index {
-	case indexINTx:
+	case indexINTx, indexError:
 		return 1
 	case indexMSIX:
 		return uint32(len(i.vectors))
@@ -127,6 +127,7 @@ func (s *session) setIRQs(m *message, reply []byte) ([]byte, error) {
 	}
 	isINTx := index == indexINTx && count == 1
 	switch {
+	case index == indexError: // QEMU warns of a device without it. It stands for an error of the bus, which never comes.
 	case flags == irqDataNone|irqActionTrigger && count == 0:
 		i.disable(index)
 	case flags == irqDataNone|irqActionMask && isINTx:

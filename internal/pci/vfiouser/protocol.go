@@ -82,8 +82,9 @@ const (
 	dmaMapFlagWrite = 1 << 1
 	dmaUnmapFlagAll = 1 << 1
 
-	indexINTx = 0
-	indexMSIX = 2
+	indexINTx  = 0
+	indexMSIX  = 2
+	indexError = 3
 
 	irqInfoEventFD    = 1 << 0
 	irqInfoMaskable   = 1 << 1
