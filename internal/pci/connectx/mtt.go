@@ -1,11 +1,12 @@
 package connectx
 
 import (
-	"fmt"
+	"syscall"
 
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/provider/mellanox"
 	"github.com/softib/softib/internal/provider/mlx4"
+	"github.com/softib/softib/internal/why"
 )
 
 const maxPageShift = 31
@@ -88,14 +89,14 @@ func (t *translation) load(index uint64) error {
 	d, at := t.device, t.first+index*mttEntrySize
 	page, isMapped := d.icm.pages[at/pageSize]
 	if !isMapped {
-		return fmt.Errorf("its translation entry lies at %#x in context memory, which no MAP_ICM has given", at)
+		return why.Errorf(syscall.EFAULT, "its translation entry lies at %#x in context memory, which no MAP_ICM has given", at)
 	}
 	if err := d.copyGuest(page+at%pageSize, d.queues.entry[:], false); err != nil {
 		return err
 	}
 	entry := be.Uint64(d.queues.entry[:])
 	if entry&mlx4.MTTPresent == 0 {
-		return fmt.Errorf("the translation entry of its page %d is not present", index)
+		return why.Errorf(syscall.EFAULT, "the translation entry of its page %d is not present", index)
 	}
 	t.isCached, t.index, t.page = true, index, entry&^7
 	return nil
