@@ -79,7 +79,7 @@ cables: node1..4 s
 partitions:
   - {key: 0x7fff}
   - {key: 0x10, indx0: true, full: node1..2}
-  - {key: 0x20, indx0: true, full: node3..4}
+  - {key: 0x20, indx0: true, full: [node3..4, s]}
 `
 
 func TestTenantsHaveTheirPartitionAtIndex0(t *testing.T) {
@@ -98,9 +98,9 @@ func TestTenantsHaveTheirPartitionAtIndex0(t *testing.T) {
 	client.Wait().Want(`transport retry counter exceeded \(12\)`, "enforces partitions and has no P_Key 0x8020")
 	f.Node("node3").Try("rping", "-c", "-a", f.Addr("node2")).Want("RDMA_CM_EVENT_ADDR_ERROR", "0x8020 on node3 port 1 and 0x8010 on node2")
 
-	// The diagnostics send with index 0, whose partition the administrator's port is not in.
+	// The diagnostics send with index 0, and the administrator's port is only in the second tenant's partition.
 	f.Node("node1").Try("saquery", "-t", "100").Want("timed out")
-	f.Softib("why").Want("no P_Key that admits 0x8010")
+	f.Node("node3").Run("saquery", "-t", "30000").Want("NodeRecord")
 }
 
 func TestATenantsInterfaceIsInItsPartition(t *testing.T) {
