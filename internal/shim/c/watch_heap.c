@@ -26,11 +26,15 @@ struct thread_heap {
 	size_t size;
 };
 
+/* Where system_mem, the size of all of an arena's heaps, lies in the struct malloc_state of glibc 2.27 to 2.42. */
+#define SYSTEM_MEM_OFFSET 2184
+#define LAST_KNOWN_GLIBC "2.42"
+
 #define THREAD_HEAP_BYTES ((uintptr_t)64 << 20)
 
 extern void *__curbrk;
 
-static bool heap_is_glibcs;
+static bool heap_is_glibcs, arena_is_known;
 
 __attribute__((constructor)) static void identify_allocator(void)
 {
@@ -41,6 +45,7 @@ __attribute__((constructor)) static void identify_allocator(void)
 	heap_is_glibcs = !strstr(preloaded, "vgpreload") && !strstr(tunables, "malloc.hugetlb") &&
 			 dladdr(REAL(free), &allocator) && dladdr(gnu_get_libc_version(), &libc) &&
 			 allocator.dli_fbase == libc.dli_fbase;
+	arena_is_known = strverscmp(gnu_get_libc_version(), LAST_KNOWN_GLIBC) <= 0;
 }
 
 /* The memory that may shrink when a block is freed. */
@@ -87,15 +92,15 @@ static uintptr_t present_end(const struct extent *extent)
 	return start + size;
 }
 
-static void report_shrinking(uint64_t serial, const struct extent *before, const char *by)
+static void report_shrinking(uint64_t serial, struct extent before, const char *by)
 {
-	uintptr_t end = present_end(before);
+	uintptr_t end = present_end(&before);
 
-	if (end >= before->end)
+	if (end >= before.end)
 		return;
 	end = softib_page_up(end);
-	if (end < before->end)
-		softib_lose(serial, end, before->end - end, by);
+	if (end < before.end)
+		softib_lose(serial, end, before.end - end, by);
 }
 
 static uintptr_t mapping_start(const struct chunk *chunk)
@@ -108,31 +113,46 @@ static size_t mapping_length(const struct chunk *chunk)
 	return chunk->before + (chunk->size & ~(size_t)CHUNK_FLAGS);
 }
 
-static __attribute__((noinline)) void free_watched(void *block, uint64_t serial)
+/* Returns a word that changes whenever the heap shrinks, and stays mapped if the heap vanishes. NULL if none is known. */
+static const size_t *size_indicator(const struct extent *extent)
+{
+	if (!extent->heap)
+		return (const size_t *)&__curbrk;
+	if (!extent->may_vanish)
+		return &extent->heap->size;
+	return arena_is_known ? (const size_t *)((char *)extent->heap->arena + SYSTEM_MEM_OFFSET) : NULL;
+}
+
+static __attribute__((noinline)) void free_mapping(void *block, uint64_t serial)
 {
 	const struct chunk *chunk = (struct chunk *)block - 1;
 
-	if (chunk->size & OWN_MAPPING) {
-		softib_lose(serial, mapping_start(chunk), mapping_length(chunk), "free");
-		softib_find_moved(mapping_start(chunk), mapping_length(chunk), true);
-		REAL(free)(block);
-		return;
-	}
+	softib_lose(serial, mapping_start(chunk), mapping_length(chunk), "free");
+	softib_find_moved(mapping_start(chunk), mapping_length(chunk), true);
+	REAL(free)(block);
+}
 
-	struct extent heap = heap_of(chunk);
+static __attribute__((noinline)) void free_in_heap(void *block, uint64_t serial)
+{
+	const struct extent heap = heap_of((struct chunk *)block - 1);
+	const size_t *indicator = size_indicator(&heap);
+	size_t before = indicator ? LOAD(*indicator) : 0;
 
 	REAL(free)(block);
-	report_shrinking(serial, &heap, "free, which trimmed the heap");
+	if (!indicator || LOAD(*indicator) != before)
+		report_shrinking(serial, heap, "free, which trimmed the heap");
 }
 
 EXPORT void softib_free(void *block)
 {
 	uint64_t serial = softib_serial();
 
-	if ((serial || LOAD(softib_moved_end)) && block && heap_is_glibcs)
-		free_watched(block, serial);
-	else
+	if (!(serial || LOAD(softib_moved_end)) || !block || !heap_is_glibcs)
 		REAL(free)(block);
+	else if (((struct chunk *)block - 1)->size & OWN_MAPPING)
+		free_mapping(block, serial);
+	else
+		free_in_heap(block, serial);
 }
 EXPORT_TO_LINKER(free);
 
@@ -166,10 +186,13 @@ EXPORT void *softib_realloc(void *block, size_t size)
 	if (chunk->size & OWN_MAPPING)
 		return reallocate_mapping(block, size);
 
-	struct extent heap = heap_of(chunk);
+	const struct extent heap = heap_of(chunk);
+	const size_t *indicator = size_indicator(&heap);
+	size_t before = indicator ? LOAD(*indicator) : 0;
 	void *result = REAL(realloc)(block, size);
 
-	report_shrinking(serial, &heap, "realloc, which trimmed the heap");
+	if (!indicator || LOAD(*indicator) != before)
+		report_shrinking(serial, heap, "realloc, which trimmed the heap");
 	return result;
 }
 EXPORT_TO_LINKER(realloc);
@@ -186,7 +209,7 @@ EXPORT int softib_malloc_trim(size_t pad)
 	struct extent heap = main_heap();
 	int result = REAL(malloc_trim)(pad);
 
-	report_shrinking(serial, &heap, "malloc_trim");
+	report_shrinking(serial, heap, "malloc_trim");
 	softib_notify(SOFTIB_OP_TRIMMED, 0);
 	return result;
 }
@@ -198,7 +221,7 @@ EXPORT int softib_brk(void *end)
 	uint64_t serial = (uintptr_t)end < heap.end ? softib_before_loss((uintptr_t)end, heap.end - (uintptr_t)end) : 0;
 	int result = REAL(brk)(end);
 
-	report_shrinking(serial, &heap, "brk");
+	report_shrinking(serial, heap, "brk");
 	return result;
 }
 EXPORT_TO_LINKER(brk);
@@ -209,7 +232,7 @@ EXPORT void *softib_sbrk(intptr_t increment)
 	uint64_t serial = increment < 0 ? softib_before_loss(heap.end + increment, -(uintptr_t)increment) : 0;
 	void *result = REAL(sbrk)(increment);
 
-	report_shrinking(serial, &heap, "sbrk");
+	report_shrinking(serial, heap, "sbrk");
 	return result;
 }
 EXPORT_TO_LINKER(sbrk);
