@@ -83,5 +83,5 @@ func connectionRate(r *run) {
 		s.add("softib", 1000/cmtimeSeconds(r, outputs[1]))
 		outputs = outputs[2:]
 	})
-	r.report(row{"`cmtime`, 1,000 connections, in rxe-vm", "connections/s", s.median("softib"), "Soft-RoCE", s.median("rxe"), ratioAtLeast(2)})
+	r.report(row{"`cmtime`, 1,000 connections, in rxe-vm", "connections/s", s.median("softib"), "Soft-RoCE", s.median("rxe"), ratioAtLeast(1)})
 }

@@ -19,9 +19,9 @@ type grown struct {
 	daemonKiB, ownMiB float64 // the daemon's growth besides rings; the program's own memory
 }
 
-func grow(r *run, kind string, count int) grown {
+func grow(r *run, kind string, count int, shape ...string) grown {
 	program := compile(r, "growth", "-libverbs")
-	f := harness.Start(r)
+	f := harness.Start(r, shape...)
 	defer f.Softib("down")
 	before := memoryMiB(r, f.DaemonPID(), "RssAnon")
 	p := f.Node("node1").WithTimeout(5*time.Minute).Start(program, kind, fmt.Sprint(count))
@@ -32,20 +32,23 @@ func grow(r *run, kind string, count int) grown {
 	return g
 }
 
+func (g grown) read(r *run, figure string) float64 {
+	return r.number(g.output.Find(`^` + figure + ` (\S+)`)[1])
+}
+
 func growth(r *run) {
-	read := func(g grown, name string) float64 { return r.number(g.output.Find(name + ` (\S+)`)[1]) }
 	for _, c := range []struct {
 		kind, measure string
 		count         int
 	}{{"qps", "connected QPs", 100_000}, {"regions", "regions", 1_000_000}, {"programs", "programs", 500}} {
 		s := r.repeat(func(s samples) {
-			s.add("tenth", read(grow(r, c.kind, c.count/10), "each"))
+			s.add("tenth", grow(r, c.kind, c.count/10).read(r, "each"))
 			g := grow(r, c.kind, c.count)
-			s.add("each", read(g, "each"))
+			s.add("each", g.read(r, "each"))
 			if c.kind == "qps" {
 				s.add("memory", g.daemonKiB/float64(c.count))
-				s.add("alone", read(g, "alone"))
-				s.add("among", read(g, "among"))
+				s.add("alone", g.read(r, "alone"))
+				s.add("among", g.read(r, "among"))
 			}
 		})
 		r.report(row{fmt.Sprintf("Making each of %d %s", c.count, c.measure), "µs", s.median("each"), "of a tenth as many", s.median("tenth"), ratioAtMost(2)})
@@ -55,7 +58,7 @@ func growth(r *run) {
 		}
 	}
 	g := grow(r, "untouched", 1)
-	r.report(row{measure: "Registering 16 GiB that was never touched", unit: "ms", value: read(g, "each") / 1000, target: under(1000)})
+	r.report(row{measure: "Registering 16 GiB that was never touched", unit: "ms", value: g.read(r, "each") / 1000, target: under(1000)})
 	r.report(row{measure: "That program's resident memory", unit: "MiB", value: g.ownMiB, target: under(16)})
 }
 

@@ -38,11 +38,11 @@ func acrossVeth(r *run) {
 	for _, program := range bandwidthPrograms {
 		var want target
 		if program == "ib_write_bw" {
-			want = ratioAtLeast(0.5)
+			want = ratioAtLeast(0.8)
 		}
 		r.report(row{fmt.Sprintf("`%s`, 64 KiB, over veth", program), "GiB/s", s.median(program), "`qperf tcp_bw`", s.median("tcp_bw"), want})
 	}
-	r.report(row{"`ib_write_lat`, typical, over veth", "µs", s.median("latency"), "`qperf tcp_lat`", s.median("tcp_lat"), target{}})
+	r.report(row{"`ib_write_lat`, typical, over veth", "µs", s.median("latency"), "`qperf tcp_lat`", s.median("tcp_lat"), ratioAtMost(2)})
 }
 
 // vethScript takes the number of rounds, and prints for each command line the figures of Soft-RoCE,

@@ -15,7 +15,7 @@ func zeroCopy(r *run) {
 	pair := f.Pair("node1", "node2")
 	s := r.repeat(func(s samples) {
 		s.add("memcpy", memcpy(r, f.Shell, 65536, 200000))
-		s.add("ucx", ucxPerftest(r, f, "sm,self", false))
+		s.add("ucx", ucxBandwidth(r, f, "sm,self", false))
 		for _, program := range bandwidthPrograms {
 			s.add(program, perftest(r, pair, "%s -s 65536 -n 100000 -N", program).GiBPerSecond())
 		}

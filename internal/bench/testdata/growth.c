@@ -49,10 +49,9 @@ static struct ibv_qp *connected_qp(unsigned depth)
 	return qp;
 }
 
-/* Returns the millions of 8-byte writes a second that a new QP reaches. */
-static double write_rate(void)
+/* Returns the millions of 8-byte writes a second that a new QP reaches, with so many in flight. */
+static double write_rate(int count, int in_flight)
 {
-	const int count = 1000000;
 	struct ibv_qp *qp = connected_qp(DEPTH);
 	struct ibv_mr *mr = MUST(ibv_reg_mr(pd, buffer, sizeof(buffer), ACCESS));
 	struct ibv_sge sge = { (uintptr_t)buffer, 8, mr->lkey };
@@ -64,12 +63,18 @@ static double write_rate(void)
 	double start = seconds();
 
 	for (int posted = 0, completed = 0; completed < count;) {
-		for (; posted < count && posted - completed < DEPTH; posted++)
+		for (; posted < count && posted - completed < in_flight; posted++)
 			MUST(!ibv_post_send(qp, &wr, &bad));
 		for (int n = ibv_poll_cq(cq, DEPTH, done); n > 0; completed++)
 			MUST(done[--n].status == IBV_WC_SUCCESS);
 	}
 	return count / (seconds() - start) / 1e6;
+}
+
+static void measure_writes(const char *where)
+{
+	printf("%s %f\n", where, write_rate(1000000, DEPTH));
+	printf("single %s %f\n", where, 1 / write_rate(50000, 1));
 }
 
 static void one_qp(void)
@@ -119,14 +124,14 @@ int main(int argc, char **argv)
 	if (make != one_program)
 		open_device();
 	if (make == one_qp)
-		printf("alone %f\n", write_rate());
+		measure_writes("alone");
 	double start = seconds();
 
 	for (long i = 0; i < count; i++)
 		make();
 	printf("each %f\n", (seconds() - start) * 1e6 / count);
 	if (make == one_qp)
-		printf("among %f\n", write_rate());
+		measure_writes("among");
 	printf("holding %d\n", getpid());
 	fflush(stdout);
 	pause();
