@@ -21,6 +21,7 @@ type Doorbell struct {
 	lastingBacklog bool
 	ring           func(bell uint32)
 	words          int // of the bitmap, that have ever had a bell allowed
+	uars           watchedUARs
 }
 
 // NewDoorbell gives a file a doorbell. A program can ring any bell, allowed or not.

@@ -19,11 +19,12 @@ func TestPageMatchesC(t *testing.T) {
 		t.Fatal(err)
 	}
 	abitest.Structs(t, []string{header}, map[string]any{
-		"softib_page": page{}, "softib_ring": ring{}, "softib_slot": slot{},
+		"softib_page": page{}, "softib_ring": ring{}, "softib_slot": slot{}, "softib_uars": uarArea{},
 		"softib_posts": postArea{}, "softib_post_queue": postQueue{}, "softib_post_region": postRegion{},
 	})
 	abitest.Constants(t, []string{header}, map[string]uint64{
 		"SOFTIB_ARM_VALID": armValid, "SOFTIB_ARM_SOLICITED": armSolicited, "SOFTIB_ARM_ANY": armAny,
+		"SOFTIB_UAR_WORDS": uarWords, "SOFTIB_UAR_WINDOW": uarWindow,
 	})
 }
 

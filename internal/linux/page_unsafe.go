@@ -9,6 +9,8 @@ const (
 	maxArms   = 16384
 	ringSlots = 64
 	slotBytes = 504
+	uarWords  = 64
+	uarWindow = 256 << 10
 )
 
 // page is the memory that a file shares with the shim: struct softib_page. The
@@ -35,7 +37,17 @@ type page struct {
 	outbox        ring
 	inbox         ring
 
+	uars  uarArea
 	posts postArea
+}
+
+// uarArea is struct softib_uars.
+type uarArea struct {
+	window  int64
+	count   atomic.Uint32
+	offsets [uarWords]uint32
+	_       [52]byte
+	taken   [uarWords]atomic.Uint64
 }
 
 type ring struct {

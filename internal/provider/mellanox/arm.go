@@ -22,7 +22,7 @@ func cqOf(queue work.CompletionQueue) *CQ {
 func (m *Context) RaiseEvents(cq *adapter.CQ, raise func()) {
 	cq.Notify = m.WatchCQ(cq.Queue, raise)
 	cq.NotifyEmpty = cqOf(cq.Queue).raiseIfArmed
-	m.Doorbells.Expect()
+	m.Doorbells.expectArming()
 }
 
 // WatchCQ calls raise for each event that is due on one of the context's queues.
@@ -48,7 +48,7 @@ func (q *CQ) raiseIfArmed() {
 }
 
 // ScanArmRecords raises the events that are due after a store to a CQ doorbell.
-func (m *Context) ScanArmRecords(uint64) {
+func (m *Context) ScanArmRecords() {
 	m.locations = m.locations[:0]
 	for _, q := range m.cqs.Items {
 		m.locations = append(m.locations, q.armRecord)

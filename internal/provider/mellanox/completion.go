@@ -137,6 +137,9 @@ func (q *CQ) Publish() {
 	}
 	q.window, q.published = q.window[:0], q.Pushed
 	q.Context.Doorbells.Expect()
+	if q.raise != nil {
+		q.Context.Doorbells.expectArming()
+	}
 }
 
 // MoveAfterMarker publishes the last entry, which marks the end of the ring, and goes on in the next ring.

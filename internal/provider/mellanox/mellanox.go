@@ -46,13 +46,13 @@ type Context struct {
 
 	config     Config
 	locations  []Location
-	sendQueues WatchList[*SendQueue]
+	sendQueues indicators
 	cqs        WatchList[*CQ] // those that have a completion channel
 }
 
 // NewContext returns a context that has no UAR yet.
 func NewContext(f *provider.File, config Config) *Context {
-	return &Context{Base: provider.Base{File: f}, Doorbells: newDoorbells(f.Adapter.Node.Fabric.Loop), config: config}
+	return &Context{Base: provider.Base{File: f}, Doorbells: newDoorbells(f.Adapter.Node.Fabric.Loop, f.Doorbell), config: config}
 }
 
 // NewTrappingContext returns a context that polls nothing, since each store to one of its doorbells is reported.
@@ -60,13 +60,16 @@ func NewTrappingContext(f *provider.File, config Config) *Context {
 	return &Context{Base: provider.Base{File: f}, config: config}
 }
 
-// AddUAR gives the context its one UAR, and watches the send and CQ doorbells in it.
-func (m *Context) AddUAR(pages int) (err error) {
+// AddUAR gives the context its one UAR, and watches the send and CQ doorbells in it, and any BlueFlame registers.
+func (m *Context) AddUAR(pages int, blueFlameOffsets ...int) (err error) {
 	if m.UAR, err = NewUAR(m.File.Arena, pages); err != nil {
 		return err
 	}
-	m.Doorbells.Watch(m.UAR, SendDoorbell, m.ScanSendQueues)
-	m.Doorbells.Watch(m.UAR, CQDoorbell, m.ScanArmRecords)
+	m.sendQueues = indicators{context: m, group: m.Doorbells.NewSendGroup(&m.sendQueues)}
+	for _, offset := range append(blueFlameOffsets, SendDoorbell) {
+		m.Doorbells.WatchSends(m.UAR, offset, m.sendQueues.group)
+	}
+	m.Doorbells.WatchArming(m.UAR, m.ScanArmRecords)
 	return nil
 }
 
@@ -125,7 +128,7 @@ func (m *Context) Mmap(offset, length uint64) (linux.Mapping, error) {
 }
 
 // PollDoorbells implements provider.Context.
-func (m *Context) PollDoorbells() { m.Doorbells.poll() }
+func (m *Context) PollDoorbells() { m.Doorbells.finish() }
 
 // Close implements provider.Context.
 func (m *Context) Close() { m.Doorbells.close() }

@@ -36,25 +36,10 @@ func (q *SendQueue) Attach(qp *adapter.QP) {
 	q.QP, q.addresses.Depth = qp, q.Format.Depth()
 	qp.OnStateChange = func() {
 		if qp.State() == adapter.Init { // only now has the provider marked the ring as empty
-			q.Context.sendQueues.Add(q)
+			q.Context.sendQueues.add(q)
 		}
 		q.Context.Doorbells.Expect()
 	}
-}
-
-// ScanSendQueues reads the post indicator of each send queue, and wakes those that have new requests.
-func (m *Context) ScanSendQueues(doorbell uint64) {
-	m.locations = m.locations[:0]
-	for _, q := range m.sendQueues.Items {
-		m.locations = append(m.locations, q.Format.PostIndicator())
-	}
-	m.Copier.ReadEach(m.locations, 4, func(i int, word []byte) {
-		q := m.sendQueues.Items[i]
-		posted := q.Format.NotePosts(word, doorbell)
-		if posted {
-			q.QP.Doorbell()
-		}
-	})
 }
 
 // Take returns the next request in the window.
@@ -69,7 +54,7 @@ func (q *SendQueue) Release(int) {}
 // Clear implements work.SendQueue.
 func (q *SendQueue) Clear() {
 	q.Fetched, q.Loaded = 0, 0
-	q.Context.sendQueues.Remove(q)
+	q.Context.sendQueues.remove(q)
 }
 
 // Close implements work.Queue.

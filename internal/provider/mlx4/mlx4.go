@@ -29,14 +29,9 @@ type context struct{ *mellanox.Context }
 
 func newContext(f *provider.File) (context, error) {
 	m := mellanox.NewContext(f, config)
-	if err := m.AddUAR(2); err != nil {
-		return context{}, err
-	}
 	// BlueFlame is in the second page. A request that is copied there is in its ring too, so the copy is only a doorbell.
-	for half := range 2 {
-		m.Doorbells.Watch(m.UAR, os.Getpagesize()+half*blueFlameSize/2, m.ScanSendQueues)
-	}
-	return context{m}, nil
+	blueFlame := os.Getpagesize()
+	return context{m}, m.AddUAR(2, blueFlame, blueFlame+blueFlameSize/2)
 }
 
 func open(f *provider.File, u *provider.UData) (provider.Context, error) {

@@ -41,6 +41,8 @@ type context struct {
 	devx  devx
 	dms   provider.Handles[deviceMemory]
 
+	spareUARs []*mellanox.UAR // the pages of those that have been destroyed
+
 	// A completion names its queue by the user index that the program gave it.
 	qpUserIndexes  map[wire.QPN]uint32
 	xrcUserIndexes map[wire.SRQN]uint32
@@ -124,21 +126,10 @@ func (c *context) CreateAH(u *provider.UData, pd *adapter.PD, address adapter.AH
 	return ah, nil
 }
 
-// PollDoorbells implements provider.Context.
-func (c *context) PollDoorbells() {
-	c.Context.PollDoorbells()
-	for _, u := range c.uars.All() {
-		u.sweepIfPending()
-	}
-}
-
 // Close implements provider.Context.
 func (c *context) Close() {
 	c.Context.Close()
 	c.devx.close()
-	for _, u := range c.uars.All() {
-		u.close()
-	}
 }
 
 // buffer is where the program has put one object's entries, and its doorbell record.

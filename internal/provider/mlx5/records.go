@@ -2,18 +2,22 @@ package mlx5
 
 import (
 	"slices"
+	"time"
 
 	"github.com/softib/softib/internal/provider/mellanox"
+	"github.com/softib/softib/internal/wire"
 )
 
 // The provider packs doorbell records into pages. Reading a page of the program's memory costs little more than reading a word.
 const (
 	recordPageSize = 4096
 	pagesPerRead   = 64
+	pageReadTime   = time.Microsecond
 )
 
-// recordPages has the doorbell records of some send queues, by the page that they lie in.
+// recordPages has the doorbell records of some send queues, by the page that they lie in. It is a mellanox.Sweeper.
 type recordPages struct {
+	copier *mellanox.Copier
 	pages  mellanox.WatchList[mellanox.Location]
 	queues map[mellanox.Location][]*sendQueue
 }
@@ -22,8 +26,6 @@ func pageOf(record mellanox.Location) mellanox.Location {
 	record.Addr &^= recordPageSize - 1
 	return record
 }
-
-func (r *recordPages) count() int { return len(r.pages.Items) }
 
 func (r *recordPages) add(q *sendQueue) {
 	if r.queues == nil {
@@ -43,14 +45,18 @@ func (r *recordPages) remove(q *sendQueue) {
 	}
 }
 
-// sweep shows each queue its record, and reports whether any had new requests.
-func (r *recordPages) sweep(copier *mellanox.Copier) (found bool) {
+func (r *recordPages) SweepTime() time.Duration {
+	return time.Duration(len(r.pages.Items)) * pageReadTime
+}
+
+func (r *recordPages) Sweep(found func(wire.QPN)) {
 	for pages := range slices.Chunk(r.pages.Items, pagesPerRead) {
-		copier.ReadEach(pages, recordPageSize, func(i int, page []byte) {
+		r.copier.ReadEach(pages, recordPageSize, func(i int, page []byte) {
 			for _, q := range r.queues[pages[i]] {
-				found = q.notePosted(be.Uint32(page[q.record.Addr%recordPageSize:])) || found
+				if q.notePosted(be.Uint32(page[q.record.Addr%recordPageSize:])) {
+					found(q.qp.Num)
+				}
 			}
 		})
 	}
-	return found
 }

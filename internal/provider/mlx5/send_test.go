@@ -97,33 +97,13 @@ func TestTheNamedQueueIsServedFirstAndAnOverwrittenStoreSoonAfter(t *testing.T) 
 		p.ring(qp)
 	}
 	p.read = 0
-	p.Context.PollDoorbells() // as a tick of the timer does
+	p.loop.Advance(10 * time.Microsecond) // one tick of the timer
 	if p.read != 4 || p.qp.SendQueue.Pending() != 1 {
 		t.Errorf("%d bytes were read, and the named queue has %d requests; want its record alone, and 1", p.read, p.qp.SendQueue.Pending())
 	}
-	p.loop.Advance(sweepDelay)
+	p.loop.Advance(16 * time.Microsecond)
 	if overwritten.SendQueue.Pending() != 1 {
 		t.Error("the request whose store was overwritten was not found")
-	}
-}
-
-func TestSweepsThatFindNothingAreSpacedOutAndTheLastStoreHasOne(t *testing.T) {
-	const pages, stores, interval = 64, 100, 32 * time.Microsecond
-	p := newProgram(t, wire.RC)
-	overwritten := p.addIdleQPs(pages)
-	p.read = 0
-	for range stores {
-		p.ring(p.qp)
-		p.loop.Advance(interval)
-	}
-	if sweeps, most := p.read/(pages*recordPageSize), 1+int(stores*interval/(pages*sweepPausePerPage)); sweeps > most {
-		t.Errorf("%d stores led to %d sweeps, want at most %d", stores, sweeps, most)
-	}
-	p.setPosted(overwritten, 1)
-	p.ring(p.qp)
-	p.loop.Advance(pages*sweepPausePerPage + interval)
-	if overwritten.SendQueue.Pending() != 1 {
-		t.Error("no sweep followed the last store")
 	}
 }
 

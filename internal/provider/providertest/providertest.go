@@ -4,8 +4,11 @@ package providertest
 import (
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/model"
@@ -24,16 +27,35 @@ func NewArena(t testing.TB) *arena.Arena {
 	return a
 }
 
+type unobserved struct{}
+
+func (unobserved) TokensWentStale() {}
+func (unobserved) Refused(error)    {}
+
+// NewDoorbell returns the doorbell of a file that no shim uses.
+func NewDoorbell(t testing.TB) *linux.Doorbell {
+	file := new(linux.Base)
+	doorbell := linux.NewDoorbell(file, func(uint32) {})
+	description, programEnd, err := linux.Describe(file, unobserved{}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	unix.Close(programEnd)
+	t.Cleanup(description.Close)
+	return doorbell
+}
+
 // NewFile opens a context on an adapter with two ports, whose loop never runs. A warning fails the test.
 func NewFile(t testing.TB, m model.Model) *provider.File {
 	f := fabric.New(loop.NewVirtual(), fabric.InfiniBand)
 	node := f.AddNode(fabric.NodeInfo{Kind: fabric.Adapter, GUID: 1 << 8, Name: "a"}, 2)
 	a := adapter.NewDriver(f).Attach(node, "softib0", m)
 	return &provider.File{
-		Adapter: a,
-		Context: a.Open(adapter.Client{Program: &why.Program{}, OnEvent: func(adapter.Event) {}}),
-		Arena:   NewArena(t),
-		Warn:    func(text string) { t.Error(text) },
+		Adapter:  a,
+		Context:  a.Open(adapter.Client{Program: &why.Program{}, OnEvent: func(adapter.Event) {}}),
+		Arena:    NewArena(t),
+		Doorbell: NewDoorbell(t),
+		Warn:     func(text string) { t.Error(text) },
 	}
 }
 

@@ -222,7 +222,7 @@ int softib_open_channel(struct softib_channel *channel)
 /* No call blocks in the daemon, so a channel is soon free. */
 struct softib_channel *softib_take_channel(void)
 {
-	for (;; sched_yield())
+	for (;; REAL(sched_yield)())
 		for (struct softib_channel *channel = channels; channel < channels + SOFTIB_CHANNELS; channel++)
 			if (!__atomic_exchange_n(&channel->busy, true, __ATOMIC_ACQUIRE))
 				return channel;

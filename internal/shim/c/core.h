@@ -32,6 +32,9 @@ struct softib_file {
 	uint32_t waits;
 	/* Records and their address ranges are reused and never freed, so a call that races with close stays safe. */
 	void *range;
+	void *uar_range;
+	char *uars; /* uar_range while it holds this file's UARs, or NULL */
+	struct softib_file *next_with_uars;
 	struct softib_file *next_free;
 };
 
@@ -101,6 +104,7 @@ void softib_map_calls(int fd);
 
 /* Maps a memfd, over address unless that is NULL. Returns NULL on failure. */
 void *softib_map_shared(void *address, size_t length, int protection, int fd);
+void *softib_map_shared_part(void *address, size_t length, int protection, int fd, off_t offset);
 
 /* For a process that has connected. */
 static inline bool softib_daemon_is_alive(void)

@@ -71,7 +71,7 @@ static bool lock_in_time(pthread_spinlock_t *lock)
 	while (pthread_spin_trylock(lock) != 0) {
 		if (softib_now() - began > LOCK_TIMEOUT_NS)
 			return false;
-		sched_yield();
+		REAL(sched_yield)();
 	}
 	return true;
 }
@@ -90,6 +90,6 @@ void softib_clean_cqs(const struct softib_cq_cleaning *cleaning)
 		}
 		if (is_sound(cq))
 			remove_completions(cq->ring, cleaning->qpn);
-		pthread_spin_unlock(&cq->lock);
+		REAL(pthread_spin_unlock)(&cq->lock);
 	}
 }

@@ -9,6 +9,7 @@
 #include "credentials.h"
 #include "pin.h"
 #include "sanitizer.h"
+#include "sched_policy.h"
 
 #define OPEN_RETRY_NANOSECONDS 20000000
 
@@ -217,6 +218,11 @@ void *softib_mmap(void *address, size_t length, int protection, int flags, int f
 
 	if (place >= 0) {
 		mapping = map_unseen_file(address, length, protection, flags, call.fds[0], place);
+
+		struct softib_file *file = softib_file_unchecked(fd);
+
+		if (file)
+			softib_sched_map_uars(file, call.fds[0]);
 		softib_close_all(call.fds, call.fd_count);
 	}
 	softib_restore_signals(&saved);

@@ -163,7 +163,7 @@ static bool stop_lender(void)
 	syscall(SYS_shutdown, LOAD(requests.fd), SHUT_RD);
 	GLIBC(pthread_join)(thread, NULL);
 	while (syscall(SYS_tgkill, lending_process, lending_thread, 0) == 0) /* it is still counted for a moment */
-		sched_yield();
+		REAL(sched_yield)();
 	softib_lock(&mask);
 	softib_drop(&requests);
 	STORE(lending_process, 0);

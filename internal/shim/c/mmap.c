@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+#include "sched_policy.h"
 #include "watch.h"
 
 enum { PROBE_FD = -7700 };
@@ -21,8 +22,10 @@ bool softib_maps_our_file(int flags, int fd)
 
 EXPORT void *softib_mmap_by_name(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
-	if (softib_maps_our_file(flags, fd))
+	if (softib_maps_our_file(flags, fd)) {
+		softib_sched_note_provider(__builtin_return_address(0));
 		return softib_mmap(address, length, protection, flags, fd, offset);
+	}
 	return REAL(mmap)(address, length, protection, flags, fd, offset);
 }
 __asm__(".symver softib_mmap_by_name, mmap@@SOFTIB");
@@ -32,8 +35,10 @@ EXPORT void *softib_mmap_by_version(void *address, size_t length, int protection
 	/* Never inlined, since whoever has patched it wants to see the call. */
 	__typeof__(&mmap) volatile by_name = softib_mmap_by_name;
 
-	if (softib_maps_our_file(flags, fd))
+	if (softib_maps_our_file(flags, fd)) {
+		softib_sched_note_provider(__builtin_return_address(0));
 		return softib_mmap(address, length, protection, flags, fd, offset);
+	}
 	return softib_watch_mmap(by_name, address, length, protection, flags, fd, offset);
 }
 __asm__(".symver softib_mmap_by_version, mmap@" LIBC_VERSION);

@@ -10,6 +10,8 @@
 #define SOFTIB_ARMS 16384
 #define SOFTIB_SLOTS 64
 #define SOFTIB_SLOT_BYTES 504
+#define SOFTIB_UAR_WORDS 64
+#define SOFTIB_UAR_WINDOW 262144
 
 enum softib_arm {
 	SOFTIB_ARM_VALID = 1,
@@ -28,6 +30,15 @@ struct softib_ring {
 	uint64_t tail;
 	uint8_t pad_tail[56];
 	struct softib_slot slots[SOFTIB_SLOTS];
+};
+
+/* The send doorbells that the shim is to look at. They lie in one window of the memfd that the file's mappings come from. */
+struct softib_uars {
+	int64_t window; /* its offset */
+	uint32_t count;
+	uint32_t offsets[SOFTIB_UAR_WORDS]; /* within the window */
+	uint8_t pad_offsets[52];
+	uint64_t taken[SOFTIB_UAR_WORDS]; /* what the shim last found at each, until the daemon takes it */
 };
 
 struct softib_page {
@@ -52,6 +63,7 @@ struct softib_page {
 	struct softib_ring outbox;
 	struct softib_ring inbox;
 
+	struct softib_uars uars;
 	struct softib_posts posts;
 };
 

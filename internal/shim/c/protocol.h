@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* Raise this with any change here, in page.h or in posts.h. */
-#define SOFTIB_VERSION 9
+#define SOFTIB_VERSION 10
 
 #define SOFTIB_MAX_INLINE 4096
 #define SOFTIB_MAX_STORES 8

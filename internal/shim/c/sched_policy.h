@@ -31,6 +31,9 @@ void softib_nap_through_backlog(uint32_t microseconds);
 /* Yields the core, unless a recent yield cost the thread a whole time slice. */
 void softib_yield(void);
 
+/* Comes before a provider takes a lock, and now and then yields the core. */
+void softib_take_turns(void);
+
 /* Notes that the thread is at work, and not just polling. */
 void softib_note_post(bool in_ping_pong);
 
@@ -40,6 +43,22 @@ void softib_sched_post(struct softib_file *file, struct softib_page *page, uint3
 
 /* For a message in the outbox. */
 void softib_sched_write(struct softib_file *file, struct softib_page *page);
+
+/* sched_uar.c */
+
+/* Every file record that has ever had UARs. */
+extern struct softib_file *softib_files_with_uars __attribute__((visibility("hidden")));
+
+/* Maps the file's UARs, if it has any, from the memfd that its mappings come from. */
+void softib_sched_map_uars(struct softib_file *file, int fd);
+
+/* Takes the doorbells that have been rung in the process's UARs, and passes them on as posts. */
+void softib_announce_doorbells(void);
+
+/* sched_locks.c */
+
+/* Notes that the code at an address maps a device, and so belongs to a provider. */
+void softib_sched_note_provider(const void *address);
 
 /* sched_call.c */
 

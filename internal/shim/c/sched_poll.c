@@ -3,7 +3,6 @@
  * for milliseconds in front of the very daemon or peer that it waits for. But every provider takes
  * a spin lock to poll, and there the thread can take turns with them.
  */
-#include <pthread.h>
 #include <sched.h>
 
 #include "sched_policy.h"
@@ -32,7 +31,7 @@ void softib_yield(void)
 
 	if (began < self.keeps_core_until)
 		return;
-	sched_yield();
+	REAL(sched_yield)();
 
 	int64_t away = softib_now() - began;
 
@@ -45,7 +44,7 @@ void softib_yield(void)
 }
 
 /* Yields at every check while that finds a thread that takes turns too, and otherwise after each turn of our own. */
-static void take_turns(int64_t now)
+static void yield_in_turn(int64_t now)
 {
 	if (!self.yield_at)
 		self.yield_at = self.eager_yields ? now : now + OWN_TURN_NS;
@@ -63,15 +62,9 @@ void softib_note_post(bool in_ping_pong)
 	self.yield_at = 0;
 }
 
-static bool is_time_to_check(void)
+void softib_take_turns(void)
 {
 	self.locks++;
-	return self.locks % LOCKS_PER_CHECK == 0;
-}
-
-EXPORT int pthread_spin_lock(pthread_spinlock_t *lock)
-{
-	if (LOAD(softib_daemon_cpu) && is_time_to_check() && softib_daemon_is_alive())
-		take_turns(softib_now());
-	return REAL(pthread_spin_lock)(lock);
+	if (self.locks % LOCKS_PER_CHECK == 0 && LOAD(softib_daemon_cpu) && softib_daemon_is_alive())
+		yield_in_turn(softib_now());
 }

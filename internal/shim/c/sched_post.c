@@ -26,7 +26,7 @@ static void yield_until_peer_posts(const struct softib_page *page, uint32_t peer
 	int64_t began = softib_now();
 
 	do
-		sched_yield();
+		REAL(sched_yield)();
 	while (LOAD(page->peer_posts) == peer_posts && softib_now() - began < PEERS_TURN_NS);
 }
 

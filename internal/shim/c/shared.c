@@ -11,11 +11,16 @@ const uint32_t *softib_liveness_futex;
 const struct softib_watch *softib_watch;
 struct softib_calls *softib_calls;
 
-void *softib_map_shared(void *address, size_t length, int protection, int fd)
+void *softib_map_shared_part(void *address, size_t length, int protection, int fd, off_t offset)
 {
-	void *mapping = (void *)syscall(SYS_mmap, address, length, protection, MAP_SHARED | (address ? MAP_FIXED : 0), fd, 0L);
+	void *mapping = (void *)syscall(SYS_mmap, address, length, protection, MAP_SHARED | (address ? MAP_FIXED : 0), fd, offset);
 
 	return mapping == MAP_FAILED ? NULL : mapping;
+}
+
+void *softib_map_shared(void *address, size_t length, int protection, int fd)
+{
+	return softib_map_shared_part(address, length, protection, fd, 0);
 }
 
 /* The files of an earlier daemon keep that daemon's futex. */

@@ -109,6 +109,10 @@ static void free_file(struct softib_file *file)
 		STORE(file->page, NULL);
 		map_zeros(file->range, sizeof(struct softib_page));
 	}
+	if (file->uars) {
+		STORE(file->uars, NULL);
+		map_zeros(file->uar_range, SOFTIB_UAR_WINDOW);
+	}
 	softib_drop(&file->wake);
 	file->next_free = free_files;
 	free_files = file;
