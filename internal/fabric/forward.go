@@ -109,7 +109,7 @@ func (p *Port) WhyNotActive() string {
 	case p.State == Down && p.PulledBy != "":
 		return fmt.Sprintf("the link between %v and %v is down (%s)", p, p.Peer, p.PulledBy)
 	case p.Node.HasGuest && p.Phys == PhysDisabled:
-		return fmt.Sprintf("the driver in the guest of %v has not opened port %d", p.Node, p.Num)
+		return fmt.Sprintf("the guest of %v has not opened port %d, or has disabled it", p.Node, p.Num)
 	case p.Peer.Node.HasGuest && p.Peer.Phys == PhysDisabled:
 		return p.Peer.WhyNotActive()
 	case p.State == Down:

@@ -23,8 +23,8 @@ func (d *Device) processMAD(c *call) error {
 	copy(m, c.in)
 	result := mad.StatusUnsupportedAttribute
 	switch {
-	case m.BaseVersion() != mad.BaseVersion || m.Method().IsResponse():
-		return refuse(statusBadPacket, "a %v, of base version %d, is no request that the card knows", m, m.BaseVersion())
+	case m.BaseVersion() != mad.BaseVersion:
+		return refuse(statusBadPacket, "the card does not know MADs of base version %d", m.BaseVersion())
 	case m.Class().IsSMP():
 		result, err = d.processSMP(c, p, m)
 	case m.Class() == mad.ClassPerformance:
