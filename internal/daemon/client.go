@@ -236,7 +236,7 @@ func (c *client) perform(request control.Request) (any, error) {
 	case control.OpSample:
 		return c.sample(), nil
 	case control.OpDetail:
-		return c.graph().detail(request.Vertex)
+		return c.graph().detail(request)
 	case control.OpWhy:
 		c.logRead = new(c.fabric.log().Serial())
 		return c.fabric.log().After(request.After), nil

@@ -121,14 +121,5 @@ func peerPortOf(qp *adapter.QP) *fabric.Port {
 	if qp.Port() == nil || lid == 0 {
 		return nil
 	}
-	reached := qp.Port().Trace(lid)
-	if reached != nil {
-		return reached
-	}
-	for p := range qp.Port().Node.Fabric.EndPorts() {
-		if p.HasLID(lid) {
-			return p
-		}
-	}
-	return nil
+	return qp.Port().Destination(lid)
 }

@@ -1,11 +1,13 @@
 package web
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"sync"
 
@@ -20,11 +22,16 @@ type daemon interface {
 	Call(request control.Request, result any) error
 }
 
+// instanceHeader has the fabricInfo.Instance that a page is showing.
+const instanceHeader = "Softib-Instance"
+
 // fabricInfo is what never changes in a fabric.
 type fabricInfo struct {
-	Name  string        `json:"fabric"`
-	Shape control.Shape `json:"shape"`
-	Graph control.Graph `json:"graph"`
+	// Instance tells this fabric from an earlier one that was served at the same address.
+	Instance string        `json:"instance"`
+	Name     string        `json:"fabric"`
+	Shape    control.Shape `json:"shape"`
+	Graph    control.Graph `json:"graph"`
 }
 
 // handler answers the requests that guard has admitted.
@@ -41,8 +48,8 @@ func newHandler(daemon daemon, fabric fabricInfo) http.Handler {
 	mux.HandleFunc("GET /{$}", servePage)
 	mux.Handle("GET /metrics", route(h.serveMetrics))
 	mux.Handle("GET /api/graph", route(h.serveGraph))
-	mux.Handle("GET /api/state", route(h.serveState))
-	mux.Handle("POST /api/change", route(h.serveChange))
+	mux.Handle("GET /api/state", h.sameInstance(h.serveState))
+	mux.Handle("POST /api/change", h.sameInstance(h.serveChange))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf("softib ui has no %q", r.Method+" "+r.URL.Path), http.StatusNotFound)
 	})
@@ -55,6 +62,18 @@ type route func(http.ResponseWriter, *http.Request) error
 func (serve route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := serve(w, r); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
+	}
+}
+
+// sameInstance refuses a page that shows an earlier fabric, whose numbers of vertices and rules mean others here.
+func (h *handler) sameInstance(serve route) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		shown := r.Header.Get(instanceHeader)
+		if shown != "" && shown != h.fabric.Instance {
+			http.Error(w, "the fabric has been restarted", http.StatusConflict)
+			return
+		}
+		serve.ServeHTTP(w, r)
 	}
 }
 
@@ -71,13 +90,13 @@ func (h *handler) serveGraph(w http.ResponseWriter, _ *http.Request) error {
 // serveState sends what the page polls, with the detail of a vertex if one is named.
 func (h *handler) serveState(w http.ResponseWriter, r *http.Request) error {
 	requests := []control.Request{{Op: control.OpSample}, {Op: control.OpFaults}}
-	vertex := r.URL.Query().Get("vertex")
-	if vertex != "" {
-		index, err := strconv.Atoi(vertex)
+	query := r.URL.Query()
+	if query.Get("vertex") != "" {
+		detail, err := detailRequest(query)
 		if err != nil {
-			return fmt.Errorf("vertex %q is not a number", vertex)
+			return err
 		}
-		requests = append(requests, control.Request{Op: control.OpDetail, Vertex: index})
+		requests = append(requests, detail)
 	}
 	state := map[control.Op]json.RawMessage{}
 	for _, request := range requests {
@@ -88,6 +107,27 @@ func (h *handler) serveState(w http.ResponseWriter, r *http.Request) error {
 		state[request.Op] = result
 	}
 	return writeJSON(w, state)
+}
+
+func detailRequest(query url.Values) (request control.Request, err error) {
+	request = control.Request{Op: control.OpDetail, QP: query.Get("qp")}
+	if len(request.QP) > maxBodyBytes {
+		return request, fmt.Errorf("qp is at most %d bytes", maxBodyBytes)
+	}
+	if request.Vertex, err = numberIn(query, "vertex"); err != nil {
+		return request, err
+	}
+	request.MaxQPs, err = numberIn(query, "max_qps")
+	return request, err
+}
+
+// numberIn returns 0 for a key that the query lacks.
+func numberIn(query url.Values, key string) (int, error) {
+	number, err := strconv.Atoi(cmp.Or(query.Get(key), "0"))
+	if err != nil {
+		return 0, fmt.Errorf("%s %q is not a number", key, query.Get(key))
+	}
+	return number, nil
 }
 
 // serveChange passes on the requests that the page's buttons make, and no others.

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -26,6 +27,8 @@ var portFamilies = []family[control.PortSample]{
 	{"port_received_packets_total", "Packets received.", func(p control.PortSample) uint64 { return p.ReceivedPackets }},
 	{"port_discarded_packets_total", "Packets that the port discarded.", func(p control.PortSample) uint64 { return p.Discards }},
 	{"port_link_downs_total", "Times that the link went down.", func(p control.PortSample) uint64 { return p.Downed }},
+	{"port_xmit_wait_total", "PortXmitWait: ticks in which the port had data and sent none.", func(p control.PortSample) uint64 { return p.XmitWait }},
+	{"port_queued_bytes", "Bytes that wait to leave by the port.", func(p control.PortSample) uint64 { return p.QueuedBytes }},
 }
 
 var hostFamilies = []family[control.HostSample]{
@@ -70,6 +73,7 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 	out <- newMetric("delivered_bytes_total", "Payload placed in programs' memory.").with(s.sample.Bytes)
 	out <- newMetric("programs", "Running programs that have used the fabric.").with(uint64(len(s.sample.Programs)))
 	s.collectPorts(out)
+	s.collectPortHealth(out)
 	for _, f := range hostFamilies {
 		m := newMetric(f.name, f.help, "node")
 		for _, host := range s.sample.Hosts {
@@ -82,38 +86,49 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
+var portLabels = []string{"node", "name", "port"}
+
+func (s *scrape) portLabelValues(end control.End) []string {
+	v := s.graph.Vertices[end.Vertex]
+	return []string{v.ID, v.Name, strconv.Itoa(end.Port)}
+}
+
 // collectPorts gives every cabled port its state, but counters only to those of links that have been used.
 func (s *scrape) collectPorts(out chan<- prometheus.Metric) {
-	labels := []string{"node", "name", "port"}
-	labelValues := func(end control.End) []string {
-		v := s.graph.Vertices[end.Vertex]
-		return []string{v.ID, v.Name, strconv.Itoa(end.Port)}
-	}
 	inactive := map[int]bool{}
 	for _, link := range s.sample.Links {
 		inactive[link.Link] = link.State != "ACTIVE"
 	}
-	portActive := newMetric("port_active", "1 if the port's link is active.", labels...)
+	portActive := newMetric("port_active", "1 if the port's link is active.", portLabels...)
 	for i, link := range s.graph.Links {
 		for _, end := range link {
-			out <- portActive.with(oneIf(!inactive[i]), labelValues(end)...)
+			out <- portActive.with(oneIf(!inactive[i]), s.portLabelValues(end)...)
 		}
 	}
 	for _, f := range portFamilies {
-		m := newMetric(f.name, f.help, labels...)
+		m := newMetric(f.name, f.help, portLabels...)
 		for _, link := range s.sample.Links {
 			for side, counters := range link.Ends {
-				out <- m.with(f.value(counters), labelValues(s.graph.Links[link.Link][side])...)
+				out <- m.with(f.value(counters), s.portLabelValues(s.graph.Links[link.Link][side])...)
 			}
 		}
 	}
-	errors := newMetric("port_errors_total", "An error counter of the port, by its name in sysfs.", append(labels, "counter")...)
-	degraded := newMetric("port_degraded", "1 if the link runs narrower or slower than both its ends support.", labels...)
+}
+
+// collectPortHealth gives the signs of errors, congestion and a low rate.
+func (s *scrape) collectPortHealth(out chan<- prometheus.Metric) {
+	errors := newMetric("port_errors_total", "An error counter of the port, by its name in sysfs.", append(portLabels, "counter")...)
+	degraded := newMetric("port_degraded", "1 if the link runs narrower or slower than both its ends support.", portLabels...)
+	belowPeers := newMetric("port_below_peers", "1 if the link runs below the rate of its peers.", portLabels...)
+	waited := newMetric("port_xmit_wait_seconds_total", "Real time in which the port had data and no credits.", portLabels...)
 	for _, link := range s.sample.Links {
+		slow := cmp.Or(link.Slow, &control.SlowLink{})
 		for side, end := range s.graph.Links[link.Link] {
-			out <- degraded.with(oneIf(link.Degraded != ""), labelValues(end)...)
+			out <- waited.withFloat(link.Ends[side].Waited.Seconds(), s.portLabelValues(end)...)
+			out <- belowPeers.with(oneIf(slow.Peers != ""), s.portLabelValues(end)...)
+			out <- degraded.with(oneIf(slow.Supported != ""), s.portLabelValues(end)...)
 			for _, counter := range fabric.ErrorCounters {
-				out <- errors.with(link.Errors[side][counter.Name], append(labelValues(end), counter.Name)...)
+				out <- errors.with(link.Errors[side][counter.Name], append(s.portLabelValues(end), counter.Name)...)
 			}
 		}
 	}
@@ -140,7 +155,11 @@ func newMetric(name, help string, labels ...string) metric {
 	return m
 }
 
-// with cannot panic on a label's value: those were decoded from JSON, so they are UTF-8.
 func (m metric) with(value uint64, labelValues ...string) prometheus.Metric {
-	return prometheus.MustNewConstMetric(m.desc, m.valueType, float64(value), labelValues...)
+	return m.withFloat(float64(value), labelValues...)
+}
+
+// withFloat cannot panic on a label's value: those were decoded from JSON, so they are UTF-8.
+func (m metric) withFloat(value float64, labelValues ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(m.desc, m.valueType, value, labelValues...)
 }

@@ -3,6 +3,7 @@
 package web
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net"
 	"net/http"
@@ -29,7 +30,7 @@ func Listen(client *control.Client, port uint16) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	fabric := fabricInfo{Name: client.Place.Name(), Shape: client.Hello.Shape}
+	fabric := fabricInfo{Instance: rand.Text(), Name: client.Place.Name(), Shape: client.Hello.Shape}
 	if err := client.Call(control.Request{Op: control.OpGraph, Hold: true}, &fabric.Graph); err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ import (
 const testToken = "a-token-for-the-tests"
 
 // testFabric has two hosts on a switch whose name needs escaping.
-var testFabric = fabricInfo{Name: "lab", Shape: control.Shape{Topology: "star:2"}, Graph: control.Graph{
+var testFabric = fabricInfo{Instance: "second", Name: "lab", Shape: control.Shape{Topology: "star:2"}, Graph: control.Graph{
 	Vertices: []control.Vertex{{ID: "node1", Name: "node1"}, {ID: "node2", Name: "node2"}, {ID: "0x10", Name: `leaf "a\b"`}},
 	Links: [][2]control.End{
 		{{Vertex: 0, Port: 1}, {Vertex: 2, Port: 1}},
@@ -208,6 +208,21 @@ func TestGraphAndState(t *testing.T) {
 	d.wantRequests(t, sample, faults)
 	s.fetch("GET /api/state?vertex=2", "").want(200, `{"detail":3,"faults":2,"sample":1}`)
 	d.wantRequests(t, sample, faults, control.Request{Op: control.OpDetail, Vertex: 2})
+	s.fetch("GET /api/state?vertex=1&qp=softib0/0x11&max_qps=400", "").want(200)
+	d.wantRequests(t, sample, faults, control.Request{Op: control.OpDetail, Vertex: 1, QP: "softib0/0x11", MaxQPs: 400})
+	s.fetch("GET /api/state?vertex=1&max_qps=x", "").want(400, `max_qps "x" is not a number`)
+	s.fetch("GET /api/state?vertex=1&qp="+strings.Repeat("x", 5000), "").want(400, "qp is at most")
+}
+
+func TestAPageOfAnEarlierFabricChangesNothing(t *testing.T) {
+	var d fakeDaemon
+	s := serve(t, &d)
+	const remove = `{"op": "clear-faults", "fault": 1}`
+	s.fetch("GET /api/state", "", instanceHeader, "first").want(409, "restarted")
+	s.fetch("POST /api/change", remove, instanceHeader, "first").want(409, "restarted")
+	d.wantRequests(t)
+	s.fetch("GET /api/graph", "", instanceHeader, "first").want(200, `"instance":"second"`)
+	s.fetch("POST /api/change", remove, instanceHeader, "second").want(200)
 }
 
 func TestOnlyThePagesChangesReachTheDaemon(t *testing.T) {
@@ -251,8 +266,9 @@ func TestMetrics(t *testing.T) {
 			Bytes:    4096,
 			Programs: make([]control.ProgramStatus, 2),
 			Links: []control.LinkSample{{Link: 1, State: "PULLED", Ends: [2]control.PortSample{
-				{SentBytes: 1, SentPackets: 2, ReceivedBytes: 3, ReceivedPackets: 4, Discards: 5, Downed: 6}, {SentBytes: 7},
-			}}},
+				{SentBytes: 1, SentPackets: 2, ReceivedBytes: 3, ReceivedPackets: 4, Discards: 5, Downed: 6, XmitWait: 8, Waited: time.Second / 2, QueuedBytes: 10},
+				{SentBytes: 7},
+			}, Slow: &control.SlowLink{Rate: "4xQDR", Peers: "4xEDR"}}},
 			Hosts: []control.HostSample{{
 				Vertex: 1, Objects: control.Objects{Contexts: 11, QPs: 12, CQs: 13, MRs: 14},
 				Retransmits: 15, Timeouts: 16, RNRNaks: 17, RetriesExceeded: 18,
@@ -273,6 +289,11 @@ func TestMetrics(t *testing.T) {
 		"port_received_packets_total" + port + "4",
 		"port_discarded_packets_total" + port + "5",
 		"port_link_downs_total" + port + "6",
+		"port_xmit_wait_total" + port + "8",
+		"port_xmit_wait_seconds_total" + port + "0.5",
+		"port_queued_bytes" + port + "10",
+		"port_below_peers" + port + "1",
+		"port_degraded" + port + "0",
 		`port_sent_bytes_total{name="leaf \"a\\b\"",node="0x10",port="2"} 7`,
 		"node_contexts" + node + "11",
 		"node_queue_pairs" + node + "12",

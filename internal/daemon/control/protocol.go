@@ -27,7 +27,7 @@ const (
 	OpPrograms Op = "programs" // -> []ProgramStatus
 	OpGraph    Op = "graph"    // -> Graph
 	OpSample   Op = "sample"   // -> Sample
-	OpDetail   Op = "detail"   // Vertex -> Detail
+	OpDetail   Op = "detail"   // Vertex, MaxQPs, QP -> Detail
 	OpWhy      Op = "why"      // After -> []why.Entry
 	OpRefusals Op = "refusals" // -> []why.Entry about the client's descendants
 	OpLink     Op = "link"     // Port, Up
@@ -50,6 +50,9 @@ type Request struct {
 	Hold bool `json:"hold,omitempty"`
 	// Vertex is an index of Graph.Vertices.
 	Vertex int `json:"vertex,omitempty"`
+	MaxQPs int `json:"max_qps,omitempty"`
+	// QP is a QPDetail.ID.
+	QP string `json:"qp,omitempty"`
 	// Node is a name or a GUID. The empty one is the first node.
 	Node string `json:"node,omitempty"`
 	// IsDefault says that the user has named no node, so that the command may be a test's script.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -84,16 +85,38 @@ func await[T any](p tab, format string, args ...any) T {
 	})`, chromedp.EvalAwaitPromise))
 }
 
+func evaluate[T any](p tab, format string, args ...any) T {
+	p.t.Helper()
+	expression := fmt.Sprintf(format, args...)
+	return run(p, "evaluate "+expression, chromedp.Evaluate[T](expression))
+}
+
+// reload returns once the new page has had its first answer.
+func (p tab) reload() {
+	p.t.Helper()
+	p.do(chromedp.Reload())
+	p.want("#shape", "host")
+}
+
+// reject fails the test if an element's text matches a regular expression now.
+func (p tab) reject(selector, pattern string) {
+	p.t.Helper()
+	text := evaluate[string](p, "document.querySelector(%q).innerText", selector)
+	if regexp.MustCompile(pattern).MatchString(text) {
+		p.t.Errorf("%s has %s:\n%s", selector, pattern, text)
+	}
+}
+
 // want waits until an element's text matches a regular expression.
 func (p tab) want(selector, pattern string) {
 	p.t.Helper()
-	await[bool](p, "new RegExp(%q).test(document.querySelector(%q).innerText)", pattern, selector)
+	await[bool](p, "new RegExp(%q).test(document.querySelector(%q)?.innerText ?? '')", pattern, selector)
 }
 
 // press clicks the first button with a text inside an element.
 func (p tab) press(selector, text string) {
 	p.t.Helper()
-	await[bool](p, "[...document.querySelectorAll(%q)].some(b => b.textContent === %q && (b.click(), true))", selector+" button", text)
+	await[bool](p, "[...document.querySelectorAll(%q)].some(b => b.textContent === %q && !b.disabled && (b.click(), true))", selector+" button", text)
 }
 
 // enter replaces a field's text, and presses Enter.
@@ -123,8 +146,7 @@ func (p tab) pick(colour, pattern string) {
 	p.t.Helper()
 	harness.Eventually(p.t, "a click on "+colour+" to show "+pattern, func() bool {
 		p.do(chromedp.MouseClickXY(p.pixel(colour)))
-		matches := fmt.Sprintf(`new RegExp(%q).test(document.getElementById("panel").innerText)`, pattern)
-		return run(p, "read the panel", chromedp.Evaluate[bool](matches))
+		return evaluate[bool](p, `new RegExp(%q).test(document.getElementById("panel").innerText)`, pattern)
 	})
 }
 

@@ -99,6 +99,9 @@ func TestPageAtTwoThousandHosts(t *testing.T) {
 	p.want("#totals", "5,999 of 6,000")
 	p.want("#panel", `BUSIEST LINKS[^]*core\d+`)
 	p.pixel("busy")
+	f.Softib("fault", "add", "retrain,port=node01234:1,width=1x")
+	f.Softib("fault", "add", "counter,port=node00042:1,name=symbol_error,add=7")
+	p.want("#panel", `LINKS WITH ERRORS[^]*node00042:1.*7 errors\s+SLOW LINKS[^]*node01234:1.*▼ 1xEDR`)
 	p.screenshot("large")
 
 	p.enter("#name", "node01777")

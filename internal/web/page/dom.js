@@ -2,37 +2,30 @@
 
 const byID = id => document.getElementById(id);
 
-function el(tag, attributes, ...children) {
-  const element = document.createElement(tag);
+function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children.flat().filter(Boolean).map(child => child instanceof Node ? child : printable(child)));
+  element.append(...children.flat(Infinity).filter(Boolean).map(child => child instanceof Node ? child : printable(child)));
   return element;
 }
+
+const el = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 // printable escapes control characters, and those that would reorder the text around them.
 function printable(text) {
   return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, c => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-// patch changes only what differs, so that a refresh loses no click, focus or selected text.
-function patch(parent, children) {
-  children.filter(Boolean).forEach((fresh, i) => {
-    const old = parent.childNodes[i];
-    if (!old) parent.append(fresh);
-    else if (old.isEqualNode(fresh)) return;
-    else if (old instanceof Element && old.cloneNode().isEqualNode(fresh.cloneNode())) patch(old, [...fresh.childNodes]);
-    else old.replaceWith(fresh);
-  });
-  for (const extra of [...parent.childNodes].slice(children.filter(Boolean).length)) extra.remove();
-}
-
 const span = (className, text) => el("span", {class: className}, text);
+const piece = (text, className = "") => span(`piece ${className}`, text);
 const note = text => el("p", {class: "faint"}, text);
-const block = (title, ...content) => el("div", {}, el("h2", {}, title), ...content);
+const block = (title, ...content) => el("div", {"data-key": title}, el("h2", {}, title), ...content);
+const joined = (parts, separator) => parts.filter(Boolean).map((part, i) => [i > 0 && separator, part]);
 
-function table(headings, rows) {
-  const row = (tag, cells) => el("tr", {}, cells.map(cell => el(tag, {}, cell)));
-  return el("table", {}, headings.length > 0 && row("th", headings), rows.map(cells => row("td", cells)));
+// table takes rows as {key, cells}, or as cells alone if they never move. Only the column that is wide may wrap.
+function table(rows, {headings, wide = 0} = {}) {
+  const row = (tag, cells, key = "") => el("tr", {"data-key": key}, cells.map((cell, i) => el(tag, i === wide ? {class: "wide"} : {}, cell)));
+  return el("table", {}, headings && row("th", headings), rows.filter(Boolean).map(r => row("td", r.cells ?? r, r.key)));
 }
 
 function size(bytes) {
@@ -42,6 +35,10 @@ function size(bytes) {
   return `${bytes.toFixed(unit > 0 ? 1 : 0)} ${units[unit]}`;
 }
 
+const numberFormat = new Intl.NumberFormat("en");
 const speed = bytesPerSecond => `${size(bytesPerSecond)}/s`;
-const number = n => n.toLocaleString("en");
+const number = n => numberFormat.format(n);
 const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
+const percent = share => `${Math.round(100 * Math.min(1, share))}%`;
+const clockTime = time => new Date(time).toTimeString().slice(0, 8);
+const sum = values => values.reduce((total, value) => total + value, 0);

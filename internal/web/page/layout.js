@@ -24,7 +24,7 @@ function layOut(fabric) {
   routeLinks(fabric.links, gap);
 }
 
-const mean = values => Math.round(values.reduce((sum, value) => sum + value, 0) / Math.max(1, values.length));
+const mean = values => Math.round(sum(values) / Math.max(1, values.length));
 
 // findTiers returns the leaves, then the switches one hop from them, and so on. A switch with
 // hosts is no leaf if it is cabled to a leaf with more: spines often have an adapter or two.
@@ -49,7 +49,7 @@ function placeHosts(hosts, switches) {
   const blocks = new Map([...switches, undefined].map(v => [v, []]));
   for (const host of hosts) blocks.get(neighbours(host).find(n => !isHost(n))).push(host);
   const filled = [...blocks].filter(([, members]) => members.length > 0);
-  const columnsWith = rows => filled.reduce((sum, [, members]) => sum + Math.ceil(members.length / rows), 0);
+  const columnsWith = rows => sum(filled.map(([, members]) => Math.ceil(members.length / rows)));
   let rows = 1;
   while (columnsWith(rows) > Math.max(filled.length, 16, 8 * rows, 2.5 * Math.sqrt(hosts.length))) rows++;
 

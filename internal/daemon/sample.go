@@ -1,0 +1,125 @@
+package daemon
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/wire"
+)
+
+const maxSampledEntries = 200
+
+func (c *client) sample() control.Sample {
+	g, entries := c.graph(), c.fabric.log().Entries()
+	s := control.Sample{
+		Time: time.Now(), Bytes: g.cluster.Fabric.Delivered, Programs: c.programs(),
+		Why: entries[max(0, len(entries)-maxSampledEntries):], Faulty: g.faultyVertices(),
+	}
+	s.Links = make([]control.LinkSample, 0, g.sampled)
+	g.updatePeerRates()
+	for i, p := range g.links {
+		link, isNotable := g.sampleLink(i, p)
+		if isNotable {
+			s.Links = append(s.Links, link)
+		}
+	}
+	g.sampled = len(s.Links)
+	for i, h := range g.cluster.Hosts {
+		if h.Nodes[0].Adapter != nil {
+			s.Hosts = append(s.Hosts, sampleHost(i, h))
+		}
+	}
+	return s
+}
+
+// faultyVertices prefers the state of a whole host to that of one adapter, which a crash removes too.
+func (g *graph) faultyVertices() map[int]string {
+	states := map[int]string{}
+	for n, state := range g.faults.FaultyNodes() {
+		vertex := g.vertexOf(n)
+		if vertex < len(g.cluster.Hosts) {
+			state = cmp.Or(g.faults.NodeState(g.cluster.Hosts[vertex]), state)
+		}
+		states[vertex] = state
+	}
+	return states
+}
+
+// sampleLink also reports whether the link differs from one that is well and has never been used.
+func (g *graph) sampleLink(index int, p *fabric.Port) (link control.LinkSample, isNotable bool) {
+	state := min(p.State, p.Peer.State)
+	link = control.LinkSample{
+		Link: index, State: state.String(), Errors: [2]map[string]uint64{p.Errors(), p.Peer.Errors()},
+		Ends: [2]control.PortSample{samplePort(p), samplePort(p.Peer)},
+	}
+	if p.Pulled() {
+		link.State, link.PulledBy = "PULLED", p.PulledBy
+	}
+	holder, cause := g.faults.NodeHolding(p)
+	if holder != nil {
+		link.HeldBy, link.PulledBy = new(g.vertexOf(holder)), cause
+	}
+	if p.IsDegraded() {
+		link.Slow = &control.SlowLink{Rate: p.Rate.String(), Supported: p.FullRate().String()}
+	}
+	if peers, isBelow := g.peerRates[index]; isBelow && state != fabric.Down {
+		link.Slow = cmp.Or(link.Slow, &control.SlowLink{Rate: p.Rate.String()})
+		link.Slow.Peers = peers.String()
+	}
+	hasErrors := link.Errors[0] != nil || link.Errors[1] != nil
+	return link, state != fabric.Active || hasErrors || link.Slow != nil || link.Ends != [2]control.PortSample{}
+}
+
+func samplePort(p *fabric.Port) control.PortSample {
+	n := p.CurrentCounters()
+	return control.PortSample{
+		SentBytes: n.XmitOctets, SentPackets: n.XmitPackets, ReceivedBytes: n.RcvOctets, ReceivedPackets: n.RcvPackets,
+		Discards: n.RcvErrors + n.XmitDiscards + n.RelayErrors + n.XmitConstraintErrors + n.RcvConstraintErrors, Downed: n.LinkDowned,
+		XmitWait: n.XmitWait,
+	}
+}
+
+func sampleHost(vertex int, h *cluster.Host) control.HostSample {
+	s := control.HostSample{Vertex: vertex}
+	for _, a := range h.Adapters() {
+		n, sum := a.Counts(), &s.Objects
+		*sum = control.Objects{
+			Contexts: sum.Contexts + n.Contexts, PDs: sum.PDs + n.PDs, MRs: sum.MRs + n.MRs,
+			CQs: sum.CQs + n.CQs, QPs: sum.QPs + n.QPs, SRQs: sum.SRQs + n.SRQs,
+		}
+		for i := range a.Node.NumPorts() {
+			counted := a.TransportCounters(fabric.PortNum(i + 1))
+			s.Retransmits += counted.Retransmits
+			s.Timeouts += counted.Timeouts
+			s.RNRNaks += counted.RNRNaks
+			s.RetriesExceeded += counted.RetryExceeded + counted.RNRExceeded
+		}
+	}
+	return s
+}
+
+// updatePeerRates compares the links with their peers, but only if one has changed its rate.
+func (g *graph) updatePeerRates() {
+	if g.rates == nil {
+		g.rates = make([]wire.Rate, len(g.links))
+	}
+	hasChanged := false
+	for i, p := range g.links {
+		hasChanged = hasChanged || g.rates[i] != p.Rate
+		g.rates[i] = p.Rate
+	}
+	if !hasChanged {
+		return
+	}
+	t := g.cluster.Topology() // its cables are in the order of g.links
+	for i := range t.Cables {
+		t.Cables[i].Rate, t.Cables[i].Pulled = g.rates[i], false
+	}
+	g.peerRates = map[int]wire.Rate{}
+	for _, slow := range t.SlowCables() {
+		g.peerRates[slow.Cable] = slow.Peers
+	}
+}
