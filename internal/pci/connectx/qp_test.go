@@ -65,7 +65,7 @@ func TestQueryGivesWhatTheTransitionsSet(t *testing.T) {
 	ignored[0x71]-- // RTS2RTS_QP cannot change the count of retries
 	a.g.do(cmdRTS2RTS, a.args(alternatePath|minRNRTimer|migration|retryCount, ignored))
 	want[0x38], want[0x72] = 0, want[0x72]|1<<3 // the driver reads only the port and the SL, and the queue pair keeps its right to register
-	clear(want[0xa8:][:4]) // RC has no Q_Key
+	clear(want[0xa8:][:4])                      // RC has no Q_Key
 	got := a.g.do(cmdQueryQP, args{modifier: a.number}).mailbox[8:][:len(want)]
 	if !slices.Equal(got, want) {
 		t.Errorf("the context is\n%x, want\n%x", got, want)
