@@ -49,6 +49,9 @@ type driver struct {
 	usedMTTs      uint64 // bytes
 
 	async, completions *eventRing
+
+	// tamper, if set, may change each command, and no command has to succeed then.
+	tamper func(*opcode, *args)
 }
 
 // newCluster returns mlx4 nodes, node1 and node2, on a switch, with their ports active.
@@ -156,6 +159,9 @@ type result struct {
 // try posts a command as mlx4_cmd_post does.
 func (g *driver) try(op opcode, a args) result {
 	g.t.Helper()
+	if g.tamper != nil {
+		g.tamper(&op, &a)
+	}
 	if a.mailbox != nil {
 		in := g.bytes(g.inbox, mailboxSize)
 		clear(in[copy(in, a.mailbox):])
@@ -182,7 +188,7 @@ func (g *driver) try(op opcode, a args) result {
 func (g *driver) do(op opcode, a args) result {
 	g.t.Helper()
 	r := g.try(op, a)
-	if r.status != statusOK {
+	if r.status != statusOK && g.tamper == nil {
 		g.t.Fatalf("%v failed with status %v:\n%s", op, r.status, g.explanations())
 	}
 	return r
