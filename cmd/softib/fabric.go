@@ -25,7 +25,7 @@ func upCommand() *cobra.Command {
 			if err = cmp.Or(err, faults.check()); err != nil {
 				return err
 			}
-			c, err := openShared(place, shape)
+			c, err := openShared(place, shape, "")
 			if err != nil {
 				return err
 			}

@@ -33,7 +33,7 @@ func main() {
 		os.Exit(failed.Status())
 	}
 	switch cmd.Name() {
-	case "run", "explore":
+	case "run", "explore", "qemu":
 		os.Exit(statusOwnFailure)
 	case "ssh":
 		os.Exit(statusSSHFailure)
@@ -57,7 +57,8 @@ func rootCommand() *cobra.Command {
 	})
 	root.PersistentFlags().String("fabric", "", "the fabric's `NAME`, or OWNER/NAME for another user's (default: that of the enclosing softib run, else \"default\")")
 	cobra.EnableCommandSorting = false
-	root.AddCommand(runCommand(), sshCommand(), waitCommand(), exploreCommand(), upCommand(), downCommand(), envCommand(), statusCommand(), hostsCommand(), addrCommand(),
+	root.AddCommand(runCommand(), sshCommand(), waitCommand(), exploreCommand(), qemuCommand(), pciCommand(),
+		upCommand(), downCommand(), envCommand(), statusCommand(), hostsCommand(), addrCommand(),
 		linkCommand(), nodeCommand(), faultCommand(), whyCommand(), captureCommand(), topologyCommand(),
 		uiCommand(), doctorCommand(), versionCommand(), manCommand(), daemonCommand(), guardCommand())
 	return root
@@ -96,7 +97,7 @@ func dial(cmd *cobra.Command) (*control.Client, error) {
 // dialOrDefault starts the default fabric if need be, for questions that a script asks before its first run.
 func dialOrDefault(cmd *cobra.Command) (*control.Client, error) {
 	if place, err := control.Find(fabricName(cmd)); err == nil && place.Name() == control.DefaultName {
-		return open(place, control.Shape{})
+		return open(place, control.Shape{}, "")
 	}
 	return dial(cmd)
 }

@@ -20,6 +20,7 @@ type runOptions struct {
 	requireTraffic bool
 	isSSH          bool
 	shape          control.Shape
+	defaultAdapter string // see open
 	capture        captureOptions
 	faults         faultRules
 	replay         replayOptions
@@ -53,13 +54,17 @@ command alone.`,
 	}
 	cmd.Flags().SetInterspersed(false)
 	addNodeFlag(cmd, &o.node)
+	o.addFabricFlags(cmd)
+	o.replay.addFlags(cmd)
+	return cmd
+}
+
+func (o *runOptions) addFabricFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.private, "private", false, "make a fabric for this command alone")
 	cmd.Flags().BoolVar(&o.requireTraffic, "require-traffic", false, "exit with status 125 if no payload went from one node to another")
 	addShapeFlags(cmd, &o.shape)
 	o.faults.addFlag(cmd)
-	o.replay.addFlags(cmd)
 	o.capture.addShapeFlags(cmd)
-	return cmd
 }
 
 func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
@@ -70,13 +75,7 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer func() {
-		if own {
-			reportAttachedPrograms(c)
-			_, _ = control.Stop(c.Place) // waits, so that nothing is left when we exit
-		}
-		c.Close()
-	}()
+	defer disconnect(c, own)
 	variables, err := nodeVariables(c, o.node)
 	if err != nil {
 		return 0, err
@@ -84,7 +83,7 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 	if o.isSSH {
 		variables = append(variables, depthVariable(pinnedDepth))
 	}
-	begin := control.Request{Op: control.OpBeginRun, Node: nodeIn(variables), IsSSH: o.isSSH}
+	begin := control.Request{Op: control.OpBeginRun, Node: nodeIn(variables), IsDefault: o.node == "", IsSSH: o.isSSH}
 	var isEnclosed bool
 	if err = c.Call(begin, &isEnclosed); err != nil {
 		return 0, err
@@ -107,9 +106,16 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 		// Launchers start one of these for each node, and need not wait for them. So only the enclosing run reports on the fabric.
 		return child.RunIn(entry, argv, env)
 	}
+	return o.watch(c,
+		func() (syscall.WaitStatus, error) { return child.RunIn(entry, argv, env) },
+		func(status syscall.WaitStatus) error { return o.finishFaults(c, own, argv, status) })
+}
+
+// watch watches the fabric while a command runs, and then checks whatever else can fail the run.
+func (o runOptions) watch(c *control.Client, command func() (syscall.WaitStatus, error), finishFaults func(syscall.WaitStatus) error) (syscall.WaitStatus, error) {
 	finished, watched := make(chan struct{}), make(chan bool)
 	go func() { watched <- watchFabric(c, finished) }()
-	status, err := child.RunIn(entry, argv, env)
+	status, err := command()
 	close(finished)
 	ended := <-watched
 	if !ended && err == nil {
@@ -123,7 +129,7 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 		reportRefusals(c, status)
 	}
 	if err == nil {
-		err = o.finishFaults(c, own, argv, status)
+		err = finishFaults(status)
 	}
 	if err == nil {
 		err = checkStrictViolations(c, status != 0)
@@ -150,15 +156,24 @@ func (o runOptions) connect() (c *control.Client, own bool, err error) {
 		return nil, false, err
 	}
 	if own {
-		c, err = open(place, o.shape)
+		c, err = open(place, o.shape, o.defaultAdapter)
 	} else {
-		c, err = openShared(place, o.shape)
+		c, err = openShared(place, o.shape, o.defaultAdapter)
 	}
 	return c, own, err
 }
 
+// disconnect also ends a fabric that is the command's own.
+func disconnect(c *control.Client, own bool) {
+	if own {
+		reportAttachedPrograms(c)
+		_, _ = control.Stop(c.Place) // waits, so that nothing is left when we exit
+	}
+	c.Close()
+}
+
 // openShared never starts a private fabric, which only its own run may do.
-func openShared(place control.Place, shape control.Shape) (*control.Client, error) {
+func openShared(place control.Place, shape control.Shape, defaultAdapter string) (*control.Client, error) {
 	if place.IsPrivate() {
 		c, err := control.Dial(place, false)
 		if err != nil {
@@ -166,7 +181,7 @@ func openShared(place control.Place, shape control.Shape) (*control.Client, erro
 		}
 		c.Close()
 	}
-	return open(place, shape)
+	return open(place, shape, defaultAdapter)
 }
 
 // reportRefusals prints the calls that softib refused, if the command failed. It asks the daemon even after a

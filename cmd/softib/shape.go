@@ -32,13 +32,16 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 }
 
 // open connects to a fabric that has the shape, starting it if need be.
-func open(place control.Place, shape control.Shape) (*control.Client, error) {
+// defaultAdapter, if set, is the model for a fabric that it starts, unless the shape names one.
+func open(place control.Place, shape control.Shape, defaultAdapter string) (*control.Client, error) {
 	place, err := place.For(shape)
 	if err != nil {
 		return nil, err
 	}
 	var bar progress
-	c, err := control.Open(place, shape, bar.show)
+	starting := shape
+	starting.Adapter = cmp.Or(shape.Adapter, defaultAdapter)
+	c, err := control.Open(place, starting, bar.show)
 	bar.clear()
 	if err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/topology"
+	"github.com/softib/softib/internal/why"
 )
 
 // Network holds the addresses of the hosts' ports. It is part of loopback, so
@@ -34,6 +35,8 @@ type Host struct {
 	Ports []*fabric.Port
 	// Slots has the name and the NUMA node of the device for each of Nodes.
 	Slots []topology.Slot
+	// Guest is the virtual machine that has the host's adapters, or nil.
+	Guest *why.Program
 
 	index   int      // in Cluster.Hosts
 	aliases []string // other names that resolve to it
@@ -42,6 +45,15 @@ type Host struct {
 	rosters map[string]*roster // by the programs' name
 
 	adapters []*adapter.Adapter // nil until Adapters
+}
+
+// CheckNoGuest refuses a program or a second guest the adapters that a virtual machine has.
+func (h *Host) CheckNoGuest() error {
+	if h.Guest == nil {
+		return nil
+	}
+	return fmt.Errorf("%s is in use by a guest (pid %d), which has its adapter: end that virtual machine, or choose another node with --node",
+		h.Name, h.Guest.PID)
 }
 
 // InterfaceName returns the name of the network interface at an index of Host.Ports.

@@ -23,11 +23,15 @@ func (d *daemon) assignToRun(pid int) {
 		c = c.outer
 	}
 	if c != nil {
-		if len(c.descendants) == maxDescendants {
-			clear(c.descendants)
-		}
-		c.descendants[pid] = struct{}{}
+		c.adopt(pid)
 	}
+}
+
+func (c *client) adopt(pid int) {
+	if len(c.descendants) == maxDescendants {
+		clear(c.descendants)
+	}
+	c.descendants[pid] = struct{}{}
 }
 
 // runOf returns the run to which a program was assigned, or nil.
@@ -42,6 +46,9 @@ func (d *daemon) runOf(pid int) *client {
 
 func (c *client) beginRun(request control.Request) (isEnclosed bool, err error) {
 	h, err := c.fabric.cluster.Host(request.Node)
+	if err == nil && !request.IsDefault { // a script that is on the first node by default may never use its adapter
+		err = h.CheckNoGuest()
+	}
 	if err == nil && request.IsSSH {
 		err = c.checkLogin(h)
 	}

@@ -28,6 +28,11 @@ func (d *daemon) announceBug(e why.Entry, stack string) {
 	if d.fabric.programs != nil {
 		d.fabric.programs.TellOthers(e)
 	}
+	for _, g := range d.fabric.guests {
+		if e.PID != g.PID { // the log tells the one that it is about
+			g.Notify(e)
+		}
+	}
 }
 
 // performSafely makes a panic the request's error.

@@ -28,7 +28,7 @@ type client struct {
 	*daemon
 	conn          *net.UnixConn
 	isStarter     bool
-	isGuest       bool
+	isOtherUser   bool
 	pid           int
 	refusal       error
 	descriptorErr error    // set if the daemon is short of descriptors, so that it may not hold the fabric
@@ -42,6 +42,7 @@ type client struct {
 	holds        bool                  // it keeps an on-demand fabric from ending
 	rules        []func() fault.Status // end with the connection
 	capture      *capture.Capture      // ends with the connection
+	guest        *guest                // ends with the connection
 	// cachedGraph is nil until graph is called.
 	cachedGraph *graph
 	// descendants holds the ids of the programs that ran below the client.
@@ -60,7 +61,7 @@ func (d *daemon) newClient(conn *net.UnixConn) *client {
 	if peer, err := control.Peer(conn); err != nil {
 		c.refusal = err
 	} else {
-		c.pid, c.isGuest, c.refusal = int(peer.Pid), !isOwner(peer.Uid), d.admitUser(peer.Uid)
+		c.pid, c.isOtherUser, c.refusal = int(peer.Pid), !isOwner(peer.Uid), d.admitUser(peer.Uid)
 	}
 	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { c.descriptorErr = quota.DescriptorsOfProcess().Admit(int(fd)) }) // it is open
@@ -100,6 +101,7 @@ func (c *client) leave() {
 	c.attach(nil)
 	c.poller.Do(func() {
 		delete(c.clients, c)
+		c.releaseNode()
 		c.endRun()
 		c.endFaults()
 		c.endCapture()
@@ -223,6 +225,13 @@ func (c *client) perform(request control.Request) (any, error) {
 		return c.beginRun(request)
 	case control.OpNamespaces:
 		return c.sendNamespaces(request.Node)
+	case control.OpReserve:
+		return c.reserveNode(request.Node)
+	case control.OpServe:
+		return nil, c.serveGuest(request.Own)
+	case control.OpRelease:
+		c.releaseNode()
+		return nil, nil
 	case control.OpTraffic:
 		return c.describeTraffic(), nil
 	case control.OpStatus:

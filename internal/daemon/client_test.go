@@ -73,26 +73,26 @@ func TestAClientThatStopsHalfWayHoldsUpNobody(t *testing.T) {
 	d.awaitEnd()
 }
 
-func TestAGuestMayOnlyLook(t *testing.T) {
+func TestAnotherUserMayOnlyLook(t *testing.T) {
 	d := runDaemon(t, "lab", pair)
-	guest := d.dialAs(func(c *client) { c.isGuest = true })
+	other := d.dialAs(func(c *client) { c.isOtherUser = true })
 	for _, op := range []control.Op{
 		control.OpKeep, control.OpStop, control.OpLink, control.OpCapture, control.OpEndCapture, control.OpRuntime,
-		control.OpAddFault, control.OpClearFaults, control.OpNodeFault, "an operation yet to be written",
+		control.OpAddFault, control.OpClearFaults, control.OpNodeFault, control.OpReserve, "an operation yet to be written",
 	} {
-		guest.wantRefusal(control.Request{Op: op}, "only the owner of fabric lab")
+		other.wantRefusal(control.Request{Op: op}, "only the owner of fabric lab")
 	}
-	for _, op := range guestOps {
-		guest.do(control.Request{Op: op, Version: control.Version}, nil)
+	for _, op := range readingOps {
+		other.do(control.Request{Op: op, Version: control.Version}, nil)
 	}
 	d.wantRunning(2)
 }
 
-func TestOnlyTheOwnerAndTheGuestsAreAdmitted(t *testing.T) {
+func TestOnlyTheOwnerAndTheAllowedUsersAreAdmitted(t *testing.T) {
 	owner := uint32(os.Geteuid())
-	guest, stranger := owner+1, owner+2
-	d := runDaemon(t, "lab", control.Shape{Topology: "star:2", AllowUsers: control.Users("").With(guest)})
-	for uid, admitted := range map[uint32]bool{owner: true, guest: true, stranger: false, 0: owner == 0} {
+	other, stranger := owner+1, owner+2
+	d := runDaemon(t, "lab", control.Shape{Topology: "star:2", AllowUsers: control.Users("").With(other)})
+	for uid, admitted := range map[uint32]bool{owner: true, other: true, stranger: false, 0: owner == 0} {
 		if err := d.admitUser(uid); admitted != (err == nil) || !admitted && !errors.Is(err, unix.EACCES) {
 			t.Errorf("user %d got %v", uid, err)
 		}

@@ -179,6 +179,9 @@ func (d *daemon) finish(reason string) {
 			d.fabric.shimServer.Close()
 			d.fabric.goServer.Close()
 		}
+		for c := range d.clients {
+			c.releaseNode()
+		}
 	})
 	if unlock, err := d.place.Lock(); err == nil {
 		defer unlock()

@@ -70,6 +70,7 @@ type fabricState struct {
 	shimServer *session.Server
 	recorder   *capture.Recorder
 	goServer   *attach.Server
+	guests     []*guest // oldest first
 	warnings   []string
 	hosts      *host.Hosts // nil without --namespaces
 
@@ -115,7 +116,7 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	})
 	f.shimServer, err = session.Listen(d.place.CallSocket(), session.Config{
 		Poller: d.poller, Scheduler: scheduler, Programs: f.programs, Lateness: c.Fabric.Lateness,
-		System: f.system, Host: c.Host, ZeroCopy: d.shape.ZeroCopy,
+		System: f.system, Host: f.hostForProgram, ZeroCopy: d.shape.ZeroCopy,
 	})
 	if err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ import (
 // A command that is started without --node is on the first node only for want of a choice. If it then starts other
 // runs or makes faults, it is the test's script, and must outlast a fault on that node to see what comes of it.
 // scriptOps are the operations that show this. softib ssh does not, for a launcher is part of its job.
-var scriptOps = []control.Op{control.OpBeginRun, control.OpNodeFault, control.OpAddFault, control.OpLink}
+var scriptOps = []control.Op{control.OpBeginRun, control.OpReserve, control.OpNodeFault, control.OpAddFault, control.OpLink}
 
 // newMark returns the mark for a command on a host. It runs within the loop.
 func (d *daemon) newMark(h *cluster.Host, isDefault bool) process.Mark {
@@ -64,7 +64,7 @@ func (c *client) checkLogin(to *cluster.Host) error {
 }
 
 // processes lists the processes of all nodes, oldest first. It is for code outside the loop.
-// softib's own commands are on no node, and a program with the shim is on the node whose devices it uses.
+// softib's own commands are on no node, and a program with the shim or a QEMU is on the node whose devices it uses.
 func (d *daemon) processes() []process.Process {
 	found := d.id.Processes()
 	commands, programs := map[int]bool{}, map[int]process.Mark{}
@@ -76,6 +76,11 @@ func (d *daemon) processes() []process.Process {
 			// A Go program may have devices on several nodes. 0 is one that this PID namespace cannot see.
 			if p.HasShim && p.PID > 0 && p.PID != os.Getpid() {
 				programs[p.PID] = d.newMark(p.Host, false)
+			}
+		}
+		for _, g := range d.fabric.guests {
+			if g.qemuPID() > 0 {
+				programs[g.PID] = d.newMark(g.host, false)
 			}
 		}
 	})

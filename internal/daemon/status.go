@@ -59,6 +59,9 @@ func (d *daemon) programs() []control.ProgramStatus {
 	for _, p := range d.fabric.programs.List() {
 		list = append(list, control.ProgramStatus{PID: p.PID, Name: p.Name, Node: p.Host.Name, Memory: p.Memory})
 	}
+	for _, g := range d.fabric.guests {
+		list = append(list, control.ProgramStatus{PID: g.PID, Name: g.Name, Node: g.Node, IsGuest: true})
+	}
 	return list
 }
 

@@ -11,9 +11,9 @@ import (
 	"github.com/softib/softib/internal/why"
 )
 
-// guestOps are the operations that a guest may use, which only read. The others
-// would let a guest end or signal the owner's programs, or capture their traffic.
-var guestOps = []control.Op{
+// readingOps are the operations that another user may use, which only read. The others
+// would let that user end or signal the owner's programs, or capture their traffic.
+var readingOps = []control.Op{
 	control.OpHello, control.OpNode, control.OpStatus, control.OpPrograms, control.OpGraph, control.OpSample, control.OpDetail,
 	control.OpWhy, control.OpRefusals, control.OpViolations, control.OpBugs, control.OpTopology, control.OpFaults,
 	control.OpBeginRun, control.OpTraffic, control.OpProcesses, control.OpIsListening,
@@ -31,7 +31,7 @@ func (d *daemon) admitUser(uid uint32) error {
 
 // permit refuses a request that is not this client's to make.
 func (c *client) permit(request control.Request) error {
-	if c.isGuest && !slices.Contains(guestOps, request.Op) {
+	if c.isOtherUser && !slices.Contains(readingOps, request.Op) {
 		return fmt.Errorf("only the owner of fabric %s, user %d, may end, change or capture it", c.place.Name(), os.Geteuid())
 	}
 	if request.Hold { // it would keep its descriptor for long

@@ -37,6 +37,9 @@ type Limits struct {
 func (c *Open) run(s *Session) error {
 	const maxName = 64
 	host, err := s.cluster.Host(c.Node)
+	if err == nil {
+		err = host.CheckNoGuest()
+	}
 	if err != nil {
 		return why.Errorf(syscall.ENODEV, "%v", err)
 	}

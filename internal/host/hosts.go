@@ -90,6 +90,9 @@ func (hs *Hosts) Start(h *cluster.Host) (*Node, error) {
 	if hs.nodes[h] != nil {
 		return hs.nodes[h], nil
 	}
+	if err := h.CheckNoGuest(); err != nil {
+		return nil, err
+	}
 	n := &Node{Host: h, cutOff: map[*cluster.Host]bool{}, hosts: hs, changes: -1}
 	hs.nodes[h] = n
 	if err := n.start(); err != nil {
@@ -99,8 +102,19 @@ func (hs *Hosts) Start(h *cluster.Host) (*Node, error) {
 	return n, nil
 }
 
+// Stop ends a host's namespaces, if it has any, so that a guest can have its adapters.
+func (hs *Hosts) Stop(h *cluster.Host) {
+	n := hs.nodes[h]
+	if n != nil {
+		hs.end(n)
+	}
+}
+
 // startUnasked starts a node that no program is waiting for.
 func (hs *Hosts) startUnasked(h *cluster.Host) {
+	if h.Guest != nil {
+		return
+	}
 	_, err := hs.Start(h)
 	hs.warn(err)
 }

@@ -25,11 +25,11 @@ type Captured struct {
 // StartCapture has the daemon write packets to a file, which the caller may then close.
 // The channel gets the report when the capture ends, and is closed with the connection.
 func (c *Client) StartCapture(to *os.File, capture Capture) (<-chan Captured, error) {
-	return c.captured, c.callWithFile(Request{Op: OpCapture, Capture: &capture}, int(to.Fd()))
+	return c.captured, c.callWithFile(Request{Op: OpCapture, Capture: &capture}, int(to.Fd()), nil)
 }
 
-// callWithFile makes a request that has a descriptor attached, and no result.
-func (c *Client) callWithFile(request Request, fd int) error {
+// callWithFile makes a request that has a descriptor attached.
+func (c *Client) callWithFile(request Request, fd int, result any) error {
 	line, err := json.Marshal(request)
 	if err != nil {
 		return err
@@ -39,5 +39,5 @@ func (c *Client) callWithFile(request Request, fd int) error {
 	if n, _, err := c.conn.WriteMsgUnix(line, unix.UnixRights(fd), nil); err == nil && n < len(line) {
 		_, _ = c.conn.Write(line[n:])
 	}
-	return c.await(nil)
+	return c.await(result)
 }

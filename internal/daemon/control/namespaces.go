@@ -20,7 +20,7 @@ func (c *Client) Namespaces(node string) (files [4]*os.File, err error) {
 	}
 	defer unix.Close(pair[0])
 	defer unix.Close(pair[1])
-	if err := c.callWithFile(Request{Op: OpNamespaces, Node: node}, pair[1]); err != nil {
+	if err := c.callWithFile(Request{Op: OpNamespaces, Node: node}, pair[1], nil); err != nil {
 		return files, err
 	}
 	ancillary := make([]byte, unix.CmsgSpace(4*len(files)))

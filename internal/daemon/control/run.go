@@ -2,7 +2,7 @@ package control
 
 // The operations of a command that runs programs.
 const (
-	OpBeginRun Op = "begin-run" // Node, IsSSH -> whether it is inside another run
+	OpBeginRun Op = "begin-run" // Node, IsDefault, IsSSH -> whether it is inside another run
 	OpTraffic  Op = "traffic"   // -> Traffic since OpBeginRun
 )
 

@@ -72,4 +72,6 @@ type ProgramStatus struct {
 	Name   string       `json:"name"`
 	Node   string       `json:"node"`
 	Memory memory.Usage `json:"memory"`
+	// IsGuest marks a virtual machine. Its PID is QEMU's, or that of softib pci while no QEMU is connected.
+	IsGuest bool `json:"guest,omitempty"`
 }

@@ -36,6 +36,9 @@ func (p *Process) AwaitListening(port int) {
 	p.t.Helper()
 	const listen = "0A"
 	p.Await(fmt.Sprintf("TCP port %d listened", port), func() bool {
+		if p.shell.isGuest {
+			return p.shell.listensInGuest(port)
+		}
 		// With --namespaces, softib run stays outside the node, and its child is inside.
 		return slices.ContainsFunc(append(othersInGroup(p.PID()), p.PID()), func(pid int) bool {
 			return slices.Contains(tcpStates(p.t, pid, port), listen)

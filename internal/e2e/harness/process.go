@@ -22,6 +22,7 @@ type Process struct {
 	Stdin io.WriteCloser
 
 	t              T
+	shell          Shell
 	cmd            *exec.Cmd
 	line           string
 	timeout        time.Duration
@@ -35,7 +36,7 @@ func (s Shell) Start(argv ...string) *Process {
 	Require(s.t, argv[0])
 	full := slices.Concat(s.wrapper, argv)
 	cmd := &exec.Cmd{Path: locate(s.t, full[0]), Args: full}
-	p := &Process{t: s.t, cmd: cmd, line: strings.Join(argv, " "), timeout: s.timeout, exited: make(chan struct{})}
+	p := &Process{t: s.t, shell: s, cmd: cmd, line: strings.Join(argv, " "), timeout: s.timeout, exited: make(chan struct{})}
 	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = s.env, s.dir, &p.stdout, &p.stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL, Credential: s.user}
 	cmd.WaitDelay = 10 * time.Second // a child that outlives the command may hold its output open

@@ -20,6 +20,7 @@ type Shell struct {
 	dir     string
 	user    *syscall.Credential
 	timeout time.Duration
+	isGuest bool
 }
 
 // Machine returns a Shell outside softib, with a fresh working directory and fabrics of its own.

@@ -42,11 +42,17 @@ func InVM(t T, script string, programs ...string) Result {
 // StartVM starts tools/rxe-vm with these arguments. The guest shares the working directory.
 func (s Shell) StartVM(args ...string) *Process {
 	s.t.Helper()
-	Require(s.t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz", "zstd")
 	if testing.Testing() { // the guest's /tmp hides the original
 		s.Run("bash", "-c", `mkdir -p perftest && cp -a "$0"/{launch,clock.so,ib_*} perftest`, perftestLaunchers(s.t))
 		s = s.WithEnv("PATH=" + filepath.Join(s.dir, "perftest") + ":" + searchPath())
 	}
 	return s.WithEnv("XDG_CACHE_HOME=" + toolCache(s.t)).WithTimeout(10 * time.Minute).
-		Start(append([]string{filepath.Join(Root(s.t), "tools", "rxe-vm")}, args...)...)
+		Start(append([]string{vmTool(s.t)}, args...)...)
+}
+
+// vmTool returns the path of tools/rxe-vm, and calls Missing unless what it needs is installed.
+func vmTool(t T) string {
+	t.Helper()
+	Require(t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz", "zstd")
+	return filepath.Join(Root(t), "tools", "rxe-vm")
 }

@@ -87,7 +87,7 @@ func (c *call) dispatch(m *message, f *file) (int, error) {
 		c.CopyOut(r.address, answer[:min(uint64(len(answer)), r.length)])
 		return len(answer), err
 	case opStderr:
-		p.stderr.replace(m.claimFD())
+		p.stderr.Replace(m.claimFD())
 		return 0, nil
 	case opUnmapping, opUnmapped, opDiscarded, opDetached, opRemoved, opTrimming, opTrimmed:
 		p.notePages(r, string(m.payload))
@@ -251,7 +251,7 @@ func (ch *channel) replyToExit(timeout time.Duration) {
 	if ch.closed {
 		return
 	}
-	if p.stderr.pending.Load() > 0 && timeout > 0 {
+	if p.stderr.IsWriting() && timeout > 0 {
 		p.server.Poller.After(exitPollInterval, func() { ch.replyToExit(timeout - exitPollInterval) })
 		return
 	}

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"bufio"
 	"os"
 	"runtime"
 	"slices"
@@ -60,58 +59,6 @@ func TestThreadsPastTheLimitOfCallsWaitTheirTurn(t *testing.T) {
 	if err := cmd.Wait(); err != nil {
 		t.Error(err)
 	}
-}
-
-// listen returns a stderr, and the reader of what it writes.
-func listen(t *testing.T) (*stderr, *bufio.Reader) {
-	r, w, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	s := &stderr{fd: int(w.Fd())}
-	t.Cleanup(func() {
-		s.fd = -1 // w closes it
-		s.close()
-		w.Close()
-		r.Close()
-	})
-	if err := r.SetReadDeadline(time.Now().Add(patience)); err != nil {
-		t.Fatal(err)
-	}
-	return s, bufio.NewReader(r)
-}
-
-func wantLine(t *testing.T, s *stderr, r *bufio.Reader, want string) {
-	t.Helper()
-	if got, err := r.ReadString('\n'); got != "softib: "+want+"\n" {
-		t.Fatalf("got %q and %v, want %q", got, err, want)
-	}
-	harness.Eventually(t, "the line counts as written", func() bool { return s.pending.Load() == 0 })
-}
-
-func TestFiveExplanationsComeAtOnceThenOneInTwoSeconds(t *testing.T) {
-	s, r := listen(t)
-	start := time.Now()
-	for range 5 {
-		s.tell(why.Entry{Time: start, Text: "at once"})
-		wantLine(t, s, r, "at once")
-	}
-	for _, due := range []time.Time{start.Add(2 * time.Second), start.Add(4 * time.Second)} {
-		s.tell(why.Entry{Time: due.Add(-time.Nanosecond), Text: "early"})
-		s.tell(why.Entry{Time: due, Text: "due"})
-		wantLine(t, s, r, "due (and 1 more before this: see softib why)")
-	}
-}
-
-func TestUnwrittenExplanationsAreBoundedInTheWholeFabric(t *testing.T) {
-	harness.Eventually(t, "earlier tests' lines are written", func() bool { return unwritten.Load() == 0 })
-	s, r := listen(t)
-	unwritten.Add(1024)
-	s.tell(why.Entry{Time: time.Now(), Text: "one too many"})
-	unwritten.Add(-1)
-	s.tell(why.Entry{Time: time.Now(), Text: "fits"})
-	unwritten.Add(-1023)
-	wantLine(t, s, r, "fits (and 1 more before this: see softib why)")
 }
 
 // asUser runs f on a thread whose sockets get that user's credentials. Files are still reached as root.

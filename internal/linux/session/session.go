@@ -20,7 +20,7 @@ type session struct {
 	channels    sockets
 	numbered    [maxChannels]*channel
 	shared      *callMemory
-	stderr      stderr
+	stderr      *program.Stderr
 	doorbells   []*file // that it has used
 	staleFiles  []*file // from whose sockets it must read stale tokens
 	descriptors int     // of the files that it has opened
@@ -56,10 +56,10 @@ func (s *Server) newSession(socket int, m *message, connectUID uint32) error {
 	}
 	maps := m.claimFD()
 	mem := m.claimFD()
-	p := &session{server: s, channels: sockets{server: s}, stderr: stderr{fd: -1}}
+	p := &session{server: s, channels: sockets{server: s}, stderr: program.NewStderr()}
 	p.own = sockets{server: s, closed: p.end}
 	p.program = s.Programs.Open(program.Peer{Credentials: credentials, Mem: mem, Maps: maps, Guard: m.request.value, HasShim: true})
-	p.program.Notify, p.program.ShimSleep = p.stderr.tell, p.readShimSleep
+	p.program.Notify, p.program.ShimSleep = p.stderr.Tell, p.readShimSleep
 	space := p.program.Memory
 	_ = space.Userfault(uint64(m.request.address), m.request.length) // with no region yet, it asks for nothing
 	watch, err := space.StartWatch()
@@ -88,7 +88,7 @@ func (s *Server) newSession(socket int, m *message, connectUID uint32) error {
 func (p *session) manage(m *message) bool {
 	switch m.request.op {
 	case opStderr:
-		p.stderr.replace(m.claimFD())
+		p.stderr.Replace(m.claimFD())
 	case opChannel:
 		socket := m.claimFD()
 		if socket >= 0 {
@@ -109,7 +109,7 @@ func (p *session) end() {
 	p.own.closeAll()
 	p.channels.closeAll()
 	memory.Unmap(p.shared)
-	p.stderr.close()
+	p.stderr.Close()
 	p.doorbells, p.staleFiles = nil, nil
 	p.server.sessions = slices.DeleteFunc(p.server.sessions, func(o *session) bool { return o == p })
 	p.program.Close()

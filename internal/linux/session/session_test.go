@@ -66,7 +66,7 @@ func TestExitComesAfterWhatWasPosted(t *testing.T) {
 
 func TestExplanationsAreFewAndPrintable(t *testing.T) {
 	lines := strings.Split(strings.TrimSpace(startDaemon(t).run(t, "./program", "complain")), "\n")
-	if len(lines) > 2*lineBurst || !strings.HasPrefix(lines[0], "softib: here (program, pid ") || !strings.HasSuffix(lines[0], `): complaint 0\x1b`) {
+	if len(lines) > 10 || !strings.HasPrefix(lines[0], "softib: here (program, pid ") || !strings.HasSuffix(lines[0], `): complaint 0\x1b`) {
 		t.Errorf("1000 complaints gave %q", lines)
 	}
 }

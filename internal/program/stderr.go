@@ -1,4 +1,4 @@
-package session
+package program
 
 import (
 	"fmt"
@@ -21,9 +21,9 @@ const maxUnwritten = 1024
 
 var unwritten atomic.Int32
 
-// stderr writes explanations to a program's standard error. A goroutine does the
+// Stderr writes explanations to a program's standard error. A goroutine does the
 // writing, since nobody may be reading.
-type stderr struct {
+type Stderr struct {
 	fd        int // or -1
 	lines     chan line
 	pending   atomic.Int32
@@ -32,11 +32,15 @@ type stderr struct {
 }
 
 type line struct {
-	fd   int // a copy, so that replace need not wait
+	fd   int // a copy, so that Replace need not wait
 	text string
 }
 
-func (s *stderr) tell(e why.Entry) {
+// NewStderr returns a Stderr that writes nothing until Replace.
+func NewStderr() *Stderr { return &Stderr{fd: -1} }
+
+// Tell writes an entry, unless too many have come. It never blocks.
+func (s *Stderr) Tell(e why.Entry) {
 	if s.fd < 0 {
 		return
 	}
@@ -66,7 +70,7 @@ func (s *stderr) tell(e why.Entry) {
 	s.lines <- line{fd, text + "\n"}
 }
 
-func (s *stderr) write(lines <-chan line) {
+func (s *Stderr) write(lines <-chan line) {
 	for l := range lines {
 		_, _ = unix.Write(l.fd, []byte(l.text)) // the log has the line anyway
 		unix.Close(l.fd)
@@ -75,15 +79,20 @@ func (s *stderr) write(lines <-chan line) {
 	}
 }
 
-func (s *stderr) replace(fd int) {
+// IsWriting reports whether a line has yet to be written.
+func (s *Stderr) IsWriting() bool { return s.pending.Load() > 0 }
+
+// Replace takes over a descriptor, and closes the previous one.
+func (s *Stderr) Replace(fd int) {
 	if s.fd >= 0 {
 		unix.Close(s.fd)
 	}
 	s.fd = fd
 }
 
-func (s *stderr) close() {
-	s.replace(-1)
+// Close closes the descriptor. Lines that have been told are still written.
+func (s *Stderr) Close() {
+	s.Replace(-1)
 	if s.lines != nil {
 		close(s.lines)
 	}
