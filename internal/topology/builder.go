@@ -265,8 +265,8 @@ func (p *Partition) setIndex0(text string) (err error) {
 }
 
 // addMember refuses a port whose index 0 two partitions want.
-func (b *builder) addMember(p *Partition, port wire.GUID, full bool) error {
-	if p.AtIndex0 {
+func (b *builder) addMember(p *Partition, kind Kind, port wire.GUID, full bool) error {
+	if p.AtIndex0 && kind != Switch {
 		first, isTaken := b.atIndex0[port]
 		if isTaken && first != p.Key {
 			return fmt.Errorf("the partitions %v and %v both have indx0, and the port %v is in both", first, p.Key, port)

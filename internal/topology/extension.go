@@ -66,17 +66,18 @@ func (r *textReader) addMembers(t *Topology) error {
 	if len(r.members) == 0 {
 		return nil
 	}
-	known := map[wire.GUID]bool{}
+	kinds := map[wire.GUID]Kind{}
 	for i := range t.Nodes {
 		for _, a := range t.Nodes[i].Addresses {
-			known[a.GUID] = true
+			kinds[a.GUID] = t.Nodes[i].Kind
 		}
 	}
 	for _, m := range r.members {
-		if !known[m.guid] {
+		kind, known := kinds[m.guid]
+		if !known {
 			return m.at.errorf("no port has the GUID %v", m.guid)
 		}
-		if err := r.addMember(&t.Partitions[m.partition], m.guid, m.full); err != nil {
+		if err := r.addMember(&t.Partitions[m.partition], kind, m.guid, m.full); err != nil {
 			return m.at.errorf("%w", err)
 		}
 	}

@@ -96,7 +96,7 @@ type Partition struct {
 	Key     wire.PKey // without the membership bit
 	Full    []wire.GUID
 	Limited []wire.GUID
-	// AtIndex0 puts the key first in its members' tables, as OpenSM's flag indx0 does.
+	// AtIndex0 puts the key first in its members' tables, as OpenSM's flag indx0 does. Switches, which serve all tenants, keep the default one there.
 	AtIndex0 bool
 }
 

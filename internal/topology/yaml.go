@@ -370,7 +370,7 @@ func (r *yamlReader) readPartition(v value) error {
 						return member.at.errorf("%q is listed twice in partition %v", s.name, partition.Key)
 					}
 					listed[guid] = true
-					if err := r.addMember(partition, guid, kind == "full"); err != nil {
+					if err := r.addMember(partition, r.nodes[e.Node].Kind, guid, kind == "full"); err != nil {
 						return member.at.errorf("%w", err)
 					}
 				}

@@ -100,6 +100,7 @@ func TestTenantsHaveTheirPartitionAtIndex0(t *testing.T) {
 
 	// The diagnostics send with index 0, and the administrator's port is only in the second tenant's partition.
 	f.Node("node1").Try("saquery", "-t", "100").Want("timed out")
+	harness.Eventually(t, "softib explained the timeout", func() bool { return f.Softib("why").Has("no P_Key that admits 0x8010") })
 	f.Node("node3").Run("saquery", "-t", "30000").Want("NodeRecord")
 }
 

@@ -130,9 +130,13 @@ func (a *Agent) Close() {
 		delete(l.requestAgents, a.port)
 	}
 	for _, r := range l.pending {
-		if r.agent == a {
-			r.release()
+		if r.agent != a {
+			continue
 		}
+		if r.cause != "" && r.retries == 0 { // a program with a timer of its own may give up just before the timeout would explain this
+			l.ReportDrop(wire.Drop{Cause: r.cause})
+		}
+		r.release()
 	}
 	for _, s := range l.rmppRecvs {
 		if s.agent == a {

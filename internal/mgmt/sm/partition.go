@@ -34,16 +34,15 @@ func (m *Manager) applyPartitions(chosen func(*fabric.Port) bool) {
 			tables[guid] = table
 		}
 	}
-	for _, partition := range m.partitions {
-		if partition.AtIndex0 && !isDefault(partition) {
-			for _, guid := range slices.Concat(partition.Full, partition.Limited) {
-				tables[guid] = []wire.PKey{partition.Key, defaultKey}
-			}
-		}
-	}
+	first := map[wire.GUID]wire.PKey{}
 	for _, partition := range m.partitions {
 		enrol(partition.Full, partition.Key|wire.FullMember)
 		enrol(partition.Limited, partition.Key)
+		if partition.AtIndex0 {
+			for _, guid := range slices.Concat(partition.Full, partition.Limited) {
+				first[guid] = partition.Key
+			}
+		}
 	}
 	for p := range m.fabric.EndPorts() {
 		if !chosen(p) || p.IsRoCE() {
@@ -54,6 +53,9 @@ func (m *Manager) applyPartitions(chosen func(*fabric.Port) bool) {
 			enrol([]wire.GUID{p.GUID}, wire.DefaultPKey)
 		}
 		table := tables[p.GUID]
+		if key, ok := first[p.GUID]; ok && p.Num != 0 {
+			table = moveToFront(table, key)
+		}
 		table = table[:min(len(table), p.Node.PKeyTableLen)]
 		if !slices.Equal(p.PKeys, table) {
 			p.PKeys = table
@@ -65,6 +67,11 @@ func (m *Manager) applyPartitions(chosen func(*fabric.Port) bool) {
 			edge.PKeys, edge.EnforceIn, edge.EnforceOut = table[:min(len(table), edge.Node.PKeyTableLen)], fits, fits
 		}
 	}
+}
+
+func moveToFront(table []wire.PKey, partition wire.PKey) []wire.PKey {
+	i := slices.IndexFunc(table, (partition | wire.FullMember).Admits)
+	return slices.Concat(table[i:i+1], table[:i], table[i+1:])
 }
 
 func isDefault(p topology.Partition) bool { return p.Key == wire.DefaultPKey.Partition() }
