@@ -53,6 +53,7 @@ A FAIL keeps softib from working, and makes the status 1. A note does not.`,
 				return fmt.Errorf("no transfer was tried; put these right first: %s", strings.Join(failed, ", "))
 			}
 			check{"namespaces", checkNamespaces}.report()
+			check{"qemu", checkQEMU}.report()
 			if !(check{"transfer", checkTransfer}).report() {
 				return errors.New("the transfer failed")
 			}

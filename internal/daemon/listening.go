@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -12,6 +13,9 @@ func (d *daemon) isListening(name string, port uint16) (any, error) {
 	h, err := d.fabric.cluster.Host(name)
 	if err != nil {
 		return nil, err
+	}
+	if h.Guest != nil {
+		return nil, fmt.Errorf("%s has a guest, and softib cannot see what listens in it", h.Name)
 	}
 	if h.RDMACM().IsListening(port) {
 		return true, nil

@@ -19,10 +19,10 @@ var (
 func TestSoak(t *testing.T) {
 	harness.Slow(t)
 	var fabrics []*fabric
-	var atStart []holdings
+	var atStart []harness.Holdings
 	for _, s := range shapes {
 		f := newFabric(t, harness.Machine(t).Up, s, *seed)
-		fabrics, atStart = append(fabrics, f), append(atStart, f.holdings(t))
+		fabrics, atStart = append(fabrics, f), append(atStart, f.Holdings())
 	}
 	fmt.Printf("soak: seed %d, for %v\n", *seed, *duration)
 	struck := map[disturbance]int{}
@@ -48,7 +48,7 @@ func TestSoak(t *testing.T) {
 	}
 	fmt.Printf("soak: jobs by what struck them: %v\n", struck)
 	for i, f := range fabrics {
-		awaitNone(t, func() []string { return f.holdings(t).leaksSince(atStart[i]) })
-		fmt.Printf("soak: %s (%d MiB carried)\n  before: %v\n  after:  %v\n", f.shape, f.Bytes()>>20, atStart[i], f.holdings(t))
+		f.WantNoLeakSince(atStart[i])
+		fmt.Printf("soak: %s (%d MiB carried)\n  before: %v\n  after:  %v\n", f.shape, f.Bytes()>>20, atStart[i], f.Holdings())
 	}
 }

@@ -1,12 +1,12 @@
-package soak
+package harness
 
 import (
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-	"testing"
 
 	"github.com/softib/softib/internal/daemon/control"
 )
@@ -14,8 +14,8 @@ import (
 // heapAllowance covers what a daemon makes at first use and keeps: staging buffers, sysfs trees and a full log.
 const heapAllowance = 4 << 20
 
-// holdings is what an idle daemon has.
-type holdings struct {
+// Holdings is what an idle daemon has.
+type Holdings struct {
 	control.Runtime
 	descriptors []string // what each is open on
 	mappings    []string // the files of the shared ones, which the heap's size leaves out
@@ -23,9 +23,17 @@ type holdings struct {
 
 var sharedMapping = regexp.MustCompile(`(?m)^\S+ ...s \S+ \S+ \S+ +(.*)$`)
 
-func (f *fabric) holdings(t *testing.T) holdings {
-	h := holdings{Runtime: ask[control.Runtime](t, f, control.OpRuntime)}
-	dir := fmt.Sprint("/proc/", ask[control.Status](t, f, control.OpStatus).PID)
+// Holdings looks into the fabric's daemon.
+func (f *Fabric) Holdings() (h Holdings) {
+	t := f.Shell.t
+	t.Helper()
+	daemon, err := control.Dial(f.place(), false)
+	check(t, err)
+	defer daemon.Close()
+	var status control.Status
+	check(t, daemon.Call(control.Request{Op: control.OpStatus}, &status))
+	check(t, daemon.Call(control.Request{Op: control.OpRuntime}, &h.Runtime))
+	dir := fmt.Sprint("/proc/", status.PID)
 	links, _ := filepath.Glob(dir + "/fd/*") // the pattern is well formed
 	for _, link := range links {
 		if target, err := os.Readlink(link); err == nil { // or it has just been closed
@@ -42,11 +50,37 @@ func (f *fabric) holdings(t *testing.T) holdings {
 	return h
 }
 
-func (h holdings) String() string {
+// place returns the directory of a fabric that admits no other user.
+func (f *Fabric) place() control.Place {
+	for _, variable := range slices.Backward(f.Shell.env) {
+		if dir, ok := strings.CutPrefix(variable, "XDG_RUNTIME_DIR="); ok {
+			return control.Place(filepath.Join(dir, "softib", f.Name))
+		}
+	}
+	return ""
+}
+
+// WantNoLeakSince waits until the daemon holds no more than it did, and otherwise fails the test with what has grown.
+func (f *Fabric) WantNoLeakSince(start Holdings) {
+	t := f.Shell.t
+	t.Helper()
+	var leaks []string
+	defer func() {
+		for _, leak := range leaks {
+			t.Errorf("%s", leak)
+		}
+	}()
+	Eventually(t, "the daemon holds no more than before", func() bool {
+		leaks = f.Holdings().leaksSince(start)
+		return len(leaks) == 0
+	})
+}
+
+func (h Holdings) String() string {
 	return fmt.Sprintf("heap %d KiB, %d shared mappings, %d descriptors, %d goroutines", h.HeapBytes>>10, len(h.mappings), len(h.descriptors), h.Goroutines)
 }
 
-func (h holdings) leaksSince(start holdings) (leaks []string) {
+func (h Holdings) leaksSince(start Holdings) (leaks []string) {
 	if h.HeapBytes > start.HeapBytes+heapAllowance {
 		leaks = append(leaks, fmt.Sprintf("the heap has grown from %d to %d bytes", start.HeapBytes, h.HeapBytes))
 	}
