@@ -45,7 +45,7 @@ const (
 	reservedMTTs  = 16
 	reservedMPTs  = 16
 	reservedPDs   = 4
-	reservedXRCDs = 4
+	reservedXRCDs = 0 // mlx4_dev_cap takes any other number as 0
 	reservedUARs  = 1
 )
 
