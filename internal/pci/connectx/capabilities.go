@@ -54,7 +54,7 @@ const (
 	logMaxQPs  = 23 // the top bit of a number means XRC
 	logMaxSRQs = 23
 	logMaxCQs  = 24
-	logMaxMPTs = 24
+	logMaxMPTs = 19 // what Linux asks for; SYNC_TPT may have to look at each
 	logMaxEQs  = 6
 	maxEQs     = 1 << logMaxEQs
 	maxICMSize = 1 << 40

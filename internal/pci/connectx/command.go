@@ -116,15 +116,22 @@ func (d *Device) execute(c *call, outParam uint64) error {
 	case d.phase < row.needs:
 		return refuse(statusBadSystemState, "%s must come first", phaseCommands[row.needs])
 	}
-	c.in = c.buffers[0][:row.inbox]
-	if err := memory.ReadAt(d.memory, c.inParam, c.in); err != nil {
-		return refuse(statusInternalError, "its input mailbox cannot be read: %v", err)
+	if err := d.readInbox(c, row.inbox); err != nil {
+		return err
 	}
 	if err := row.run(d, c); err != nil {
 		return err
 	}
 	if err := memory.WriteAt(d.memory, outParam, c.out); err != nil {
 		return refuse(statusInternalError, "its output mailbox cannot be written: %v", err)
+	}
+	return nil
+}
+
+func (d *Device) readInbox(c *call, size int) error {
+	c.in = c.buffers[0][:size]
+	if err := memory.ReadAt(d.memory, c.inParam, c.in); err != nil {
+		return refuse(statusInternalError, "its input mailbox cannot be read: %v", err)
 	}
 	return nil
 }

@@ -110,9 +110,8 @@ func (d *Device) closeHCA() {
 		return
 	}
 	d.phase = firmwareRunning
+	d.closeQueues() // it closes the context, so that the fall of the links is no event
 	d.closePorts()
-	d.closeQueues()
-	d.context.Close()
 	d.adapter.SteerMulticast(nil)
 	d.hca = hca{}
 }

@@ -22,7 +22,7 @@ var firmwareCommands = commandTable{
 	cmdMapFA:        {"MAP_FA", poweredOn, mailboxSize, (*Device).mapFA},
 	cmdUnmapFA:      {"UNMAP_FA", poweredOn, 0, (*Device).unmapFA},
 	cmdRunFW:        {"RUN_FW", poweredOn, 0, (*Device).runFW},
-	cmdModStatCfg:   {"MOD_STAT_CFG", firmwareRunning, 0x100, (*Device).modStatCfg},
+	cmdModStatCfg:   {"MOD_STAT_CFG", firmwareRunning, 0, (*Device).modStatCfg},
 	cmdQueryDevCap:  {"QUERY_DEV_CAP", firmwareRunning, 0, (*Device).queryDevCap},
 	cmdQueryAdapter: {"QUERY_ADAPTER", firmwareRunning, 0, (*Device).queryAdapter},
 	cmdInitHCA:      {"INIT_HCA", firmwareRunning, profileSize, (*Device).initHCA},
@@ -83,12 +83,39 @@ func (d *Device) runFW(*call) error {
 	return nil
 }
 
-// modStatCfg accepts the one setting that mlx4_MOD_STAT_CFG makes: pages of 4 KiB.
+// modStatCfg has an input mailbox only when it sets something.
 func (d *Device) modStatCfg(c *call) error {
-	setsPageSize, logPages := c.in[2]&1 != 0, c.in[3]
-	if c.opModifier != 0 || setsPageSize && logPages != 0 {
-		return refuse(statusBadParam, "the only setting is the size of a page, and that is 4 KiB")
+	const set, query = 0, 2
+	switch c.opModifier {
+	case set:
+		return d.setPageSize(c)
+	case query:
+		return d.queryPortGUID(c)
 	}
+	return refuse(statusBadOp, "it has the modifier %d, and the card has 0 to set and 2 to query", c.opModifier)
+}
+
+// setPageSize accepts the one setting that mlx4_MOD_STAT_CFG makes.
+func (d *Device) setPageSize(c *call) error {
+	if err := d.readInbox(c, 4); err != nil {
+		return err
+	}
+	setsPageSize, logPages := c.in[2]&1 != 0, c.in[3]
+	if setsPageSize && logPages != 0 {
+		return refuse(statusBadParam, "a page of context memory must have 4 KiB")
+	}
+	return nil
+}
+
+// queryPortGUID is read by mlx4_get_phys_port_id.
+func (d *Device) queryPortGUID(c *call) error {
+	p, err := d.findPort(c.inModifier >> 8)
+	if err != nil {
+		return err
+	}
+	out := c.outbox(0x20)
+	be.PutUint32(out[0x14:], uint32(p.GUID>>32))
+	be.PutUint32(out[0x1c:], uint32(p.GUID))
 	return nil
 }
 

@@ -22,7 +22,7 @@ const (
 	editSize = 5
 	maxEdits = 32
 	// maxSteps is about as many as the longest scenario has.
-	maxSteps = 80
+	maxSteps = 84
 )
 
 // edit says what to do at which step of a scenario.
@@ -167,9 +167,11 @@ func (f *fuzzer) restart() {
 	for _, op := range []opcode{cmdQueryDevCap, cmdQueryAdapter, cmdQueryHCA, cmdQueryPort, cmdInitPort, cmdClosePort, cmdNop} {
 		g.do(op, args{modifier: 1, token: 1})
 	}
+	g.do(cmdModStatCfg, args{modifier: 1 << 8, opModifier: 2})
 	g.do(cmdDiagRprt, args{opModifier: 2})
 	g.do(cmdQueryEQ, args{modifier: asyncEQN})
 	g.async.poll()
+	g.openPort(1)
 	f.transfer(serviceRC)
 }
 
@@ -255,11 +257,16 @@ func (f *fuzzer) management() {
 	for _, class := range []mad.Class{mad.ClassSubnLIDRouted, mad.ClassSubnDirectedRoute, mad.ClassPerformance} {
 		request := mgmttest.Request(class, mad.Get, mad.AttrPortInfo, 1, nil)
 		to := agent.Address{LID: b.LID, QPN: wire.QP1, QKey: 0x80010000, Global: true}
+		to.GID, _ = b.GID(0)
 		if class.IsSMP() {
-			to = agent.SMI(b.SMLID)
+			to = agent.SMI(a.Peer.Node.Ports[0].LID)
 		}
 		if class == mad.ClassSubnDirectedRoute {
 			to.LID = wire.PermissiveLID
+			// Two hops, of which the driver has taken the first.
+			request[6], request[7] = 1, 2
+			copy(request[32:], words(0xffffffff))
+			copy(request[128:], []byte{0, 1, byte(b.Peer.Num)})
 		}
 		for _, method := range []mad.Method{mad.Get, mad.Set} {
 			request.SetMethod(method)

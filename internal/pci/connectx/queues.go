@@ -30,7 +30,7 @@ func (d *Device) openQueues() {
 	}
 }
 
-// closeQueues comes just before the context is closed, or just after the adapter's removal has closed it.
+// closeQueues closes the context, unless the adapter's removal just has.
 func (d *Device) closeQueues() {
 	for _, q := range d.queues.cqs {
 		d.loop.Stop(&q.moderation.timer)
