@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/timed"
 )
 
 // choice is a flag with a fixed set of values.
@@ -61,6 +62,23 @@ func (f seedFlag) Set(text string) error {
 	}
 	*f.value = strconv.FormatUint(n, 10)
 	return nil
+}
+
+// slowdownFlag is 0 until it is given.
+type slowdownFlag struct{ value *float64 }
+
+func (f slowdownFlag) Type() string { return "N" }
+
+func (f slowdownFlag) String() string {
+	if *f.value == 0 {
+		return ""
+	}
+	return strconv.FormatFloat(*f.value, 'f', -1, 64)
+}
+
+func (f slowdownFlag) Set(text string) error {
+	*f.value, _ = strconv.ParseFloat(text, 64) // what is no number gives 0 or an infinity
+	return timed.CheckSlowdown(*f.value)
 }
 
 // usersFlag adds a user each time that it is given.

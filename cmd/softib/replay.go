@@ -53,6 +53,7 @@ func (o *runOptions) prepareReplay() (err error) {
 	}
 	s.Adapter, s.SM = cmp.Or(s.Adapter, was.Adapter), cmp.Or(s.SM, was.SM)
 	s.Namespaces, s.ZeroCopy = s.Namespaces || was.Namespaces, s.ZeroCopy || was.ZeroCopy
+	s.Slowdown = cmp.Or(s.Slowdown, was.Slowdown)
 	s.Strict, s.Memlock = s.Strict || was.Strict, s.Memlock || was.Memlock
 	s.Seed, o.faults, o.node = fmt.Sprint(r.recorded.Seed), r.recorded.Given, cmp.Or(o.node, r.recorded.Node)
 	s.Replay, err = filepath.Abs(r.replayPath)
@@ -126,7 +127,7 @@ func (o runOptions) saveRecord(s control.Shape, record fault.Record, argv []stri
 		Command: argv, Ending: child.Describe(status), Node: o.node, Seed: seed.Seed(number), Given: o.faults, Record: record,
 		Fabric: replay.Fabric{
 			Topology: s.Topology, Adapter: s.Adapter, LinkLayer: s.LinkLayer, SM: s.SM,
-			Namespaces: s.Namespaces, Strict: s.Strict, Memlock: s.Memlock, ZeroCopy: s.ZeroCopy,
+			Namespaces: s.Namespaces, Strict: s.Strict, Memlock: s.Memlock, ZeroCopy: s.ZeroCopy, Slowdown: s.Slowdown,
 		},
 	}
 	return out.Name(), errors.Join(file.Write(out), out.Close())

@@ -25,6 +25,7 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 	flags.Var(seedFlag{&shape.Seed}, "seed", "the seed of the fault rules' random choices, and of keys and ports (default random)")
 	flags.StringVar(&shape.Netdev, "netdev", "", "one RoCEv2 adapter on the network interface `IFACE`, to reach other machines")
 	flags.BoolVar(&shape.Namespaces, "namespaces", false, "give each node its own ports, eth0 and ib0, in namespaces that need no privilege")
+	flags.Var(slowdownFlag{&shape.Slowdown}, "slowdown", "make links take time, at their rates divided by N, with buffers, credits and congestion")
 	flags.BoolVar(&shape.Memlock, "memlock", false, "refuse registrations past the memlock limit, as hardware does")
 	flags.BoolVar(&shape.Strict, "strict", false, "--memlock, and fail the run on the bugs that a lenient adapter hides")
 	flags.BoolVar(&shape.ZeroCopy, "zero-copy", false, "move registered pages onto memory that the fabric shares, for speed")
@@ -66,6 +67,7 @@ func shapeMismatch(asked, has control.Shape) string {
 		{"sm", asked.SM, has.SM},
 		{"seed", asked.Seed, has.Seed},
 		{"netdev", asked.Netdev, cmp.Or(has.Netdev, "unset")},
+		{"slowdown", slowdownFlag{&asked.Slowdown}.String(), cmp.Or(slowdownFlag{&has.Slowdown}.String(), "unset")},
 	} {
 		if flag.asked != "" && flag.asked != flag.has {
 			return fmt.Sprintf("with --%s %s, not %s", flag.name, flag.has, flag.asked)

@@ -60,6 +60,12 @@ func headline(s control.Status) string {
 func printStatus(w io.Writer, s control.Status) error {
 	t := newTable(w)
 	t.row(headline(s))
+	if s.Slowdown != 0 {
+		t.row(fmt.Sprintf("Links run at their rates divided by %v.", slowdownFlag{&s.Slowdown}))
+	}
+	if s.NeededSlowdown != 0 {
+		t.row(fmt.Sprintf("The machine has not kept up with them: use --slowdown %v.", slowdownFlag{&s.NeededSlowdown}))
+	}
 	m := s.Memory
 	if s.ZeroCopy {
 		t.row(fmt.Sprintf("Programs' memory: %s read or written in shared pages, %s by copy", formatBytes(m.Shared), formatBytes(m.ProcessVM+m.ProcMem)))

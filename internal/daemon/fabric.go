@@ -82,7 +82,7 @@ type fabricState struct {
 // buildFabric runs within the loop.
 func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	shape := cluster.Shape{Topology: t, LinkLayer: fabric.InfiniBand, NoSM: d.shape.SM == NoSM, Progress: d.progress.report}
-	shape.Namespaces = d.shape.Namespaces
+	shape.Namespaces, shape.Slowdown = d.shape.Namespaces, d.shape.Slowdown
 	if d.shape.LinkLayer == RoCE {
 		shape.LinkLayer = fabric.Ethernet
 	}

@@ -24,6 +24,8 @@ func (d *daemon) newCluster(shape cluster.Shape) (*cluster.Cluster, error) {
 		return nil, errors.New("--netdev puts a node on an interface of the machine, which a node with --namespaces cannot reach")
 	case s.Namespaces && s.AllowUsers != "":
 		return nil, errors.New("--namespaces cannot go with --allow-user, since only its owner can enter a user namespace")
+	case s.Slowdown != 0 && s.Netdev != "":
+		return nil, errors.New("--slowdown cannot go with --netdev, whose link is a real one")
 	case s.Netdev == "":
 		return cluster.New(d.poller.Loop, shape)
 	case s.Topology != netdevTopology || s.LinkLayer != RoCE || s.SM == NoSM:

@@ -18,6 +18,9 @@ func (d *daemon) status() control.Status {
 		Bytes: c.Fabric.Delivered, LinkBytes: c.Fabric.Payload.Total, Memory: d.fabric.programs.MemoryUsage(),
 		Nodes: make([]control.NodeStatus, len(c.Hosts)), Programs: d.programs(), Unhealthy: unhealthyPorts(c),
 	}
+	if c.Fabric.Timing != nil {
+		s.NeededSlowdown = c.Fabric.Timing.NeededSlowdown()
+	}
 	for i, h := range c.Hosts {
 		s.Nodes[i] = hostStatus(h)
 	}

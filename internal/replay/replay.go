@@ -43,14 +43,15 @@ type File struct {
 
 // Fabric has the flags that shaped the fabric, apart from those that open it to other users and machines.
 type Fabric struct {
-	Topology   string `yaml:"topology"`
-	Adapter    string `yaml:"adapter"`
-	LinkLayer  string `yaml:"link_layer"`
-	SM         string `yaml:"sm"`
-	Namespaces bool   `yaml:"namespaces,omitempty"`
-	Strict     bool   `yaml:"strict,omitempty"`
-	Memlock    bool   `yaml:"memlock,omitempty"`
-	ZeroCopy   bool   `yaml:"zero_copy,omitempty"`
+	Topology   string  `yaml:"topology"`
+	Adapter    string  `yaml:"adapter"`
+	LinkLayer  string  `yaml:"link_layer"`
+	SM         string  `yaml:"sm"`
+	Namespaces bool    `yaml:"namespaces,omitempty"`
+	Strict     bool    `yaml:"strict,omitempty"`
+	Memlock    bool    `yaml:"memlock,omitempty"`
+	ZeroCopy   bool    `yaml:"zero_copy,omitempty"`
+	Slowdown   float64 `yaml:"slowdown,omitempty"`
 }
 
 // Write writes the file in the present version.

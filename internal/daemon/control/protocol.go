@@ -114,6 +114,9 @@ type Shape struct {
 
 	Namespaces bool `json:"namespaces,omitempty"`
 
+	// Slowdown is 0 unless links take time.
+	Slowdown float64 `json:"slowdown,omitempty"`
+
 	AllowUsers Users `json:"allow_users,omitempty"`
 
 	// Replay is the path of a replay file.

@@ -13,6 +13,9 @@ type Status struct {
 	Memory    memory.Usage    `json:"memory"`     // of all programs, past and present
 	Nodes     []NodeStatus    `json:"nodes"`
 	Programs  []ProgramStatus `json:"programs"`
+
+	// NeededSlowdown is set once the machine has failed to keep up with the links.
+	NeededSlowdown float64 `json:"needed_slowdown,omitempty"`
 	// Unhealthy lists the ports, of switches too, that have counted errors or whose link is below its full rate.
 	Unhealthy []PortHealth `json:"unhealthy_ports"`
 }
