@@ -22,6 +22,8 @@ type sender QP
 
 func (s *sender) Wake() { (*QP)(s).Doorbell() }
 
+func (s *sender) Flow() fabric.Flow { return s.link.flow }
+
 func (s *sender) InFlight() int { return s.requester.InFlight() }
 
 func (s *sender) QueuedUntil(t loop.Time) { s.requester.QueuedUntil(t) }

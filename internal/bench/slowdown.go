@@ -15,8 +15,8 @@ func timedLinks(r *run) {
 		name, topology string
 		messageBytes   int
 	}{
-		{"8 hosts on one switch, 8 MiB for each pair", "star:8", 8 << 20},
-		{"648 hosts in a fat tree, 16 KiB for each pair", "fat-tree:36,2", 16 << 10},
+		{"8 hosts on one switch, 16 MiB for each pair", "star:8", 16 << 20},
+		{"648 hosts in a fat tree, 64 KiB for each pair", "fat-tree:36,2", 64 << 10},
 	}
 	s := r.repeat(func(s samples) {
 		for _, c := range cases {

@@ -51,6 +51,8 @@ func (p Pricing) Cost(payload int) int { return p.PerPacket + p.PerByte*payload 
 // Sender is a queue pair as links see it.
 type Sender interface {
 	TimedSender
+	// Flow returns the flow that its link gave it, or nil.
+	Flow() Flow
 	// InFlight returns the cost of what has been sent or asked for, and not acknowledged.
 	InFlight() int
 	// QueuedUntil says that a packet of the connection, going either way, waits

@@ -35,6 +35,7 @@ type namedSender string
 
 func (namedSender) NextPath() (wire.SL, mad.RateCode) { return 0, 0 }
 func (namedSender) Warn(string)                       {}
+func (namedSender) Flow() Flow                        { return nil }
 func (namedSender) Wake()                             {}
 func (namedSender) InFlight() int                     { return 0 }
 func (namedSender) QueuedUntil(loop.Time)             {}

@@ -159,5 +159,10 @@ func (x *transmitter) requesterOf(t *wire.Train, isRelayed bool) *flow {
 	case !t.Service.IsReliable():
 		return nil
 	}
-	return x.network.flows[x.port.RequesterOf(t)]
+	requester := x.port.RequesterOf(t)
+	if requester == nil {
+		return nil
+	}
+	f, _ := requester.Flow().(*flow)
+	return f
 }

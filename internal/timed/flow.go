@@ -57,9 +57,7 @@ func (n *Network) OpenFlow(p *fabric.Port, s fabric.TimedSender) fabric.TimedFlo
 }
 
 func (x *transmitter) open(s fabric.TimedSender, isReliable bool) *flow {
-	f := &flow{transmitter: x, sender: s, isReliable: isReliable}
-	x.network.flows[s] = f
-	return f
+	return &flow{transmitter: x, sender: s, isReliable: isReliable}
 }
 
 func (f *flow) Pricing() fabric.Pricing { return pricing }
@@ -77,7 +75,6 @@ func (f *flow) Close() {
 	if n.turn == f {
 		n.turn = nil
 	}
-	delete(n.flows, f.sender)
 	f.sender, f.wantsRoom = nil, false
 }
 

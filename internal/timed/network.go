@@ -47,7 +47,6 @@ type Network struct {
 	loop         *loop.Loop
 	slowdown     float64
 	transmitters [][]transmitter // by node and port
-	flows        map[fabric.TimedSender]*flow
 
 	now picoseconds
 	// The links' clock should read epoch when the loop's reads anchor.
@@ -73,7 +72,6 @@ type Network struct {
 // Install makes every cable of a fabric take time. The ports must have no queue pairs and no other links yet.
 func Install(f *fabric.Fabric, slowdown float64) *Network {
 	n := &Network{fabric: f, loop: f.Loop, slowdown: slowdown, anchor: f.Loop.Now(), transmitters: make([][]transmitter, len(f.Nodes))}
-	n.flows = map[fabric.TimedSender]*flow{}
 	n.task.Run, n.timer.Fire, n.watchdog.timer.Fire = n.run, n.resume, n.scan
 	for i, node := range f.Nodes {
 		n.transmitters[i] = make([]transmitter, len(node.Ports))
