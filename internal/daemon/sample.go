@@ -62,6 +62,9 @@ func (g *graph) sampleLink(index int, p *fabric.Port) (link control.LinkSample, 
 	if holder != nil {
 		link.HeldBy, link.PulledBy = new(g.vertexOf(holder)), cause
 	}
+	if g.cluster.Fabric.Timing != nil {
+		link.Capacity = p.Rate.DataMegabits(p.IsRoCE()) * 1e6 / 8 / g.cluster.Fabric.Slowdown
+	}
 	if p.IsDegraded() {
 		link.Slow = &control.SlowLink{Rate: p.Rate.String(), Supported: p.FullRate().String()}
 	}
@@ -74,12 +77,17 @@ func (g *graph) sampleLink(index int, p *fabric.Port) (link control.LinkSample, 
 }
 
 func samplePort(p *fabric.Port) control.PortSample {
-	n := p.CurrentCounters()
-	return control.PortSample{
+	n, f := p.CurrentCounters(), p.Node.Fabric
+	s := control.PortSample{
 		SentBytes: n.XmitOctets, SentPackets: n.XmitPackets, ReceivedBytes: n.RcvOctets, ReceivedPackets: n.RcvPackets,
 		Discards: n.RcvErrors + n.XmitDiscards + n.RelayErrors + n.XmitConstraintErrors + n.RcvConstraintErrors, Downed: n.LinkDowned,
 		XmitWait: n.XmitWait,
 	}
+	if f.Timing != nil {
+		s.Waited = time.Duration(float64(n.XmitWait) * f.Slowdown * float64(time.Microsecond)) // a tick is one of the links' microseconds
+		s.QueuedBytes = uint64(f.Timing.QueuedBytes(p))
+	}
+	return s
 }
 
 func sampleHost(vertex int, h *cluster.Host) control.HostSample {

@@ -1,10 +1,12 @@
 package ui
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -66,6 +68,16 @@ func (p tab) key(keys string) {
 	p.do(chromedp.KeyEvent(kb.Shift), chromedp.KeyEvent(keys))
 }
 
+// holdEnter sends what a keyboard does while Enter is held: one event, with the key and its character.
+func (p tab) holdEnter() {
+	p.t.Helper()
+	p.do(chromedp.Func(func(ctx context.Context, target *chromedp.Target) error {
+		held := input.DispatchKeyEventParams{Type: kb.KeyDown, Key: "Enter", Text: kb.Enter, AutoRepeat: new(true)}
+		_, err := cdp.Call(ctx, target, input.DispatchKeyEvent, held)
+		return err
+	}))
+}
+
 // tabTo presses Tab until a button has the focus, and fails the test if that takes more than a few presses.
 func (p tab) tabTo(text string, most int) {
 	p.t.Helper()
@@ -98,7 +110,7 @@ func TestByKeyboard(t *testing.T) {
 	p.tabTo("Isolate", 3)
 	p.key(kb.Enter)
 	p.wantFocus("Restore")
-	p.do(chromedp.KeyEvent(kb.Enter, func(held *input.DispatchKeyEventParams) { held.AutoRepeat = new(true) }))
+	p.holdEnter()
 	if n := changes(); n != 1 {
 		t.Errorf("a key that is held made %d changes", n)
 	}
