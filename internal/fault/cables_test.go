@@ -230,3 +230,17 @@ func TestRulesOnCablesAreRefusedWithACause(t *testing.T) {
 		}
 	})
 }
+
+func TestTimedLinksFollowTheRulesOnCables(t *testing.T) {
+	play(t, verbs.RC, func(s *scene) {
+		full := s.a.write(bufferSize)
+		s.Fault("retrain,node=node2,width=1x")
+		narrow := s.a.write(bufferSize)
+		if ratio := float64(narrow) / float64(full); ratio < 3.7 || ratio > 4.1 {
+			s.Errorf("a WRITE took %v at 4x and %v at 1x", full, narrow)
+		}
+		s.Fault("dirty,node=node1,ber=1e-6")
+		s.equal("a dirty cable is slower", s.a.write(bufferSize) > narrow, true)
+		s.equal("packets were lost", s.Counter("switch1:1", "port_rcv_errors") > 0, true)
+	}, fabrictest.TimedLinks())
+}
