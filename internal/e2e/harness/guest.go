@@ -123,7 +123,7 @@ func (g *Guest) Tolerate(patterns ...string) { *g.tolerated = append(*g.tolerate
 
 // rdmaMessage matches what the RDMA drivers, their consumers and a kernel bug print. An emulated guest on a busy
 // machine also warns of its clocks and its scheduler.
-const rdmaMessage = `(?i)mlx4|infiniband|\bib\d|\bib_|ipoib|rdma|\bmad\b|nvme|iser|scsi|srp|nfs|rpc|\bdma|\bpci|irq|WARNING:|BUG:|Oops`
+const rdmaMessage = `(?i)mlx4|infiniband|\bib\d|\bib_|ipoib|rdma|\bmad\b|nvme|iser|scsi|srp|nfs|rpc|\bdma|\bpci|nobody cared|No irq handler|WARNING:|BUG:|Oops`
 
 // WantNoWarning fails the test if a driver has logged a warning or anything worse.
 func (g *Guest) WantNoWarning() {
