@@ -6,6 +6,7 @@ import (
 
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/provider/mlx4"
 )
 
 const (
@@ -30,7 +31,8 @@ const (
 )
 
 var (
-	cqOptions    = bitsOf[uint8](0x00, 17, 3) // ignore overruns, collapse, and stamp with the time
+	cqHasStamps  = flagOf(0x00, 19)
+	cqOptions    = bitsOf[uint8](0x00, 17, 2) // to collapse, and to ignore overruns
 	cqPageOffset = bitsOf[uint16](0x08, 0, 12)
 	cqLogSize    = bitsOf[uint8](0x0c, 24, 5)
 	cqUAR        = bitsOf[uint32](0x0c, 0, 24)
@@ -77,7 +79,7 @@ func (d *Device) createCQ(c *call) error {
 		return err
 	}
 	if cqOptions.Get(c.in) != 0 || cqPageOffset.Get(c.in) != 0 {
-		return refuse(statusBadParam, "the card's completion queues start a page, have no time stamps, and neither collapse nor ignore an overrun")
+		return refuse(statusBadParam, "the card's completion queues start a page, and neither collapse nor ignore an overrun")
 	}
 	if err := checkIndex("event queue", cqEQ.Get(c.in), d.profile.eqs); err != nil {
 		return err
@@ -91,6 +93,9 @@ func (d *Device) createCQ(c *call) error {
 		return err
 	}
 	q.Owner, d.queues.cqs[number] = q, q
+	if cqHasStamps.Get(c.in) {
+		mlx4.StampCompletions(q.CQ)
+	}
 	q.watch()
 	q.moderate(c.in)
 	return nil

@@ -1,8 +1,11 @@
 package connectx
 
 import (
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/softib/softib/internal/pci"
 )
 
 // wantCompletionEvents takes the queue's events, and counts them as mlx4_cq_completion does.
@@ -95,4 +98,34 @@ func TestBadCQsAreRefused(t *testing.T) {
 	g.refused(cmdSW2HWCQ, args{mailbox: cqContext(8, mtt, 0), modifier: free}, statusBadSegment, "doorbell record")
 	g.refused(cmdSW2HWCQ, args{mailbox: cqContext(256, mtt, ramBase), modifier: free}, statusBadSegment, "page 1 is not present")
 	g.refused(cmdSW2HWCQ, args{mailbox: cqContext(1<<23, mtt, ramBase), modifier: free}, statusBadParam, "cqe is 8388607")
+}
+
+// Doorbells are posted, so the card may hear of a request only after the next has overwritten the record.
+func TestASecondArmingDoesNotNarrowTheFirst(t *testing.T) {
+	a, _ := connectedPair(t, serviceRC)
+	const anyCompletion, solicited = 1<<28 | 2<<24, 1<<28 | 1<<24
+	be.PutUint32(a.cq.record[4:], solicited)
+	for _, request := range []uint32{anyCompletion, solicited} {
+		a.g.write32(pci.BAR2, testUAR*pageSize+0x20, request|a.cq.number)
+		a.g.write32(pci.BAR2, testUAR*pageSize+0x24, 0)
+	}
+	a.post(opNop)
+	a.cq.wantCompletionEvents(1)
+}
+
+func TestTimeStampsCountNanoseconds(t *testing.T) {
+	a, b := newPair(t, serviceRC)
+	context := slices.Clone(a.g.do(cmdHW2SWCQ, args{modifier: a.cq.number}).mailbox)
+	context[1] = 1 << 3
+	a.g.do(cmdSW2HWCQ, args{mailbox: context, modifier: a.cq.number})
+	a.connect(b)
+	stamp := func() time.Duration {
+		a.post(opNop)
+		e := a.cq.want(succeeded)[0]
+		return time.Duration(be.Uint32(e[12:]))<<16 | time.Duration(be.Uint16(e[29:]))
+	}
+	first, second := stamp(), stamp()
+	if second-first != time.Millisecond {
+		t.Errorf("completions a millisecond apart have the stamps %d and %d", first, second)
+	}
 }

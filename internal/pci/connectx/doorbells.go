@@ -1,7 +1,7 @@
 package connectx
 
 import (
-	"github.com/softib/softib/internal/provider/mellanox"
+	"github.com/softib/softib/internal/provider/mlx4"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -28,7 +28,9 @@ func (d *Device) writeUAR(page, offset int, data []byte) {
 		case page >= uarPages && offset%blueFlameBufferSize == blueFlameDoorbell, page < uarPages && offset == sendDoorbell:
 			d.ringSendQueue(uar, wire.QPN(be.Uint32(data)>>8))
 		case page < uarPages && offset == cqDoorbell:
-			d.ringCQ(uar, be.Uint32(data)&indexMask)
+			d.queues.armCommands[uar] = be.Uint32(data)
+		case page < uarPages && offset == cqDoorbell+4:
+			d.ringCQ(uar, d.queues.armCommands[uar], be.Uint32(data))
 		}
 	}
 }
@@ -41,10 +43,9 @@ func (d *Device) ringSendQueue(uar uint32, number wire.QPN) {
 	}
 }
 
-// ringCQ takes the request from the doorbell record, which mlx4_cq_arm writes first.
-func (d *Device) ringCQ(uar, number uint32) {
-	q := d.queues.cqs[number]
+func (d *Device) ringCQ(uar, command, index uint32) {
+	q := d.queues.cqs[command&indexMask]
 	if q != nil && q.uar == uar {
-		mellanox.RingCQDoorbell(q.CQ)
+		mlx4.ArmCQ(q.CQ, command, index)
 	}
 }

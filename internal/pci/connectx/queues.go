@@ -13,12 +13,13 @@ var queueCommands = merge(mptCommands, cqCommands, srqCommands, qpCommands)
 type queues struct {
 	rings mlx4.Card
 	domains
-	mpts       map[uint32]*mpt
-	released   map[uint32]uint32 // the key of each region that HW2SW_MPT has left in context memory
-	cqs        map[uint32]*cq
-	srqs       map[uint32]*srq
-	qps        map[wire.QPN]*qp // those that are not in RESET
-	specialQPs wire.QPN         // the first one's number, or 0
+	mpts        map[uint32]*mpt
+	released    map[uint32]uint32 // the key of each region that HW2SW_MPT has left in context memory
+	cqs         map[uint32]*cq
+	srqs        map[uint32]*srq
+	qps         map[wire.QPN]*qp // those that are not in RESET
+	specialQPs  wire.QPN         // the first one's number, or 0
+	armCommands [uarPages]uint32 // the first half of each CQ doorbell, which a 32-bit guest stores apart
 	translator
 }
 

@@ -56,11 +56,8 @@ func (m *Context) ScanArmRecords() {
 	m.Copier.ReadEach(m.locations, armRecordSize, func(i int, record []byte) { m.cqs.Items[i].raiseIfDue(m.config.ReadArmRequest(record)) })
 }
 
-// RingCQDoorbell raises the event of one queue, if it is due after a store to the queue's doorbell.
-func RingCQDoorbell(cq *adapter.CQ) {
-	q := cqOf(cq.Queue)
-	q.raiseIfDue(q.readArmRecord())
-}
+// RingCQDoorbell takes a request for an event from a doorbell that traps. The record may have a later one by now.
+func RingCQDoorbell(cq *adapter.CQ, request ArmRequest) { cqOf(cq.Queue).raiseIfDue(request) }
 
 func (q *CQ) readArmRecord() ArmRequest {
 	record := q.Context.Copier.Scratch(armRecordSize)

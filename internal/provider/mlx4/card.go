@@ -26,6 +26,16 @@ func (c Card) bufferOf(b Buffer) buffer { return buffer{c.Context, b.Entries, b.
 // CQRing returns the ring of a completion queue, which has one entry more than its depth.
 func (c Card) CQRing(b Buffer) work.CQRing { return cqBuffer(c.bufferOf(b)) }
 
+// StampCompletions has a new queue put the time in each completion.
+func StampCompletions(cq *adapter.CQ) {
+	cq.Queue.(*completionQueue).clock = cq.Context.Adapter.Node.Fabric.Loop
+}
+
+// ArmCQ takes the two words that mlx4_cq_arm stores to the doorbell.
+func ArmCQ(cq *adapter.CQ, command, index uint32) {
+	mellanox.RingCQDoorbell(cq, decodeArmRequest(command, index))
+}
+
 // ResizeCQ moves a completion queue to other entries.
 func (c Card) ResizeCQ(cq *adapter.CQ, depth int, entries mellanox.Location) error {
 	return cqBuffer(c.bufferOf(Buffer{Entries: entries})).resize(cq, depth)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/fabric"
+	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/provider/mellanox"
 	"github.com/softib/softib/internal/work"
@@ -31,11 +32,18 @@ const (
 	armSerialAt  = 28
 )
 
-type completionQueue struct{ mellanox.CQ }
+type completionQueue struct {
+	mellanox.CQ
+	clock *loop.Loop // nil unless completions have time stamps
+}
 
 func readArmRequest(records []byte) mellanox.ArmRequest {
 	word := be.Uint32(records[armRecord:])
-	return mellanox.ArmRequest{Serial: word >> armSerialAt, Index: word, Any: word&armAny != 0, Solicited: word&armSolicited != 0}
+	return decodeArmRequest(word, word)
+}
+
+func decodeArmRequest(command, index uint32) mellanox.ArmRequest {
+	return mellanox.ArmRequest{Serial: command >> armSerialAt, Index: index, Any: command&armAny != 0, Solicited: command&armSolicited != 0}
 }
 
 // ownership returns the bit that gives an index's entry to the program.
@@ -77,6 +85,11 @@ func (q *completionQueue) Push(c *work.Completion) bool {
 	be.PutUint32(e[20:], c.Bytes)
 	if c.Opcode >= work.WCReceive {
 		q.describeSender(e, c)
+	}
+	if q.clock != nil { // struct mlx4_ts_cqe, which has no room for the sender's LID and SL
+		nanoseconds := uint64(q.clock.Now().Sub(0))
+		be.PutUint32(e[12:], uint32(nanoseconds>>16))
+		be.PutUint16(e[29:], uint16(nanoseconds))
 	}
 	return true
 }
