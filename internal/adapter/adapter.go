@@ -23,6 +23,8 @@ import (
 type Driver struct {
 	// OnOpen, if set, is called with each new context.
 	OnOpen func(*Context)
+	// OnGuestMulticast, if set, is shown the trains that guests send to groups. It neither keeps them nor sends.
+	OnGuestMulticast func(*wire.Train)
 
 	faults          FaultInjector // nil unless there are fault rules
 	adapters        []*Adapter

@@ -55,6 +55,9 @@ func (a *Adapter) receiveMulticast(in *fabric.Port, t *wire.Train) {
 		t.ReportDrop("a multicast packet is UD, with a GRH, to QP 0xffffff")
 		return
 	}
+	if a.Node.HasGuest && in.HasLID(t.SLID) && a.driver.OnGuestMulticast != nil {
+		a.driver.OnGuestMulticast(t)
+	}
 	a.receiveMulticastInKernel(in, t)
 	for _, qp := range a.groups.find(t.GRH.DGID) {
 		isOwn := t.SrcQP == qp.Num && in.HasLID(t.SLID)

@@ -53,7 +53,7 @@ type addresses struct {
 	machineRead loop.Time
 }
 
-// PortAt also knows each port by an IPv6 address: its link-local GID.
+// PortAt also knows each port by its link-local IPv6 address, and by its first GID.
 func (a *addresses) PortAt(ip netip.Addr) *fabric.Port {
 	gid := wire.GID(ip.As16())
 	if f := a.cluster.Fabric; f.Uplink != nil {
@@ -67,6 +67,9 @@ func (a *addresses) PortAt(ip netip.Addr) *fabric.Port {
 	}
 	if a.byGUID == nil {
 		a.byGUID = map[wire.GUID]*fabric.Port{}
+		for _, port := range a.cluster.byAddress {
+			a.byGUID[wire.GID(port.LinkLocal().As16()).GUID()] = port
+		}
 		for _, port := range a.cluster.byAddress {
 			a.byGUID[port.GUID] = port
 		}

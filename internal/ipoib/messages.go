@@ -22,6 +22,19 @@ type message struct {
 	isMulticast            bool // it came to a group
 }
 
+// Solicited returns the address that an IPoIB frame asks for, if it is an ARP request or a neighbour solicitation.
+func Solicited(frame []byte) (_ netip.Addr, ok bool) {
+	var m message
+	kind, body := inet.IPoIB.Split(frame)
+	p, isIP := inet.IPoIB.Parse(frame)
+	if kind == inet.TypeARP {
+		m, ok = parseARP(body, true)
+	} else if isIP && isDiscovery(&p) {
+		m, ok = parseDiscovery(&p)
+	}
+	return m.target, ok && !m.isReply
+}
+
 const (
 	arpLen               = 8 + 2*(hardwareAddrLen+4)
 	arpRequest, arpReply = 1, 2

@@ -2,6 +2,7 @@ package ipoib
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/softib/softib/internal/inet"
@@ -51,6 +52,21 @@ func TestPacketsThatWaitedForANodeToStartAreNotLost(t *testing.T) {
 	r.advance(wakeTime)
 	if n := len(woken.ib0().Take()); n != 3+10 {
 		t.Errorf("%d packets came", n)
+	}
+}
+
+func TestOnlyAQuestionNamesASolicitedAddress(t *testing.T) {
+	r, a, b, _ := threeNodes(t)
+	a.sent, b.sent = nil, nil
+	r.wantLinked(a, b)
+	var asked []netip.Addr
+	for _, train := range append(a.sent, b.sent...) {
+		if address, ok := Solicited(train.Bursts[0].Payload); ok {
+			asked = append(asked, address)
+		}
+	}
+	if !slices.Equal(asked, []netip.Addr{b.v4, b.v6}) {
+		t.Errorf("the nodes asked for %v", asked)
 	}
 }
 

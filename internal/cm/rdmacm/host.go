@@ -169,8 +169,7 @@ func gidFor(port *fabric.Port, ip netip.Addr) wire.GID {
 	return gid
 }
 
-// ipFor returns a port's address of the same kind as ip. Its first GID serves
-// as an IPv6 address.
+// ipFor returns a port's address of the same kind as ip.
 func ipFor(port *fabric.Port, ip netip.Addr) netip.Addr {
 	for _, own := range port.Addresses() {
 		switch {
@@ -182,6 +181,9 @@ func ipFor(port *fabric.Port, ip netip.Addr) netip.Addr {
 	}
 	if ip.Is4() {
 		return netip.IPv4Unspecified()
+	}
+	if !port.IsRoCE() {
+		return port.LinkLocal()
 	}
 	gid, _ := port.GID(0)
 	return netip.AddrFrom16(gid)

@@ -41,7 +41,7 @@ func TestOpenSMTakesOverAndHandsBack(t *testing.T) {
 	opensm := n.Node("node1").StartOpenSM("--reassign_lids", "--lmc", "1", "--Pconfig", config)
 	opensm.AwaitOutput("SUBNET UP")
 	n.awaitPing("node2", "-M do -s 4064 node3-ib0")
-	n.awaitPing("node3", "fe80::2:c903:0:21%ib0.8005")
+	n.awaitPing("node3", n.linkLocal(2)+"%ib0.8005")
 
 	opensm.Kill()
 	n.awaitOutput("node2", "cat /sys/class/net/ib0/mtu", "^2044$")
@@ -55,7 +55,7 @@ func TestTheInterfaceFollowsItsAdapterAndItsAdministrator(t *testing.T) {
 			works := func() {
 				t.Helper()
 				n.awaitPing("node2", "node1-ib0")
-				n.awaitPing("node1", "fe80::2:c903:0:21%ib0")
+				n.awaitPing("node1", n.linkLocal(2)+"%ib0")
 			}
 			works()
 			n.Softib("fault", "add", "event,type=device_fatal,node=node2")

@@ -3,6 +3,7 @@ package ip
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,7 +36,8 @@ type network struct {
 func up(t *testing.T, yaml string, shape ...string) network {
 	t.Helper()
 	sh := harness.Unprivileged(t)
-	return network{Fabric: sh.Up(append(shape, "--namespaces", "--topology", sh.WriteFile("topology.yaml", yaml))...), t: t}
+	f := sh.Up(append(shape, "--namespaces", "--topology", sh.WriteFile("topology.yaml", yaml))...)
+	return network{Fabric: f, t: t, isRoCE: slices.Contains(shape, "roce")}
 }
 
 // onEachNetwork runs a test under the built-in manager, under OpenSM, and on RoCE.
@@ -48,11 +50,7 @@ func onEachNetwork(t *testing.T, test func(*testing.T, network)) {
 		n.awaitPing("node1", "node3-ib0")
 		test(t, n)
 	})
-	t.Run("roce", func(t *testing.T) {
-		n := up(t, topology, "--link-layer", "roce")
-		n.isRoCE = true
-		test(t, n)
-	})
+	t.Run("roce", func(t *testing.T) { test(t, up(t, topology, "--link-layer", "roce")) })
 }
 
 // setLink pulls or restores a cable, and waits for OpenSM's sweep, which a second change would hold up with timeouts.

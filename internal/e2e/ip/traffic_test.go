@@ -34,7 +34,7 @@ func captureIsDecoded(n network) {
 	capture := n.Shell.Start(harness.Softib(n.t), "capture", "--fabric", n.Name, "ip.pcapng")
 	capture.AwaitOutput("capturing")
 	n.awaitPing("node2", "-s 10000 node4-ib0")
-	n.awaitPing("node2", "fe80::2:c903:0:41%ib0")
+	n.awaitPing("node2", n.linkLocal(4)+"%ib0")
 	n.iperf3("node2", "node4", "node4-ib0", 1)
 	capture.Signal(syscall.SIGINT)
 	capture.Wait()
@@ -48,7 +48,7 @@ func captureIsDecoded(n network) {
 	frames.Reject(`(?i):(arp|icmp).*malformed`, `:tcp.*\t0$`).Want(
 		fmt.Sprintf(`%s\S*:arp\tWho has 198.18.0.4\? Tell 198.18.0.2\t\t%d\t`, link, addressLen),
 		`:arp\t198.18.0.4 is at`, `:icmp\S*\tEcho \(ping\) reply`,
-		`Neighbor Solicitation for fe80::2:c903:0:41`, `Neighbor Advertisement fe80::2:c903:0:41`, `:icmpv6\S*\tEcho \(ping\) reply`)
+		`Neighbor Solicitation for `+n.linkLocal(4), `Neighbor Advertisement `+n.linkLocal(4), `:icmpv6\S*\tEcho \(ping\) reply`)
 	if got := strings.Count(frames.Stdout, fmt.Sprintf("\t%d\t1\n", mtu)); got < 1<<19/mtu {
 		n.t.Errorf("the capture has %d full TCP segments with the right checksum", got)
 	}
@@ -57,7 +57,7 @@ func captureIsDecoded(n network) {
 func tcpIsCounted(n network) {
 	const mib = 32
 	n.iperf3("node1", "node3", "node3-ib0", mib)
-	n.iperf3("node1", "node3", "fe80::2:c903:0:31%ib0", mib)
+	n.iperf3("node1", "node3", n.linkLocal(3)+"%ib0", mib)
 	words, _ := strconv.Atoi(n.sh("node1", "cat /sys/class/infiniband/*/ports/1/counters/port_rcv_data").Find(`\d+`)[0])
 	bytes, _ := strconv.Atoi(n.sh("node1", "cat /sys/class/net/ib0/statistics/rx_bytes").Find(`\d+`)[0])
 	if min(4*words, bytes) < 2*mib<<20 {
@@ -117,7 +117,7 @@ func childrenArePartitioned(n network) {
 	n.sh("node2", "cat /sys/class/net/ib0.8005/pkey").Want("^0x8005$")
 	address := n.sh("node3", "ip -4 -br address show ib0.8005").Find(`(\S+)/`)[1]
 	n.awaitPing("node1", address)
-	n.awaitPing("node2", "fe80::2:c903:0:11%ib0.8005")
+	n.awaitPing("node2", n.linkLocal(1)+"%ib0.8005")
 	n.wantNoPing("node2", address) // both are limited members
 	n.sh("node4", "ip route add %s dev ib0", address)
 	n.wantNoPing("node4", address)
@@ -160,6 +160,14 @@ func cablesAreCutAndHealed(n network) {
 		}
 		n.setLink("up", cut.ports[0])
 		server.AwaitOutput("^" + cut.ports[0])
-		n.awaitPing("node4", "fe80::2:c903:0:21%ib0")
+		n.awaitPing("node4", n.linkLocal(2)+"%ib0")
 	}
+}
+
+// linkLocal returns the address of nodeN's ib0. Linux sets a bit of the GUID on InfiniBand.
+func (n network) linkLocal(node int) string {
+	if n.isRoCE {
+		return fmt.Sprintf("fe80::2:c903:0:%d1", node)
+	}
+	return fmt.Sprintf("fe80::202:c903:0:%d1", node)
 }

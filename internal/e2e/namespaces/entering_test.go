@@ -58,7 +58,7 @@ func TestEachNodeIsAHostToAStaticProgram(t *testing.T) {
 	describe := func(node string) harness.Result { return f.Node(node).Run(static(t), "describe").Reject("warning") }
 	second := describe("node2").Want(`^hostname node2$`,
 		`^interface lo `, `^interface eth0 up\S+running \[198\.19\.0\.2/16\]$`,
-		`^interface ib0 up\S+running \[198\.18\.0\.2/20 fe80::2:c903:0:21/64\]$`, `^interface ib1 up\S+multicast \[198\.18\.16\.2/20`)
+		`^interface ib0 up\S+running \[198\.18\.0\.2/20 fe80::202:c903:0:21/64\]$`, `^interface ib1 up\S+multicast \[198\.18\.16\.2/20`)
 	if strings.Count(second.Stdout, "interface") != 4 {
 		t.Errorf("node2 has other interfaces:\n%s", second.Stdout)
 	}

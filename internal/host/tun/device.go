@@ -131,7 +131,7 @@ func (d *device) plannedPrefixes() []netip.Prefix {
 
 // linkLocal returns the address by which rdma_cm knows the port too.
 func (d *device) linkLocal() netip.Prefix {
-	return netip.PrefixFrom(wire.MakeGID(wire.DefaultPrefix, d.record.Port.GUID).Addr(), 64)
+	return netip.PrefixFrom(d.record.Port.LinkLocal(), 64)
 }
 
 func (d *device) addAddress(prefix netip.Prefix) error {

@@ -30,6 +30,17 @@ func Serve(hosts *host.Hosts) {
 	s := &server{hosts: hosts, ipoib: ipoib.NewDriver(hosts.Cluster.SA), ethernet: ethernet.NewDriver(), stacks: map[*host.Node]*stack{}}
 	hosts.OnStart(s.start)
 	hosts.OnEnd(s.end)
+	hosts.Cluster.Driver().OnGuestMulticast = s.wakeSolicited
+}
+
+// wakeSolicited starts the nodes that a guest asks for. They answer when it asks again.
+func (s *server) wakeSolicited(t *wire.Train) {
+	for i := range t.Bursts {
+		address, ok := ipoib.Solicited(t.Bursts[i].Payload)
+		if ok {
+			s.hosts.Poller.Soon(func() { s.hosts.Wake(s.hosts.Cluster.HostAt(address)) })
+		}
+	}
 }
 
 // stack implements nic.Stack for a node.

@@ -39,7 +39,7 @@ type Interface struct {
 func interfaceOf(h *cluster.Host, index int) Interface {
 	p := h.Ports[index]
 	i := Interface{Name: cluster.InterfaceName(index), Index: firstInterfaceIndex + index, Address: p.Address()}
-	i.LinkLocal = netip.AddrFrom16(wire.MakeGID(wire.DefaultPrefix, p.GUID))
+	i.LinkLocal = p.LinkLocal()
 	if h.Cluster.Namespaces {
 		i.Index = cluster.NamespaceInterfaceIndex(index)
 	}
