@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"os/signal"
 	"syscall"
 
@@ -41,7 +42,11 @@ softib qemu does the same, and also runs QEMU with the right arguments.
 }
 
 func (o runOptions) servePCI(socket string) error {
-	interrupted, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+	endings := []os.Signal{unix.SIGINT, unix.SIGTERM}
+	if !signal.Ignored(unix.SIGHUP) { // as it is under nohup
+		endings = append(endings, unix.SIGHUP)
+	}
+	interrupted, stop := signal.NotifyContext(context.Background(), endings...)
 	defer stop()
 	context.AfterFunc(interrupted, stop) // a second signal ends the command at once
 	_, err := o.serveGuest(socket, false, func(c *control.Client, adapters int) (syscall.WaitStatus, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/softib/softib/internal/host"
 	"github.com/softib/softib/internal/linux/session"
 	"github.com/softib/softib/internal/linux/system"
+	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/model"
 	"github.com/softib/softib/internal/program"
 	"github.com/softib/softib/internal/sched"
@@ -73,6 +74,9 @@ type fabricState struct {
 	guests     []*guest // oldest first
 	warnings   []string
 	hosts      *host.Hosts // nil without --namespaces
+
+	// pastGuestUsage is what was moved for the guests that have gone.
+	pastGuestUsage memory.Usage
 
 	faults     *fault.Injector
 	fileRules  []func() fault.Status // of the topology

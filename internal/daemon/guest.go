@@ -37,8 +37,22 @@ type guest struct {
 	host     *cluster.Host
 	stderr   *program.Stderr
 	adapters []*adapter.Adapter
-	devices  map[*adapter.Adapter]*vfiouser.Conn // those that QEMU is connected to
-	listener *net.UnixListener                   // nil until serveGuest
+	devices  map[*adapter.Adapter]*device
+	listener *net.UnixListener // nil until serveGuest
+}
+
+// A device is an adapter that QEMU is connected to.
+type device struct {
+	*vfiouser.Conn
+	socket int // the Conn's
+	memory *memory.Guest
+}
+
+// hasHungUp looks at the socket, for the loop may see the next connection before it sees this one's end.
+func (d *device) hasHungUp() bool {
+	fds := []unix.PollFd{{Fd: int32(d.socket), Events: unix.POLLRDHUP}}
+	ready, _ := unix.Poll(fds, 0) // an interrupted call finds nothing
+	return ready > 0
 }
 
 // guestAdapters returns those of a host's adapters that can be on a guest's PCI bus.
@@ -61,8 +75,8 @@ func guestAdapters(h *cluster.Host) ([]*adapter.Adapter, error) {
 
 func checkGuestAdapter(h *cluster.Host, a *adapter.Adapter) error {
 	if a.Model.PCI != model.MLX4.PCI {
-		return fmt.Errorf("a guest needs an mlx4 adapter, and that of %s is %s: use a fabric that was started with "+
-			"--adapter mlx4, or give the node that model in the topology", h.Name, a.Model.Name)
+		return fmt.Errorf("a guest needs an mlx4 adapter, and that of %s is %s: use a fabric that was started by "+
+			"softib up --adapter mlx4, or give the node that model in the topology", h.Name, a.Model.Name)
 	}
 	if a.Node.NumPorts() > int(model.MLX4.Ports) {
 		return fmt.Errorf("a guest's adapter has at most %d ports, and that of %s has %d: give it fewer in the topology", model.MLX4.Ports, h.Name, a.Node.NumPorts())
@@ -116,7 +130,7 @@ func (c *client) startGuest(h *cluster.Host, others []process.Process) (int, err
 	if err != nil {
 		return 0, fmt.Errorf("keep the command's standard error: %w", err)
 	}
-	g := &guest{command: c, host: h, stderr: program.NewStderr(), adapters: adapters, devices: map[*adapter.Adapter]*vfiouser.Conn{}}
+	g := &guest{command: c, host: h, stderr: program.NewStderr(), adapters: adapters, devices: map[*adapter.Adapter]*device{}}
 	g.stderr.Replace(stderr)
 	g.Program = why.Program{Node: h.Name, Name: guestName, PID: c.pid, Notify: g.stderr.Tell}
 	h.Enrol(&g.Program, cluster.Elders{})
@@ -236,8 +250,10 @@ func (g *guest) connect(conn *net.UnixConn) error {
 	if err != nil {
 		return err
 	}
-	if hasEnded(g.PID) {
-		g.disconnect()
+	for a, d := range g.devices {
+		if d.hasHungUp() {
+			g.unplug(a)
+		}
 	}
 	free := slices.IndexFunc(g.adapters, func(a *adapter.Adapter) bool { return g.devices[a] == nil })
 	if free < 0 || len(g.devices) > 0 && g.PID != int(peer.Pid) {
@@ -246,22 +262,28 @@ func (g *guest) connect(conn *net.UnixConn) error {
 	if err := g.command.fabric.checkPowered(g.host); err != nil {
 		return err
 	}
-	a := g.adapters[free]
-	socket, err := duplicate(conn)
-	if err != nil {
+	return g.plug(g.adapters[free], conn, int(peer.Pid))
+}
+
+func (g *guest) plug(a *adapter.Adapter, conn *net.UnixConn, pid int) (err error) {
+	d := new(device)
+	if d.socket, err = duplicate(conn); err != nil {
 		return err
 	}
-	plug := func(bus pci.Bus) pci.Function { return connectx.New(g.host.Cluster, a, &g.Program, bus) }
-	device, err := vfiouser.Serve(g.command.poller, socket, plug, func(cause error) {
+	newCard := func(bus pci.Bus) pci.Function {
+		d.memory = bus.Memory
+		return connectx.New(g.host.Cluster, a, &g.Program, bus)
+	}
+	d.Conn, err = vfiouser.Serve(g.command.poller, d.socket, newCard, func(cause error) {
 		g.explainEnd(cause)
-		g.deviceEnded(a)
+		g.unplug(a)
 	})
 	if err != nil {
 		return err
 	}
-	device.OnRefusal = func(err error) { g.explain(why.Refusal, "%v", err) }
-	g.devices[a], g.PID = device, int(peer.Pid)
-	g.command.adopt(g.PID)
+	d.OnRefusal = func(err error) { g.explain(why.Refusal, "%v", err) }
+	g.devices[a], g.PID = d, pid
+	g.command.adopt(pid)
 	return nil
 }
 
@@ -275,18 +297,30 @@ func (g *guest) explainEnd(cause error) {
 	}
 }
 
-func (g *guest) deviceEnded(a *adapter.Adapter) {
+func (g *guest) unplug(a *adapter.Adapter) {
+	d, f := g.devices[a], g.command.fabric
+	d.Close()
+	f.pastGuestUsage = f.pastGuestUsage.Plus(d.memory.Usage)
 	delete(g.devices, a)
 	if len(g.devices) == 0 {
 		g.PID = g.command.pid
 	}
 }
 
-func (g *guest) disconnect() {
-	for a, device := range g.devices {
-		device.Close()
-		g.deviceEnded(a)
+func (g *guest) memoryUsage() (total memory.Usage) {
+	for _, d := range g.devices {
+		total = total.Plus(d.memory.Usage)
 	}
+	return total
+}
+
+// memoryUsage adds up the bytes that were moved for all programs and guests, running or ended.
+func (f *fabricState) memoryUsage() memory.Usage {
+	total := f.programs.MemoryUsage().Plus(f.pastGuestUsage)
+	for _, g := range f.guests {
+		total = total.Plus(g.memoryUsage())
+	}
+	return total
 }
 
 // qemuPID returns 0 while no QEMU is connected.
@@ -303,7 +337,9 @@ func (c *client) releaseNode() {
 	if g == nil {
 		return
 	}
-	g.disconnect()
+	for a := range g.devices {
+		g.unplug(a)
+	}
 	if g.listener != nil {
 		g.listener.Close()
 	}

@@ -15,7 +15,7 @@ func (d *daemon) status() control.Status {
 	c := d.fabric.cluster
 	s := control.Status{
 		Fabric: d.place.Name(), PID: os.Getpid(), Lifetime: d.lifetime, Shape: d.shape,
-		Bytes: c.Fabric.Delivered, LinkBytes: c.Fabric.Payload.Total, Memory: d.fabric.programs.MemoryUsage(),
+		Bytes: c.Fabric.Delivered, LinkBytes: c.Fabric.Payload.Total, Memory: d.fabric.memoryUsage(),
 		Nodes: make([]control.NodeStatus, len(c.Hosts)), Programs: d.programs(), Unhealthy: unhealthyPorts(c),
 	}
 	if c.Fabric.Timing != nil {
@@ -63,7 +63,7 @@ func (d *daemon) programs() []control.ProgramStatus {
 		list = append(list, control.ProgramStatus{PID: p.PID, Name: p.Name, Node: p.Host.Name, Memory: p.Memory})
 	}
 	for _, g := range d.fabric.guests {
-		list = append(list, control.ProgramStatus{PID: g.PID, Name: g.Name, Node: g.Node, IsGuest: true})
+		list = append(list, control.ProgramStatus{PID: g.PID, Name: g.Name, Node: g.Node, Memory: g.memoryUsage(), IsGuest: true})
 	}
 	return list
 }

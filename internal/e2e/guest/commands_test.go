@@ -260,3 +260,11 @@ func TestAGuestOutlastsItsFabric(t *testing.T) {
 	guest.AwaitOutput("was ended by softib down")
 	wantStatus(t, quit(guest), 0).Want("base memory")
 }
+
+func TestAScriptCanRunGuestsOnItsOwnFabric(t *testing.T) {
+	qemu, s := harness.QEMU(t), harness.Machine(t)
+	for _, shape := range []string{"--adapter mlx4", "--adapter mlx4 --namespaces"} {
+		script := harness.Argv("softib run %s -- env", shape)
+		wantStatus(t, quit(startPaused(s, append(script, softibQEMU("--node node2", paused(qemu))...))), 0).Reject("softib:")
+	}
+}
