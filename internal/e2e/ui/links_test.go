@@ -1,6 +1,8 @@
 package ui
 
 import (
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/softib/softib/internal/e2e/harness"
@@ -11,7 +13,7 @@ func TestTheRouteOfAQPAndWhereItBreaks(t *testing.T) {
 		t.Run(layer, func(t *testing.T) {
 			f := harness.Start(t, "--topology", "fat-tree:4,2", "--link-layer", layer)
 			_, address := startUI(t, f)
-			f.Pair("node00006", "node00001").Start("ibv_uc_pingpong", "-e", "-g", "0", "-n", "1000000000") // UC never gives up
+			_, client := f.Pair("node00006", "node00001").Start("ibv_uc_pingpong", "-e", "-g", "0", "-n", "1000000000") // UC never gives up
 			p := openTab(t, address+"#node=node00001")
 			p.want("#panel", "RTS")
 			p.press("#panel", await[string](p, `document.querySelector("[data-qp]").textContent`))
@@ -29,6 +31,8 @@ func TestTheRouteOfAQPAndWhereItBreaks(t *testing.T) {
 			p.want("#panel", `a partition rule separates node00001 from node00006[^]*separates node00006 from node00001`)
 			f.Softib("link", "down", "node00006:1")
 			p.want("#panel", `breaks here: .*node00006 port 1.* is down\.\s+ROUTE BACK\s+node00006:1 → leaf0003:2\s+PULLED\s+✕`)
+			client.Kill()
+			p.want("#panel", `The QP is gone[^]*ROUTE OUT\s+node00001:1`)
 		})
 	}
 }
@@ -65,4 +69,23 @@ cables: ["node1..4 s", "node5 s 4xQDR"]
 	f.Softib("link", "down", "node1:1")
 	p.want("#panel", `peak [\d.]+ [KMG]iB/s[^]*Sending\s+0 B/s`)
 	await[bool](p, `[...document.querySelectorAll(".chart path")].filter(path => path.getBBox().height > 50).length === 2`)
+}
+
+func TestCongestionShowsAtTheBottleneckAndBeforeIt(t *testing.T) {
+	f := harness.Start(t, "--topology", "star:4", "--slowdown", "5000")
+	_, address := startUI(t, f)
+	for _, sender := range []string{"node2", "node3", "node4"} {
+		f.Pair("node1", sender).Start("ib_send_bw", "--events", "--noPeak", "--iters", "1000000", "--CPU-freq")
+	}
+	p := openTab(t, address)
+	p.want("#shape", "slowdown 5,000")
+	p.want("#panel", `CONGESTED LINKS\s+node1:1 – switch1:1\s+◆ bottleneck(\s+node[234]:1 – switch1:\d\s+◆ waits [67]\d%){3}`)
+	p.pixel("congested")
+	p.press("#panel", "node1:1 – switch1:1")
+	p.want("#panel", `From switch1:1\s+Sending.* (9\d|100)% of the link[^]*Queued\s+[\d.]+ KiB`)
+
+	_, metrics := fetch(t, "GET", strings.Replace(address, "/?", "/metrics?", 1), "")
+	if !regexp.MustCompile(`softib_port_xmit_wait_total\{name="node2".*\} [1-9]`).MatchString(metrics) {
+		t.Errorf("the metrics have no wait at node2:\n%s", metrics)
+	}
 }

@@ -157,3 +157,13 @@ func TestNamesStayText(t *testing.T) {
 	p.press("#panel", "Pull")
 	wantText("#why", shownProgram)
 }
+
+func TestAGuestIsListedAsAProgram(t *testing.T) {
+	f := harness.Start(t, "--topology", "star:2", "--adapter", "mlx4")
+	socket := filepath.Join(harness.TempDir(t), "pci")
+	f.Shell.Start(harness.Softib(t), "pci", "--fabric", f.Name, "--node", "node2", "--socket", socket)
+	_, address := startUI(t, f)
+	p := openTab(t, address)
+	p.want("#panel", `PROGRAMS\s+guest on node2\s+pid \d+`)
+	p.pick("good", `^node2[^]*PROGRAMS\s+guest pid \d+`)
+}

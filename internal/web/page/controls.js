@@ -15,7 +15,7 @@ const title = text => el("div", {class: "title"}, heading(text), el("button", {c
 
 // cableButton restores the node if that is what keeps the cable down.
 function cableButton(link, suffix = "") {
-  if (link.heldBy) return nodeButton(link.heldBy, "Restore", "Restore node");
+  if (link.heldBy) return Object.assign(nodeButton(link.heldBy, "Restore", "Restore node"), {title: printable(link.pulledBy)});
   const up = link.state === "PULLED";
   return changeButton((up ? "Restore" : "Pull") + suffix, {op: "link", port: portID(link.ends[0]), up});
 }

@@ -1,6 +1,8 @@
 // Paints the fabric on two canvases. The lower has every cable, and changes only with the view;
 // the upper has what is live, so a refresh does not redraw thousands of idle links.
 
+const namedRoom = 44; // the pixels that a vertex needs for its name to be written
+
 const isCutOff = vertex => vertex.links.length > 0 && vertex.links.every(link => tone(link.state) === "bad");
 const standsOut = vertex => vertex.programs.length > 0 || Boolean(vertex.fault) || isCutOff(vertex);
 
@@ -126,7 +128,7 @@ class Drawing {
     if (hasNameInside) return pen.fillText(name, x, y + 1);
     if (vertex.fault) pen.fillText("✕", x, y + 1);
     else if (r >= 9 && vertex.programs.length > 0) pen.fillText(vertex.programs.length, x, y + 1);
-    if (room < 44) return;
+    if (room < namedRoom) return;
     if (isHost(vertex)) this.label(name, x, y + r + 11, room - 4, colours.ink);
     else if (!vertex.fault) this.label(name, x, y - r - 10, room - 4, colours.ink);
   }

@@ -80,8 +80,8 @@ class Fabric {
     this.faulty = this.vertices.filter(vertex => vertex.fault);
     this.inactive = links(link => link.state !== "ACTIVE", link => link.heldBy ? 0 : tone(link.state) === "bad" ? 2 : 1);
     this.busy = links(link => link.state === "ACTIVE" && link.rate > 0, link => link.rate);
-    this.congested = links(isCongested, link => isBottleneck(link) + Math.max(...link.waits));
-    this.erring = links(link => link.errorCount > 0, link => (link.isErring ? 100 : 0) + Math.log(link.errorCount));
+    this.congested = links(link => isCongested(link), link => isBottleneck(link) ? 2 : longestWait(link));
+    this.erring = links(link => link.errorCount > 0, link => link.isErring ? link.errorCount : -1 / link.errorCount);
     this.slow = links(link => link.slow, () => 0);
   }
 }

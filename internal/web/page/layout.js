@@ -1,5 +1,5 @@
 // Where things go: hosts at the bottom in blocks, and switches above them in tiers.
-// It gives each vertex x and y, and each link a list of points.
+// It gives each vertex x and y, each link a list of points, and the fabric the y of its lowest hosts.
 
 const cell = 100; // the room for one host
 const byName = new Intl.Collator("en", {numeric: true}).compare;
@@ -21,6 +21,7 @@ function layOut(fabric) {
       if (overBlocks && level === 0) Object.assign(v, centres.get(v));
     });
   });
+  fabric.bottom = (rows - 1) * cell;
   routeLinks(fabric.links, gap);
 }
 

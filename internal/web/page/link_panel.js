@@ -1,13 +1,12 @@
 // The panel of a selected link.
 
 function linkPanel({fabric, detail}, link) {
-  const [a] = link.ends, {slow} = link;
+  const [a] = link.ends;
   return [
     el("div", {}, title("Link"), el("p", {}, joined(link.ends.map(end => goTo(end.vertex, endName(end))), " – ")),
-      el("p", {}, stateOf(link), detail && span("faint", ` · ${detail.ports[a.port - 1].rate}`), marksOf(link).map(mark => [" · ", markPiece(mark)])),
+      el("p", {}, stateOf(link), detail && span("faint", ` · ${detail.ports[a.port - 1].rate}`)),
       link.pulledBy && note(`Pulled by a fault: ${link.pulledBy}.`),
-      slow?.supported && note(`Both ends support ${slow.supported}.`),
-      slow?.peers && note(`Most of its peers run at ${slow.peers}.`),
+      marksOf(link).map(mark => el("p", {}, markPiece(mark), " ", span("faint", mark.meaning))),
       el("div", {class: "buttons"}, cableButton(link, " cable"), ruleButton(`drop,node=${a.vertex.id},port=${a.port},rate=0.05`))),
     block("The last minute", historyChart(fabric, link)),
     ...link.ends.map((_, side) => endBlock(fabric, link, side)),

@@ -19,7 +19,7 @@ class Page {
     document.addEventListener("click", event => this.press(event.target.closest("button")));
     document.addEventListener("keydown", event => this.shortcut(event));
     document.addEventListener("visibilitychange", () => document.hidden ? this.fabric?.suspend() : this.refresh());
-    addEventListener("popstate", () => this.fabric && this.show(selectionAt(this.fabric, location.hash)));
+    addEventListener("popstate", () => this.fabric && this.followAddress());
     byID("fit").onclick = () => this.map?.fit();
     byID("name").oninput = event => {
       if (!event.inputType || event.inputType === "insertReplacementText") this.find(); // taken from the list
@@ -77,6 +77,11 @@ class Page {
     this.show(selection);
   }
 
+  followAddress() {
+    this.show(selectionAt(this.fabric, location.hash));
+    this.map.reveal();
+  }
+
   show(selection) {
     Object.assign(this, {selection, detail: undefined, limits: new Map()});
     byID("panel").scrollTop = 0;
@@ -120,7 +125,7 @@ class Page {
     byID("lost").hidden = true;
     if (answer.fresh) return this.adopt(answer.fresh, answer.state);
     fabric.update(answer.state);
-    if (selection === this.selection) this.detail = answer.state.detail;
+    if (selection === this.selection) this.detail = withLastRoute(answer.state.detail, this.detail);
     this.render();
   }
 
@@ -146,8 +151,7 @@ class Page {
     document.title = `softib: ${fabric.name}`;
     patch(byID("shape"), [el("span", {}, shapeText(fabric))]);
     byID("names").replaceChildren(...fabric.vertices.map(v => el("option", {value: v.name})));
-    this.show(selectionAt(fabric, location.hash));
-    this.map.reveal();
+    this.followAddress();
   }
 
   showLost(error) {

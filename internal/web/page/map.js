@@ -73,8 +73,8 @@ class FabricMap {
   frame(points, largest) {
     const [[left, right], [top, bottom]] = [0, 1].map(axis => [Math.min, Math.max].map(f => points.reduce((most, p) => f(most, p[axis]), points[0][axis])));
     const {clientWidth: width, clientHeight: height} = this.canvas;
-    const scale = Math.max(1e-4, Math.min(largest, (width - 32) / (right - left + cell), (height - 76) / (bottom - top)));
-    this.centre((left + right) / 2, (top + bottom) / 2, scale);
+    const scale = Math.max(1e-4, Math.min(largest, (width - 32) / (right - left + cell), (height - 110) / (bottom - top)));
+    this.centre((left + right) / 2, (top + bottom) / 2 + 6 / scale, scale); // names and tags need more room below
   }
 
   isInView(point) {

@@ -4,7 +4,7 @@ function shapeText({name, shape, hosts, vertices}) {
   return joined([
     `fabric ${name}`, shape.topology.split("/").at(-1), shape.link_layer === "roce" ? "RoCE" : "InfiniBand",
     count(hosts.length, "host"), count(vertices.filter(v => v.kind === "switch").length, "switch", "switches"),
-    shape.slowdown && `slowdown ${number(Number(shape.slowdown))}`,
+    shape.slowdown && `slowdown ${number(shape.slowdown)}`,
   ].filter(Boolean).map(part => piece(part)), " · ");
 }
 
@@ -21,8 +21,7 @@ function totalsPanel(fabric) {
 
 function rulesPanel(fabric) {
   return [fabric.rules.length === 0 ? note("None.") : table(fabric.rules.map(rule => ({key: rule.id, cells: [
-    el("code", {}, rule.rule.split(/(?<=[,+])/).map(part => piece(part))),
-    span("faint", `fired ${number(rule.fired)}`),
+    [el("code", {}, rule.rule.split(/(?<=[,+])/).map(part => piece(part))), " ", piece(`fired ${number(rule.fired)}`, "faint")],
     changeButton("Remove", {op: "clear-faults", fault: rule.id}),
   ]})))];
 }

@@ -11,13 +11,19 @@ function pathsOf(fabric, route) {
   });
 }
 
+// withLastRoute keeps the route of a queue pair that has gone: a program often exits as soon as its route breaks.
+function withLastRoute(detail, before) {
+  return detail?.route || !before?.route ? detail : {...detail, route: {...before.route, isGone: true}};
+}
+
 function routePanel({fabric, detail}, host, id) {
   const qp = detail?.route?.qp, paths = pathsOf(fabric, detail?.route);
   const program = host.programs.find(p => p.pid === qp?.pid);
   return [
     el("div", {}, title(`QP ${id.split("/").at(-1)}`),
       note(joined([goTo(host), piece(id.replace(/\/[^/]*$/, "")), program && piece(`${program.name}, pid ${program.pid}`)], " · ")),
-      qp && el("p", {}, joined([qp.service, stateOf(qp), qp.peer && ["to ", peerOf(fabric, qp)]], " · ")),
+      qp && el("p", {}, joined([qp.service, !detail.route.isGone && stateOf(qp), qp.peer && ["to ", peerOf(fabric, qp)]], " · ")),
+      detail?.route?.isGone && el("p", {class: "bad"}, "The QP is gone. This is the route that it last had."),
       detail && !qp && el("p", {}, "The host has no such QP now."),
       qp && paths.length === 0 && el("p", {}, "It is not connected to a peer, so it has no route.")),
     ...paths.map(pathBlock),
@@ -26,7 +32,7 @@ function routePanel({fabric, detail}, host, id) {
 
 function pathBlock({hops, cause}, direction) {
   const row = ({link, side, from, to}) => ({key: `${link.index} ${side}`, cells: [
-    joined([goToLink(link, [piece(endName(from)), " → ", piece(endName(to))]), ...marksOf(link).map(markPiece)], " "),
+    joined([goToLink(link, [piece(endName(from)), " → ", piece(endName(to))]), ...marksOf(link, [side]).map(markPiece)], " "),
     trafficOf(link, link.rates[side]),
   ]});
   return el("div", {}, el("h2", {}, span(direction === 0 ? "line route" : "line dashed route"), direction === 0 ? "Route out" : "Route back"),

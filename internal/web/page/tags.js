@@ -15,7 +15,9 @@ class Tags {
     for (const vertex of first(fabric.faulty)) this.tagVertex(vertex, `${vertex.name} ${vertex.fault}`);
     const kinds = [fabric.congested, fabric.erring, fabric.slow];
     const pulled = fabric.inactive.filter(link => link.state === "PULLED" && !link.heldBy);
-    const tagged = new Set([...new Set([...kinds, pulled, fabric.busy].flatMap(first))].filter(link => this.tagLink(link)));
+    const route = paths.flatMap(path => path.hops).map(hop => hop.link);
+    const busy = fabric.busy.filter(link => route.length === 0 || route.includes(link));
+    const tagged = new Set([...new Set([...kinds, pulled, busy].flatMap(first))].filter(link => this.tagLink(link)));
     for (const link of new Set(kinds.flatMap(links => links.slice(0, markedLinks)))) {
       if (!tagged.has(link)) this.markLink(link);
     }
@@ -32,10 +34,18 @@ class Tags {
     else this.tagVertex(last?.to.vertex ?? from, text);
   }
 
+  // tagVertex writes above a switch, and below all the hosts for a host, so that the tag hides no other node.
   tagVertex(vertex, text) {
-    const {drawing} = this, [x, y] = drawing.toScreen([vertex.x, vertex.y]), away = drawing.radius(vertex) + 16;
-    const half = this.halfWidth(text), inView = Math.max(half + 1, Math.min(drawing.width - half - 1, x));
-    if (x > 0 && x < drawing.width) this.place(vertex, text, "bad", [[inView, y - away], [inView, y + away], [inView, y - away - 24]]);
+    const {drawing} = this, {pen, width, height} = drawing, [x, y] = drawing.toScreen([vertex.x, vertex.y]), r = drawing.radius(vertex);
+    if (x < 0 || y < 0 || x > width || y > height) return;
+    const lowest = drawing.toScreen([0, drawing.fabric.bottom])[1];
+    const [first, step] = isHost(vertex) ? [Math.min(height - 12, lowest + r + 32), 24] : [y - r - 18, -24];
+    const half = this.halfWidth(text), inView = Math.max(half + 1, Math.min(width - half - 1, x));
+    const point = [first, first + step, y - r - 18].map(row => [inView, row]).find(([, row]) => this.hasRoom(inView, row, half));
+    if (!point) return;
+    const way = Math.sign(point[1] - y), name = isHost(vertex) && way > 0 && vertex.room * drawing.scale >= namedRoom ? 18 : 0;
+    Object.assign(pen, {strokeStyle: drawing.colours.bad, lineWidth: 1}).stroke(new Path2D(`M${x},${y + way * (r + name)}V${point[1]}`));
+    this.place(vertex, text, "bad", [point]);
   }
 
   tagLink(link) {
@@ -70,10 +80,12 @@ class Tags {
 
   isFree = (x, y, half) => this.placed.every(other => Math.abs(x - other.x) > half + other.half + 6 || Math.abs(y - other.y) > (half > 0 ? 22 : 14));
 
+  hasRoom = (x, y, half) => x > half && x < this.drawing.width - half && y > 10 && y < this.drawing.height - 10 && this.isFree(x, y, half);
+
   // place writes a tag at the first of the points that has room, and reports whether one had.
   place(thing, text, colour, points) {
-    const {pen, colours, width} = this.drawing, half = this.halfWidth(text);
-    const point = points.find(([x, y]) => x > half && x < width - half && this.isFree(x, y, half));
+    const {pen, colours} = this.drawing, half = this.halfWidth(text);
+    const point = points.find(([x, y]) => this.hasRoom(x, y, half));
     if (!point) return false;
     const [x, y] = point;
     this.placed.push({thing, x, y, half});
