@@ -117,21 +117,6 @@ func linkCommand() *cobra.Command {
 	return cmd
 }
 
-func topologyCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "topology",
-		Short: "Print the fabric as a file that --topology loads",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			text, err := callDaemon[[]byte](dialOrDefault, cmd, control.Request{Op: control.OpTopology})
-			if err == nil {
-				_, err = cmd.OutOrStdout().Write(text)
-			}
-			return err
-		},
-	}
-}
-
 func daemonCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    control.DaemonCommand + " PLACE SHAPE",

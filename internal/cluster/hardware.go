@@ -102,6 +102,17 @@ func (c *Cluster) Topology() *topology.Topology {
 	return t
 }
 
+// TrainedTopology is Topology with the rates that the links have trained to. A link that is down counts as pulled.
+func (c *Cluster) TrainedTopology() *topology.Topology {
+	t := c.Topology()
+	for i := range t.Cables {
+		cable := &t.Cables[i]
+		p := &c.Fabric.Nodes[cable.A.Node].Ports[cable.A.Port]
+		cable.Rate, cable.Pulled = p.Rate, p.State == fabric.Down
+	}
+	return t
+}
+
 func endOf(p *fabric.Port) topology.End {
 	return topology.End{Node: int32(p.Node.Index), Port: uint8(p.Num)}
 }

@@ -287,6 +287,8 @@ func (c *client) perform(request control.Request) (any, error) {
 		return c.exploration(), nil
 	case control.OpIsWaiting:
 		return c.fabric.faults.IsWaiting(), nil
+	case control.OpCheck:
+		return deferred(c.check), nil
 	case control.OpTopology:
 		return c.fabric.topologyText(), nil
 	}

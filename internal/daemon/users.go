@@ -16,7 +16,7 @@ import (
 var readingOps = []control.Op{
 	control.OpHello, control.OpNode, control.OpStatus, control.OpPrograms, control.OpGraph, control.OpSample, control.OpDetail,
 	control.OpWhy, control.OpRefusals, control.OpViolations, control.OpBugs, control.OpTopology, control.OpFaults,
-	control.OpBeginRun, control.OpTraffic, control.OpProcesses, control.OpIsListening,
+	control.OpBeginRun, control.OpTraffic, control.OpProcesses, control.OpIsListening, control.OpCheck,
 }
 
 func isOwner(uid uint32) bool { return int(uid) == os.Geteuid() }

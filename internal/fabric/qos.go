@@ -67,7 +67,12 @@ func (p *Port) SetQoS(q QoS) {
 // VL returns the lane on which a service level leaves the port, by the map for the port that it came in by. A port with one
 // operational lane ignores the map. Links that take time discard a packet whose lane is not operational.
 func (p *Port) VL(m SL2VL, sl wire.SL) (vl wire.VL, isOperational bool) {
-	lanes := wire.VL(1) << (p.QoS().OperationalVLs - 1)
+	return p.QoS().VL(m, sl)
+}
+
+// VL is Port.VL for a port with these settings.
+func (q *QoS) VL(m SL2VL, sl wire.SL) (vl wire.VL, isOperational bool) {
+	lanes := wire.VL(1) << (q.OperationalVLs - 1)
 	if lanes == 1 {
 		return 0, true
 	}

@@ -1,6 +1,11 @@
 package fabric
 
-import "github.com/softib/softib/internal/wire"
+import (
+	"maps"
+	"slices"
+
+	"github.com/softib/softib/internal/wire"
+)
 
 // NoRoute is the entry of a linear table that discards.
 const NoRoute PortNum = 0xff
@@ -36,6 +41,11 @@ type Tables struct {
 	MFT    map[wire.LID]PortMask // the multicast forwarding table
 	sl2vl  map[[2]PortNum]SL2VL
 	visits visits
+}
+
+// CloneUnicast returns a copy of what Route and SL2VL read.
+func (t *Tables) CloneUnicast() *Tables {
+	return &Tables{LFT: slices.Clone(t.LFT), LFTTop: t.LFTTop, sl2vl: maps.Clone(t.sl2vl)}
 }
 
 // Route returns the port that leads to a unicast LID.

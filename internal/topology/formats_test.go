@@ -38,10 +38,8 @@ func TestEachFormatGivesTheSameFabric(t *testing.T) {
 			{"spine", []Address{{0xb0000000200, 2, 0}}, 0xb0000000200, 0xb0000000200, 0x2c9, 0xc738, 256, Switch, 3, false},
 		}
 		if strings.Contains(file, "iblinkinfo") { // which has no ids
-			for i := range want {
-				want[i].VendorID, want[i].DeviceID = 0, 0
-			}
-			want[2].VendorID, want[3].VendorID = 0xb, 0xb // the start of the GUID
+			want[0].VendorID, want[0].DeviceID, want[1].VendorID, want[1].DeviceID = 0, 0, 0, 0
+			want[2].DeviceID, want[3].DeviceID = generatedSwitch, generatedSwitch
 		}
 		topo, err := Parse("any.yaml", []byte(sample(t, file)))
 		if err != nil {
@@ -106,6 +104,9 @@ func TestOtherVersionsOfTheFormats(t *testing.T) {
 		"no subnet manager, with lines": noLIDs.ReplaceAllString(line, "65535$1"),
 		"--additional":                  replaced(info, "LinkUp)", "LinkUp) (HOQ:16 VL_Stall:7)"),
 		"old headings and down ports":   replaced(info, "Switch:", "Switch", "spine:", "spine (LT: 18):", "(                Down/", "( 4X 2.5 Gbps   Down / "),
+		"FDR10 seen at the second end":  strings.Replace(lst, "SPD=FDR10", "SPD=10", 1),
+		"FDR10 seen at the first end":   replaced(info, `(FDR10) Active/  LinkUp)==>      17`, `Active/  LinkUp)==>      17`),
+		"switches called CA":            replaced(lst, "SW Ports:0", "CA Ports:1"),
 		"lower case in a .lst":          replaced(lst, "Ports:04", "Ports:0a", "2C9", "2c9"),
 		"numbers of ports unknown":      regexp.MustCompile(`Ports:\w+`).ReplaceAllString(lst, "Ports:00"),
 		"from a spreadsheet":            replaced(db, "store, ", "store, ", ",", ";", "\n", ";;\n"),

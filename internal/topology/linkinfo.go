@@ -268,8 +268,8 @@ func (r *linkInfoReader) chooseNodeGUIDs() {
 		}
 		r.byGUID[n.GUID] = int32(i)
 		n.SystemGUID = n.GUID
-		if n.Kind == Switch {
-			n.VendorID = uint32(n.GUID >> 40)
+		if n.Kind == Switch { // the diagnostics ask only switches that they know for FDR10
+			n.VendorID, n.DeviceID = generatedVendor, generatedSwitch
 		}
 	}
 }

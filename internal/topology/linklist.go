@@ -75,6 +75,7 @@ func (l *linkList) finish() (*Topology, error) {
 	l.startCabling()
 	isListed := make(map[End]bool, len(l.links))
 	for _, link := range l.links {
+		l.agreeOnFDR10(&link.Cable)
 		if err := l.connectEnd(link.Cable, link.at); err != nil {
 			return nil, link.at.errorf("%w", err)
 		}
@@ -85,6 +86,17 @@ func (l *linkList) finish() (*Topology, error) {
 	}
 	l.fillRates()
 	return l.complete()
+}
+
+// agreeOnFDR10 allows for tools that ask only the devices that they know whether QDR is really FDR10, which is Mellanox's own.
+func (l *linkList) agreeOnFDR10(c *Cable) {
+	if l.checkPort(c.A) != nil || l.cableAt(c.A) == nil {
+		return
+	}
+	here, there := &c.Rate.Speed, &l.cableAt(c.A).Rate.Speed
+	if *here|*there == wire.QDR|wire.FDR10 {
+		*here, *there = wire.FDR10, wire.FDR10
+	}
 }
 
 // warnOfMissingEnds notices a file that was cut between two lines.

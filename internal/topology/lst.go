@@ -139,6 +139,10 @@ func readLSTPort(c *cursor) (p lstPort, err error) {
 		}
 	}
 	p.node.Kind = reportKinds[strings.ToLower(strings.TrimSuffix(kind, "-SM"))]
+	// The lists that come with ibutils call switches CA too. No adapter has so many ports, all with its own GUID.
+	if p.node.Kind == Adapter && p.node.Ports > maxAdapterPorts && p.address.GUID == p.node.GUID {
+		p.node.Kind = Switch
+	}
 	switch {
 	case p.node.Kind == 0:
 		return p, fmt.Errorf("%.40q is no type of node: those are SW, CA and Rt", kind)

@@ -16,6 +16,8 @@ var (
 	slurmEntry   = regexp.MustCompile(`^(?i:SwitchName|BlockName|BlockSizes|RingName)\s*=`)
 	slurmSetting = regexp.MustCompile(`^([A-Za-z]+)\s*=\s*("[^"]*"|[^\s"]*)\s*`)
 	slurmInclude = regexp.MustCompile(`^(?i:include)\s`)
+	// slurmMistyped matches a line that cannot be skipped, although it does not start with a setting.
+	slurmMistyped = regexp.MustCompile(`(?i)^SwitchName|\b(Nodes|Switches)\s*=`)
 	// slurmLeftover matches what may be the rest of a line that was wrapped.
 	slurmLeftover = regexp.MustCompile(`^[\w.,\[\]-]+(\s+[A-Za-z]+=.*)?$`)
 )
@@ -83,6 +85,8 @@ func (r *slurmReader) line(at position, line string) error {
 	case slurmInclude.MatchString(line):
 		return errors.New("softib does not follow Include; put the included file's lines here")
 	case slurmSetting.MatchString(line):
+	case slurmMistyped.MatchString(line):
+		return errors.New("a switch's line is as in: SwitchName=leaf1 Nodes=n[01-04]")
 	case len(r.entries) > 0 && slurmLeftover.MatchString(line):
 		return fmt.Errorf("%.40q is not a setting such as SwitchName=leaf1; if it belongs to the line above, end that with a backslash", line)
 	default:

@@ -57,6 +57,7 @@ func TestSlurmRefusals(t *testing.T) {
 		"SwitchName=s \\":                                    "in:1: this line goes on after a backslash",
 		"SwitchName=s\nNodes=a":                              "in:2: this line has no SwitchName",
 		"SwitchName=s Nodes=a,\nb[1-2]":                      `in:2: "b[1-2]" is not a setting`,
+		leaf + "SwitchName t Nodes=a":                        "in:2: a switch's line is as in",
 		leaf + leaf:                                          `in:2: switch "s" already has a line at in:1`,
 		leaf + "SwitchName=t Switches=s,u":                   `in:2: "u" is a child of "t", but no other line has SwitchName=u`,
 		leaf + "SwitchName=t Switches=t":                     "no other line has SwitchName=t",

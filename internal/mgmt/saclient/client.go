@@ -77,16 +77,29 @@ func (c *Client) ServiceRecords(port *fabric.Port, query mad.ServiceRecord, comp
 	done func([]mad.ServiceRecord, error)) (agent.Request, error) {
 	m := newRequest(mad.GetTable, mad.AttrServiceRecord, components)
 	query.Encode(m.Data())
-	return c.query(port, m, timeout, func(answer mad.MAD, err error) {
-		var services []mad.ServiceRecord
+	return c.query(port, m, timeout, allRecords(mad.ServiceRecordLen, mad.DecodeServiceRecord, done))
+}
+
+// PathRecords asks for all the paths that match.
+func (c *Client) PathRecords(port *fabric.Port, query mad.PathRecord, components mad.ComponentMask, timeout time.Duration,
+	done func([]mad.PathRecord, error)) (agent.Request, error) {
+	m := newRequest(mad.GetTable, mad.AttrPathRecord, components)
+	query.Encode(m.Data())
+	return c.query(port, m, timeout, allRecords(mad.PathRecordLen, mad.DecodePathRecord, done))
+}
+
+// allRecords passes on the records of a table.
+func allRecords[R any](size int, decode func([]byte) R, done func([]R, error)) func(mad.MAD, error) {
+	return func(answer mad.MAD, err error) {
+		var records []R
 		if err == nil {
-			stride := max(mad.ServiceRecordLen, 8*mad.SAAttributeOffset.Get(answer))
+			stride := max(size, 8*mad.SAAttributeOffset.Get(answer))
 			for data := answer.Data(); len(data) >= stride && answer.IsRMPP(); data = data[stride:] {
-				services = append(services, mad.DecodeServiceRecord(data))
+				records = append(records, decode(data))
 			}
 		}
-		done(services, err)
-	})
+		done(records, err)
+	}
 }
 
 func newRequest(method mad.Method, attribute mad.Attribute, components mad.ComponentMask) mad.MAD {
