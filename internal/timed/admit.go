@@ -63,11 +63,7 @@ func (x *transmitter) Transmit(t *wire.Train) {
 	} else {
 		x.queueCopies(l, t, isRelayed)
 	}
-	x.sendNext()
-	l.armLifetime()
-	if l.head != nil {
-		n.watchLane(l)
-	}
+	l.start()
 }
 
 // admit returns a train's lane, or drops the train and returns nil.
@@ -113,11 +109,11 @@ func (x *transmitter) vlOf(in fabric.PortNum, sl wire.SL) (vl wire.VL, isOperati
 // relay queues the packet that is arriving, or a copy of it, which keeps its place in the buffer that it came into.
 func (x *transmitter) relay(l *lane, p *packet) {
 	a := &x.network.arrival
-	p.slot, p.hops = a.slot, a.hops
-	if p.slot != nil {
-		p.slot.users++
+	p.slot, p.hops, p.since = a.slot, a.hops, a.since
+	p.slot.noteQueued()
+	if !x.network.provoker.takes(p, l) {
+		l.push(p)
 	}
-	l.push(p)
 }
 
 func (x *transmitter) queueCopies(l *lane, t *wire.Train, isRelayed bool) {
@@ -131,7 +127,7 @@ func (x *transmitter) queueCopies(l *lane, t *wire.Train, isRelayed bool) {
 			x.relay(l, p)
 			continue
 		}
-		p.hasNoBuffer = sender == nil
+		p.hasNoBuffer, p.since = sender == nil, n.now
 		if sender != nil {
 			sender.noteQueued(p)
 		}
@@ -141,7 +137,7 @@ func (x *transmitter) queueCopies(l *lane, t *wire.Train, isRelayed bool) {
 
 // flowInTurn returns the flow that is sending by this port, or nil.
 func (x *transmitter) flowInTurn() *flow {
-	f := x.network.turn
+	f := x.network.sending
 	if f == nil || f.transmitter != x {
 		return nil
 	}

@@ -35,7 +35,7 @@ type watch struct {
 
 	// During a search.
 	isStuck bool
-	pinned  float64 // the blocks of the peer's buffer whose packets are in stuck lanes
+	pinned  float64 // the blocks of its buffer whose packets are in stuck lanes
 }
 
 // blockage is why some lanes, and all the lanes and flows behind them, cannot send.
@@ -74,8 +74,8 @@ func (n *Network) scan() {
 		l.transmitter.sendNext() // a manager may have changed its tables too
 		l.armLifetime()
 	}
+	age(stuck, picoseconds(float64(picosecondsOf(scanInterval))*(1-1/n.slowdown)))
 	for _, l := range stuck {
-		l.age(picoseconds(float64(picosecondsOf(scanInterval)) * (1 - 1/n.slowdown)))
 		l.expire()
 	}
 	if n.packets.live > 0 {
@@ -132,13 +132,16 @@ func (n *Network) findBlockages(isSuspect func(*lane) bool) []*lane {
 func keepStuck(suspects []*lane) []*lane {
 	for _, l := range suspects {
 		l.isStuck, l.pinned = true, 0
+		for _, b := range l.feeders() {
+			b.lane.pinned = 0
+		}
 	}
 	for _, l := range suspects {
 		l.pin(1, nil)
 	}
 	for doubtful := slices.Clone(suspects); len(doubtful) > 0; doubtful = doubtful[1:] {
 		l := doubtful[0]
-		if l.isStuck && l.isServed() && float64(l.head.blocks())+l.pinned < bufferBlocks+0.5 {
+		if l.isStuck && l.isServed() && !l.lacksCreditsForGood() {
 			l.isStuck = false
 			l.pin(-1, &doubtful)
 		}
@@ -146,16 +149,32 @@ func keepStuck(suspects []*lane) []*lane {
 	return slices.DeleteFunc(suspects, func(l *lane) bool { return !l.isStuck })
 }
 
-// pin adds the lane's packets to what the stuck lanes before it have pinned, or takes them off and lists those lanes.
+// isBufferStuck reports whether the packets that have crossed the lane keep those behind them from being routed.
+func (l *lane) isBufferStuck() bool { return l.pinned > lookaheadBlocks-0.5 }
+
+func (l *lane) lacksCreditsForGood() bool {
+	return l.isBufferStuck() && !l.hasCredits() && l.buffer.isSettled()
+}
+
+// isSettled reports whether every packet that has credits of the buffer waits in it, so that none is about to return some.
+func (b *buffer) isSettled() bool {
+	blocks := b.credits + int(b.lane.pinned+0.5)
+	for p := b.unrouted.head; p != nil; p = p.next {
+		blocks += p.blocks()
+	}
+	return blocks == bufferBlocks
+}
+
+// pin adds the lane's packets to what the lanes before it have pinned, or takes them off and lists those lanes.
 func (l *lane) pin(sign float64, changed *[]*lane) {
 	for p := l.head; p != nil; p = p.next {
-		s := p.slot
-		if s == nil || !s.lane.isStuck {
+		if p.slot == nil {
 			continue
 		}
-		s.lane.pinned += sign * float64(s.blocks) / float64(s.users)
+		before := p.slot.buffer.lane
+		before.pinned += sign * float64(p.slot.blocks) / float64(p.slot.users)
 		if changed != nil {
-			*changed = append(*changed, s.lane)
+			*changed = append(*changed, before)
 		}
 	}
 }
@@ -174,19 +193,14 @@ func (n *Network) findRoots(stuck []*lane) (roots []root) {
 		if !l.isServed() {
 			roots = append(roots, root{l, fmt.Sprintf("%v has packets, and no weight in either arbitration table", l.channel())})
 		}
-		for p := l.head; p != nil; p = p.next {
-			if p.slot == nil || !p.slot.lane.isStuck {
-				continue
-			}
-			before := p.slot.lane.channel()
-			if !slices.Contains(waitsFor[before], l.channel()) {
-				waitsFor[before] = append(waitsFor[before], l.channel())
+		for _, b := range l.feeders() {
+			if b.lane.isStuck {
+				waitsFor[b.lane.channel()] = append(waitsFor[b.lane.channel()], l.channel())
 			}
 		}
 	}
 	for _, found := range fabric.FindCreditLoops(starts, func(c fabric.Channel) []fabric.Channel { return waitsFor[c] }, maxLoops) {
-		first := n.transmitterOf(found[0].Port).lanes[found[0].VL]
-		roots = append(roots, root{first, fmt.Sprintf("the fabric has deadlocked on a credit loop: %v", found)})
+		roots = append(roots, root{n.laneOf(found[0]), fmt.Sprintf("the fabric has deadlocked on a credit loop: %v", found)})
 	}
 	return roots
 }
@@ -200,6 +214,16 @@ func (l *lane) block(b *blockage) {
 	for f := l.first; f != nil; f = f.next {
 		f.blockage = b
 	}
+	l.packetList.block(b)
+	for _, feeder := range l.feeders() {
+		if feeder.lane.isBufferStuck() {
+			feeder.unrouted.block(b)
+			feeder.lane.block(b)
+		}
+	}
+}
+
+func (l *packetList) block(b *blockage) {
 	for p := l.head; p != nil; p = p.next {
 		for _, f := range [...]*flow{p.sender, p.requester} {
 			if f != nil {
@@ -208,9 +232,6 @@ func (l *lane) block(b *blockage) {
 		}
 		if p.transaction != nil {
 			p.transaction.blockage = b
-		}
-		if p.slot != nil {
-			p.slot.lane.block(b)
 		}
 	}
 }

@@ -72,8 +72,8 @@ func (f *flow) Close() {
 	if f.isInLine {
 		f.lane.leave(f)
 	}
-	if n.turn == f {
-		n.turn = nil
+	if n.sending == f {
+		n.sending = nil
 	}
 	f.sender, f.wantsRoom = nil, false
 }
@@ -81,7 +81,7 @@ func (f *flow) Close() {
 func (f *flow) Grant() (room int, ok bool) {
 	n := f.transmitter.network
 	n.sync()
-	n.turn, n.pace.latestSender = f, f
+	n.sending, n.pace.latestSender = f, f
 	if !f.wantsRoom && !f.isCalled && f.inTransit+f.unsent == 0 {
 		f.movedAt = n.now
 	}
@@ -116,7 +116,7 @@ func (f *flow) readPath() {
 
 func (f *flow) EndTurn(starved bool) {
 	n := f.transmitter.network
-	n.turn = nil
+	n.sending = nil
 	if f.sender == nil {
 		return
 	}
@@ -168,7 +168,7 @@ func (f *flow) noteDequeued(p *packet) {
 	if f.stretch > 1 {
 		f.notBefore = max(f.notBefore, x.network.now) + picoseconds(f.stretch*float64(x.timeFor(p.octets)))
 	}
-	if x.network.turn != f {
+	if x.network.sending != f {
 		f.proceed()
 	}
 }

@@ -1,24 +1,18 @@
 package timed
 
 import (
+	"slices"
+
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/wire"
-)
-
-const (
-	// blockBytes is the unit of credits, and of arbitration weights.
-	blockBytes = 64
-	// bufferBlocks is a port's receive buffer for each data lane.
-	bufferBlocks = 64 << 10 / blockBytes
 )
 
 // lane is the packets that wait to leave a port on one virtual lane, oldest first.
 type lane struct {
 	transmitter *transmitter
 	vl          wire.VL
-	head, tail  *packet
-	octets      int
-	credits     int // free blocks in the peer's buffer
+	packetList
+	buffer buffer
 
 	// On an adapter, the flows that wait for the queue to get short.
 	first, last *flow
@@ -30,29 +24,35 @@ type lane struct {
 
 func (l *lane) channel() fabric.Channel { return fabric.Channel{Port: l.transmitter.port, VL: l.vl} }
 
-func (l *lane) hasCredits() bool { return l.head.blocks() <= l.credits }
+func (l *lane) hasCredits() bool { return l.head.blocks() <= l.buffer.credits }
 
 func (l *lane) push(p *packet) {
 	n := l.transmitter.network
-	p.lane, p.since = l, n.now
 	if l.head == nil {
-		l.head, l.headSince = p, n.now
-	} else {
-		l.tail.next = p
+		l.headSince = n.now
 	}
-	l.tail = p
-	l.octets += p.octets
+	p.lane = l
+	l.packetList.push(p)
 	l.transmitter.occupied |= 1 << l.vl
 	if p.hasNoBuffer {
 		n.packets.unbuffered += p.octets + packetOverhead
 	}
 }
 
+// start follows push.
+func (l *lane) start() {
+	l.transmitter.sendNext()
+	l.armLifetime()
+	if l.head != nil {
+		l.transmitter.network.watchLane(l)
+	}
+}
+
 // pop takes the first packet, to send or to discard it, and lets the next flow send.
 func (l *lane) pop() *packet {
-	n, p := l.transmitter.network, l.head
-	l.head, l.headSince, p.next = p.next, n.now, nil
-	l.octets -= p.octets
+	n, p := l.transmitter.network, l.packetList.pop()
+	l.headSince = n.now
+	p.slot.noteDequeued()
 	if l.head == nil {
 		l.transmitter.occupied &^= 1 << l.vl
 	}
@@ -73,10 +73,20 @@ func (l *lane) discard(detail *uint64, cause string) {
 	s, sender := p.slot, p.sender
 	x.drop(&p.train, detail, cause)
 	x.network.free(p)
-	x.network.release(s)
+	s.release()
 	if sender != nil {
 		sender.noteLeft()
 	}
+}
+
+// feeders returns the buffers that the lane's packets lie in.
+func (l *lane) feeders() (buffers []*buffer) {
+	for p := l.head; p != nil; p = p.next {
+		if p.slot != nil && !slices.Contains(buffers, p.slot.buffer) {
+			buffers = append(buffers, p.slot.buffer)
+		}
+	}
+	return buffers
 }
 
 func (l *lane) isShort() bool { return l.octets < quantum }

@@ -103,10 +103,19 @@ func (l *lane) whyExpired(which string, life uint8) string {
 	return text
 }
 
-// age makes the lane's packets older than the clock has.
-func (l *lane) age(by picoseconds) {
-	l.headSince -= by
-	for p := l.head; p != nil; p = p.next {
-		p.since -= by
+// age makes the packets of stuck lanes, and those behind them, older than the clock has.
+func age(stuck []*lane, by picoseconds) {
+	lists := map[*packetList]bool{}
+	for _, l := range stuck {
+		l.headSince -= by
+		lists[&l.packetList] = true
+		for _, b := range l.feeders() {
+			lists[&b.unrouted] = true
+		}
+	}
+	for list := range lists {
+		for p := list.head; p != nil; p = p.next {
+			p.since -= by
+		}
 	}
 }

@@ -59,19 +59,21 @@ type Network struct {
 	isRunning bool
 	mustYield bool    // an adapter has work to do at the present time
 	calling   []*lane // those that have given a flow its turn since the clock last moved
-	turn      *flow   // that is sending
+	sending   *flow   // whose turn it is
 	arrival   arrival
 
 	packets      packetPool
 	slots        pool[slot]
 	transactions transactions
 	watchdog     watchdog
+	provoker     provoker
 	pace         pace
 }
 
 // Install makes every cable of a fabric take time. The ports must have no queue pairs and no other links yet.
 func Install(f *fabric.Fabric, slowdown float64) *Network {
 	n := &Network{fabric: f, loop: f.Loop, slowdown: slowdown, anchor: f.Loop.Now(), transmitters: make([][]transmitter, len(f.Nodes))}
+	n.provoker = provoker{network: n, octets: map[turn]int{}, named: map[fabric.Channel]bool{}}
 	n.task.Run, n.timer.Fire, n.watchdog.timer.Fire = n.run, n.resume, n.scan
 	for i, node := range f.Nodes {
 		n.transmitters[i] = make([]transmitter, len(node.Ports))
@@ -96,11 +98,17 @@ func (n *Network) transmitterOf(p *fabric.Port) *transmitter {
 	return &n.transmitters[p.Node.Index][p.Num]
 }
 
-// QueuedBytes implements fabric.Timing.
-func (n *Network) QueuedBytes(p *fabric.Port) (octets int) {
-	for _, l := range n.transmitterOf(p).lanes {
-		if l != nil {
-			octets += l.octets
+func (n *Network) laneOf(c fabric.Channel) *lane { return n.transmitterOf(c.Port).lane(c.VL) }
+
+// QueuedBytes implements fabric.Timing. It counts what waits behind the port's packets in the buffers that they came into.
+func (n *Network) QueuedBytes(port *fabric.Port) (octets int) {
+	for _, l := range n.transmitterOf(port).lanes {
+		if l == nil {
+			continue
+		}
+		octets += l.octets
+		for _, b := range l.feeders() {
+			octets += b.unrouted.octets
 		}
 	}
 	return octets

@@ -1,18 +1,17 @@
 package timed
 
 import (
-	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/wire"
 )
 
 // packet is one packet on its way. It keeps its payload from its first port to its last.
 type packet struct {
-	next   *packet // in its lane
+	next   *packet // in its list
 	lane   *lane   // that it waits in, or is crossing
 	slot   *slot   // the buffer that it has in the switch that it waits in, or is going to
 	octets int     // on the wire, with its framing
 	hops   int
-	since  picoseconds // when it joined its lane
+	since  picoseconds // when it came to its switch
 
 	sender      *flow // until it leaves its first port
 	usesRoom    bool  // it was sent in a turn that had room, so it is not just an acknowledgement
@@ -96,48 +95,25 @@ func (n *Network) free(p *packet) {
 	from.put(p)
 }
 
-// slot is the room that a packet takes in a port's receive buffer. The copies of a multicast packet share it.
-type slot struct {
-	lane   *lane // whose credits it took
-	blocks int
-	users  int
+// packetList is first in, first out.
+type packetList struct {
+	head, tail *packet
+	octets     int
 }
 
-// release returns the credits once the last copy has left. It does nothing to a nil slot.
-func (n *Network) release(s *slot) {
-	if s == nil {
-		return
+func (l *packetList) push(p *packet) {
+	if l.head == nil {
+		l.head = p
+	} else {
+		l.tail.next = p
 	}
-	s.users--
-	if s.users > 0 {
-		return
-	}
-	l := s.lane
-	l.credits += s.blocks
-	n.slots.put(s)
-	l.transmitter.sendNext()
+	l.tail = p
+	l.octets += p.octets
 }
 
-// arrival is the packet that the fabric is routing, which may come back to one or more of a switch's transmitters.
-type arrival struct {
-	packet  *packet
-	in      *fabric.Port
-	slot    *slot
-	hops    int
-	isTaken bool // a transmitter has queued the packet itself
-}
-
-// fire hands the packet to the port at the end of its cable.
-func (p *packet) fire() {
-	x, s := p.lane.transmitter, p.slot
-	n := x.network
-	n.arrival = arrival{packet: p, in: x.port.Peer, slot: s, hops: p.hops + 1}
-	x.Link.Transmit(&p.train)
-	isTaken := n.arrival.isTaken
-	n.arrival = arrival{}
-	n.release(s)
-	if !isTaken {
-		n.mustYield = true
-		n.free(p)
-	}
+func (l *packetList) pop() *packet {
+	p := l.head
+	l.head, p.next = p.next, nil
+	l.octets -= p.octets
+	return p
 }

@@ -2,6 +2,7 @@ package timed_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -78,6 +79,20 @@ func TestFourFlowsIntoAPortGetAQuarterEach(t *testing.T) {
 		if wait != 0 || queued < 200<<10 || queued > 256<<10 {
 			t.Errorf("the busy port has waited %d ticks and holds %d bytes, want 0 and four buffers", wait, queued)
 		}
+	}
+}
+
+func TestAllToAllFillsEveryLink(t *testing.T) {
+	r := newRig(t, "fat-tree:4,2", cluster.Shape{})
+	var pairs []*pair
+	for i, from := range r.Hosts {
+		for shift := 1; shift < len(r.Hosts); shift++ {
+			pairs = append(pairs, r.stream(from.Name, r.Hosts[(i+shift)%len(r.Hosts)].Name))
+		}
+	}
+	r.wantRates(pairs, slices.Repeat([]float64{edr / float64(len(r.Hosts)-1)}, len(pairs))...)
+	if r.logged("credit loop") {
+		t.Error(r.Fabric.Why.Entries())
 	}
 }
 

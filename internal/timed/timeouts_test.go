@@ -73,7 +73,7 @@ func TestDataSurvivesFaultRules(t *testing.T) {
 	}
 }
 
-const ringLoop = `credit loop: switch "s0" port 1 VL 0 -> switch "s1" port 1 VL 0 -> switch "s2" port 1 VL 0 -> ` +
+const ringLoop = `deadlocked on a credit loop: switch "s0" port 1 VL 0 -> switch "s1" port 1 VL 0 -> switch "s2" port 1 VL 0 -> ` +
 	`switch "s3" port 1 VL 0 -> switch "s4" port 1 VL 0 -> back to switch "s0"`
 
 // circle has each host of a ring of five write to the next but one.
@@ -104,6 +104,17 @@ func TestRingDeadlocksAndIsNamed(t *testing.T) {
 		}
 		r.wantRates([]*pair{r.stream("h0", "h2")}, edr)
 	}
+}
+
+func TestLightTrafficRoundALoopIsLeftAlone(t *testing.T) {
+	r := newRig(t, ring(5), cluster.Shape{})
+	slow := func(_ int, a *adapter.QPAttr) { a.Path.StaticRate = uint8(mad.RateAtMost(2500)) }
+	pairs := r.circle(slow)
+	r.run(20 * time.Millisecond)
+	for _, p := range pairs {
+		p.wantSuccesses(4)
+	}
+	r.wantNoDiscards()
 }
 
 func TestRingFlowsWithADatelineLane(t *testing.T) {

@@ -47,7 +47,8 @@ func (x *transmitter) isSwitch() bool { return x.port.Node.Kind == fabric.Switch
 
 func (x *transmitter) lane(vl wire.VL) *lane {
 	if x.lanes[vl] == nil {
-		x.lanes[vl] = &lane{transmitter: x, vl: vl, credits: bufferBlocks}
+		l := &lane{transmitter: x, vl: vl}
+		l.buffer, x.lanes[vl] = buffer{lane: l, credits: bufferBlocks}, l
 	}
 	return x.lanes[vl]
 }
@@ -112,9 +113,7 @@ func (x *transmitter) send(l *lane) {
 	p := l.pop()
 	x.slot, x.sender, p.slot, p.sender = p.slot, p.sender, nil, nil
 	if l.vl != wire.ManagementVL {
-		p.slot = n.slots.get()
-		*p.slot = slot{lane: l, blocks: p.blocks(), users: 1}
-		l.credits -= p.slot.blocks
+		p.slot = l.buffer.reserve(p)
 	}
 	l.hasMoved, l.discards = true, 0
 	l.armLifetime()
@@ -144,7 +143,7 @@ func (x *transmitter) fire() {
 		sender.noteLeft()
 	}
 	x.sendNext()
-	x.network.release(s)
+	s.release()
 }
 
 // discardAll empties the lanes of a link that has gone down.
