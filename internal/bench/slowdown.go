@@ -8,7 +8,9 @@ import (
 	"github.com/softib/softib/verbs"
 )
 
-func init() { register("slowdown", "packet hops a second on links that take time, from Go", timedLinks) }
+func init() {
+	register("slowdown", "packet hops a second on links that take time, from Go", timedLinks)
+}
 
 func timedLinks(r *run) {
 	cases := []struct {

@@ -55,6 +55,7 @@ func (f *file) openQP(r *request, in abi.OpenQP) error {
 		return x.OpenTarget(wire.QPN(in.QPN))
 	})
 	if err == nil {
+		f.holds[resp.QPHandle].Owner.(*asyncSource).file = nil // ib_uverbs_open_qp gives it no file for events
 		respond(r, resp)
 	}
 	return err

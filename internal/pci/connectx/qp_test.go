@@ -1,6 +1,7 @@
 package connectx
 
 import (
+	"strings"
 	"encoding/binary"
 	"slices"
 	"testing"
@@ -215,4 +216,24 @@ func TestBadQueuePairsAreRefused(t *testing.T) {
 	a.g.refused(cmdINIT2RTR, a.args(0, a.context), statusBadParam, "path_mtu is 0")
 	a.number = 8
 	a.g.refused(cmdRST2INIT, a.args(0, a.context), statusBadResourceState, "the firmware keeps")
+}
+
+func TestStrictModeFindsAGuestsBugs(t *testing.T) {
+	a, b := newPair(t, serviceRC)
+	a.g.cluster.Fabric.Strict = true
+	a.connect(b)
+	b.connect(a)
+	source, data := a.g.filled(8)
+	key := a.g.register(0x20, 0, 0, 8, source)
+	b.receive(8)
+	a.post(opSend, sge(0, 8, key))
+	a.g.cluster.RunPending()
+	data[0]++
+	a.g.settle()
+	a.g.do(cmdHW2SWMPT, args{modifier: 0x20})
+	for _, finding := range []string{"the buffer at 0x0 changed while the SEND", "was deregistered while the SEND"} {
+		if !strings.Contains(a.g.explanations(), finding) {
+			t.Errorf("no finding has %q:\n%s", finding, a.g.explanations())
+		}
+	}
 }

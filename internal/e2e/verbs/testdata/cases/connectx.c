@@ -186,7 +186,7 @@ ROLE(xrc_receiver_outlives_its_creator)
 
 	OK(send_to_srq(&sender, &heir, 1));
 	CHECK(EVENT(&creator, IBV_EVENT_COMM_EST).element.qp == creator.qp);
-	CHECK(EVENT(&heir, IBV_EVENT_COMM_EST).element.qp == heir.qp);
+	CHECK(no_event(&heir)); /* Linux tells only the creator */
 	CHECK_EQ(ibv_close_xrcd(first), EBUSY);
 
 	struct ibv_qp *again = MADE(open_receiver(&heir, second, number));
