@@ -21,9 +21,8 @@ func (c *client) sample() control.Sample {
 	s.Links = make([]control.LinkSample, 0, g.sampled)
 	g.updatePeerRates()
 	for i, p := range g.links {
-		link, isNotable := g.sampleLink(i, p)
-		if isNotable {
-			s.Links = append(s.Links, link)
+		if g.isNotable(i, p) {
+			s.Links = append(s.Links, g.sampleLink(i, p))
 		}
 	}
 	g.sampled = len(s.Links)
@@ -48,10 +47,16 @@ func (g *graph) faultyVertices() map[int]string {
 	return states
 }
 
-// sampleLink also reports whether the link differs from one that is well and has never been used.
-func (g *graph) sampleLink(index int, p *fabric.Port) (link control.LinkSample, isNotable bool) {
+// isNotable reports whether a link differs from one that is well and has never been used.
+func (g *graph) isNotable(index int, p *fabric.Port) bool {
+	_, isBelowPeers := g.peerRates[index]
+	return isBelowPeers || min(p.State, p.Peer.State) != fabric.Active || p.IsDegraded() ||
+		*p.CurrentCounters() != fabric.Counters{} || *p.Peer.CurrentCounters() != fabric.Counters{}
+}
+
+func (g *graph) sampleLink(index int, p *fabric.Port) control.LinkSample {
 	state := min(p.State, p.Peer.State)
-	link = control.LinkSample{
+	link := control.LinkSample{
 		Link: index, State: state.String(), Errors: [2]map[string]uint64{p.Errors(), p.Peer.Errors()},
 		Ends: [2]control.PortSample{samplePort(p), samplePort(p.Peer)},
 	}
@@ -68,12 +73,12 @@ func (g *graph) sampleLink(index int, p *fabric.Port) (link control.LinkSample, 
 	if p.IsDegraded() {
 		link.Slow = &control.SlowLink{Rate: p.Rate.String(), Supported: p.FullRate().String()}
 	}
-	if peers, isBelow := g.peerRates[index]; isBelow && state != fabric.Down {
+	peers, isBelowPeers := g.peerRates[index]
+	if isBelowPeers && state != fabric.Down {
 		link.Slow = cmp.Or(link.Slow, &control.SlowLink{Rate: p.Rate.String()})
 		link.Slow.Peers = peers.String()
 	}
-	hasErrors := link.Errors[0] != nil || link.Errors[1] != nil
-	return link, state != fabric.Active || hasErrors || link.Slow != nil || link.Ends != [2]control.PortSample{}
+	return link
 }
 
 func samplePort(p *fabric.Port) control.PortSample {

@@ -22,7 +22,7 @@ func TestEveryNodeFaultShowsWithItsRestore(t *testing.T) {
 		p.want("#panel", `NODE FAULTS\s+`+c.node+`\s+`+c.state+`\s+Restore`)
 		p.pixel("bad")
 		p.press("#panel", "Restore")
-		p.want("#panel", `^Overview\n+.*\n+PROGRAMS`)
+		p.want("#panel", `^(?![^]*(NODE FAULTS|NOT ACTIVE))`)
 		wantPortState(t, f, "node1", "ACTIVE")
 	}
 

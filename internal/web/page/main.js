@@ -111,8 +111,8 @@ class Page {
     byID("refused").textContent = printable(refused);
     if (isInPanel) byID("panel").before(byID("refused"));
     else byID("add").after(byID("refused"));
-    await this.refresh();
     this.pending.delete(key);
+    this.refresh();
     return !refused;
   }
 

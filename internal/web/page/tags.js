@@ -44,7 +44,9 @@ class Tags {
     const point = [first, first + step, y - r - 18].map(row => [inView, row]).find(([, row]) => this.hasRoom(inView, row, half));
     if (!point) return;
     const way = Math.sign(point[1] - y), name = isHost(vertex) && way > 0 && vertex.room * drawing.scale >= namedRoom ? 18 : 0;
-    Object.assign(pen, {strokeStyle: drawing.colours.bad, lineWidth: 1}).stroke(new Path2D(`M${x},${y + way * (r + name)}V${point[1]}`));
+    Object.assign(pen, {strokeStyle: drawing.colours.bad, lineWidth: 1, globalCompositeOperation: "destination-over"}); // behind other tags
+    pen.stroke(new Path2D(`M${x},${y + way * (r + name)}V${point[1]}`));
+    pen.globalCompositeOperation = "source-over";
     this.place(vertex, text, "bad", [point]);
   }
 
