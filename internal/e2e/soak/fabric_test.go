@@ -24,6 +24,7 @@ var shapes = []shape{
 	"--adapter mlx5 --link-layer roce --zero-copy",
 	"--adapter mthca --zero-copy",
 	"--adapter soft --namespaces",
+	"--adapter mlx5 --slowdown 10",
 }
 
 func (s shape) isInfiniBand() bool  { return !strings.Contains(string(s), "roce") }
