@@ -3,7 +3,6 @@
 package guest
 
 import (
-	"fmt"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -37,13 +36,22 @@ func (r rig) startWrites(t *testing.T) (server, client *harness.Process) {
 	return server, client
 }
 
-func (r rig) qemuOf(node string) int {
+func (r rig) qemuOf(t *testing.T, node string) int {
+	t.Helper()
 	for _, g := range guestsOf(r.Fabric) {
 		if g.Node == node {
 			return g.PID
 		}
 	}
-	panic(fmt.Sprint("no guest is on ", node))
+	t.Fatalf("no guest is on %s", node)
+	return 0
+}
+
+// allowance is what the daemon holds now, and for each guest the goroutine that its first explanation starts.
+func allowance(f *harness.Fabric) harness.Holdings {
+	h := f.Holdings()
+	h.Goroutines += len(guestsOf(f))
+	return h
 }
 
 // The first guest is disturbed, in the middle of a transfer where it can be, and the second must go on working.
@@ -52,11 +60,11 @@ func TestADisturbedGuestLeaksNothingAndHarmsNoOther(t *testing.T) {
 	r.awaitPing(r.b, plainNode)
 	r.a.PowerOff()
 	r.awaitNoObjects(t, "node1")
-	withOneGuest := r.Holdings()
+	withOneGuest := allowance(r.Fabric)
 	r.a = r.Boot("node1")
 	bringUp(r.a)
 	r.runPingpong()
-	withBoth := r.Holdings()
+	withBoth := allowance(r.Fabric)
 
 	for _, c := range []struct {
 		name    string
@@ -74,7 +82,7 @@ func TestADisturbedGuestLeaksNothingAndHarmsNoOther(t *testing.T) {
 		}},
 		{"stop", func(t *testing.T, r rig) {
 			r.startWrites(t)
-			qemu := r.qemuOf("node1")
+			qemu := r.qemuOf(t, "node1")
 			unix.Kill(qemu, unix.SIGSTOP)
 			defer unix.Kill(qemu, unix.SIGCONT)
 			r.awaitPing(r.b, plainNode)
@@ -104,7 +112,7 @@ func TestADisturbedGuestLeaksNothingAndHarmsNoOther(t *testing.T) {
 	}
 
 	r.startWrites(t)
-	unix.Kill(r.qemuOf("node1"), unix.SIGKILL)
+	unix.Kill(r.qemuOf(t, "node1"), unix.SIGKILL)
 	r.a.VM.Wait()
 	r.awaitNoObjects(t, "node1")
 	r.WantNoLeakSince(withOneGuest)
