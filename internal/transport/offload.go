@@ -18,6 +18,8 @@ const maxLargeSend = 128 << 10
 func (r *Requester) offload(w *sendWQE) {
 	mss := int(w.MSS)
 	switch {
+	case r.state == flushing:
+		return
 	case !r.Config.Offloads || r.Config.Service != wire.UD || w.Opcode != work.Send:
 		w.fail(work.LocalOperationError, "checksum offload and large send are for a plain SEND on a UD queue pair of an mlx4 adapter")
 		return
@@ -25,15 +27,21 @@ func (r *Requester) offload(w *sendWQE) {
 		w.fail(work.LocalLengthError, fmt.Sprintf("a large send has at most %d bytes, and an MSS of at least %d", maxLargeSend, inet.MinMSS))
 		return
 	}
+	if mss > 0 { // no request keeps room for a whole large send
+		w.Inline, r.Scratch.largeSend = append(r.Scratch.largeSend[:0], w.Inline...), nil
+	}
 	if err := r.readInline(w); err != nil {
+		w.Inline = nil
 		w.fail(work.LocalProtectionError, err.Error())
 		return
 	}
-	if w.MSS == 0 {
+	if mss == 0 {
 		inet.SetChecksums(w.Inline)
 		return
 	}
-	frames, stride, err := inet.IPoIB.AppendSegments(r.Scratch.frames[:0], w.Inline, int(w.MSS))
+	whole := w.Inline
+	w.Inline, r.Scratch.largeSend = nil, whole
+	frames, stride, err := inet.IPoIB.AppendSegments(make([]byte, 0, len(whole)+len(whole)/8), whole, mss)
 	mtu := r.Config.MTU.Bytes()
 	switch {
 	case err != nil:
@@ -41,7 +49,7 @@ func (r *Requester) offload(w *sendWQE) {
 	case stride > mtu:
 		w.fail(work.LocalLengthError, fmt.Sprintf("its headers and MSS make %d bytes, and the port's MTU is %d", stride, mtu))
 	default:
-		w.Inline, w.stride, r.Scratch.frames = frames, stride, w.Inline
+		w.Inline, w.stride = frames, stride
 	}
 }
 
@@ -68,7 +76,11 @@ func (r *Requester) addSegment(out *trainBuilder, w *sendWQE) {
 	b := out.add(r.cursor)
 	b.Op, b.PSN, b.Flags, b.Payload = wire.Send, r.psn(r.next), wire.Only, rest[:min(len(rest), w.stride)]
 	r.next++
-	if r.next == w.end && w.Flags&work.Solicited != 0 {
+	if r.next < w.end {
+		return
+	}
+	w.Inline = nil // a datagram is never sent again
+	if w.Flags&work.Solicited != 0 {
 		b.Flags |= wire.Solicited
 	}
 }

@@ -135,7 +135,7 @@ type Scratch struct {
 	out trainBuilder
 
 	offloadReads memory.Batch
-	frames       []byte // room for those of the next large send
+	largeSend    []byte // room for one before it is cut
 
 	writes     memory.Batch
 	spans      []memory.Span

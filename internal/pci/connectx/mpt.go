@@ -174,6 +174,7 @@ func (d *Device) describeMPT(index uint32, m *mpt, out []byte) error {
 }
 
 func (d *Device) destroyMPT(c *call) error {
+	d.context.CatchUp()
 	index, entry := c.inModifier, make([]byte, mptEntrySize)
 	m, err := d.findMPT(index)
 	if err != nil {
@@ -192,13 +193,26 @@ func (d *Device) destroyMPT(c *call) error {
 	delete(d.queues.mpts, index)
 	d.releasePD(m.pd)
 	if mptIsRegion.Get(entry) {
-		d.queues.released[index] = mptKey.Get(entry)
+		d.noteReleased(index, mptKey.Get(entry))
 	}
 	mptStatus.Set(entry, mptSoftware)
 	if c.opModifier == 0 {
 		copy(c.outbox(mptEntrySize), entry)
 	}
 	return d.writeICM(d.mptAddress(index), entry)
+}
+
+// maxReleased keeps SYNC_TPT short. Linux reuses the lowest free entry, so only a guest that has had as many regions at once reaches it.
+const maxReleased = 1 << 16
+
+func (d *Device) noteReleased(index, key uint32) {
+	for other := range d.queues.released {
+		if len(d.queues.released) < maxReleased {
+			break
+		}
+		delete(d.queues.released, other)
+	}
+	d.queues.released[index] = key
 }
 
 // syncTPT takes back the regions that the driver has changed in context memory and marked as the card's, as

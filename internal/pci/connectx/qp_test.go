@@ -1,9 +1,9 @@
 package connectx
 
 import (
-	"strings"
 	"encoding/binary"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/softib/softib/internal/adapter"
@@ -235,5 +235,20 @@ func TestStrictModeFindsAGuestsBugs(t *testing.T) {
 		if !strings.Contains(a.g.explanations(), finding) {
 			t.Errorf("no finding has %q:\n%s", finding, a.g.explanations())
 		}
+	}
+}
+
+func TestACommandDoesNotOvertakeADoorbell(t *testing.T) {
+	for _, op := range []opcode{cmd2ERR, cmd2RST, cmdHW2SWMPT} {
+		a, b := connectedPair(t, serviceRC)
+		source, data := a.g.filled(8)
+		buffer, command := b.receive(8), args{modifier: a.number}
+		if op == cmdHW2SWMPT {
+			command.modifier = 0x20
+		}
+		a.post(opSend, sge(source, 8, a.g.registerAll(0x20)))
+		a.g.do(op, command)
+		a.cq.want(succeeded)
+		wantBytes(t, op.String(), buffer, data)
 	}
 }

@@ -117,7 +117,9 @@ func (d *Device) startQP(c *call) error {
 	return err
 }
 
+// modifyQP first does the work that a card would have done by now, since a doorbell and a command may come in one read.
 func (d *Device) modifyQP(c *call) error {
+	d.context.CatchUp()
 	q, err := d.findQP(c, transitions[c.opcode].from)
 	if err != nil {
 		return err
@@ -142,6 +144,7 @@ func (d *Device) applyContext(q *qp, c *call) error {
 }
 
 func (d *Device) failQP(c *call) error {
+	d.context.CatchUp()
 	q := d.queues.qps[numberIn(c)]
 	if q == nil {
 		return refuse(statusBadQPState, "qp %v is in RESET", numberIn(c))
@@ -151,6 +154,7 @@ func (d *Device) failQP(c *call) error {
 
 // resetQP has no output mailbox: Linux always gives the modifier that says so.
 func (d *Device) resetQP(c *call) error {
+	d.context.CatchUp()
 	q := d.queues.qps[numberIn(c)]
 	if q == nil {
 		return nil

@@ -23,8 +23,7 @@ type Conn struct {
 	poller *loop.Poller
 	socket int // -1 once closed
 	onEnd  func(error)
-	events uint32    // what the socket is watched for
-	resume loop.Task // serves the messages that a turn had no time for
+	events uint32 // what the socket is watched for
 
 	in      []byte // received; what is before start has been served
 	start   int
@@ -39,7 +38,6 @@ type Conn struct {
 // which it was dropped, such as memory.ErrNotShared. If Serve fails, it has closed the socket and the function.
 func Serve(p *loop.Poller, socket int, plug func(pci.Bus) pci.Function, onEnd func(error)) (*Conn, error) {
 	c := &Conn{poller: p, socket: socket, onEnd: onEnd, in: make([]byte, 0, inputSize), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
-	c.resume.Run = c.work
 	if peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
 		c.memory.PID = int(peer.Pid)
 	}
@@ -83,7 +81,7 @@ func (c *Conn) work() {
 }
 
 func (c *Conn) exchange() error {
-	if len(c.unsent) == 0 && !c.resume.Queued() {
+	if len(c.unsent) == 0 {
 		if err := c.serveTurn(); err != nil {
 			_ = c.flush() // the last reply may say why
 			return err
@@ -92,11 +90,10 @@ func (c *Conn) exchange() error {
 	if err := c.flush(); err != nil {
 		return err
 	}
-	if len(c.unsent) > 0 {
+	// The socket is normally writable, so the messages that a turn had no time for are served at the next poll.
+	// A task cannot serve them, since a command may run the loop's tasks.
+	if len(c.unsent) > 0 || c.hasMessage() {
 		return c.watch(unix.EPOLLOUT)
-	}
-	if c.hasMessage() {
-		c.poller.Schedule(&c.resume)
 	}
 	return c.watch(unix.EPOLLIN)
 }
