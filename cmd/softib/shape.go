@@ -16,7 +16,7 @@ func addShapeFlags(cmd *cobra.Command, shape *control.Shape) {
 	flags, usual := cmd.Flags(), daemon.DefaultShape
 	flags.SortFlags = false
 	flags.Var(topologyFlag{&shape.Topology}, "topology",
-		"star:N, fat-tree:RADIX,LEVELS, or a file from ibnetdiscover, for ibsim or in YAML (default "+usual.Topology+")")
+		"star:N, fat-tree:RADIX,LEVELS, or a file: YAML, or from ibnetdiscover, iblinkinfo, OpenSM, ibdiagnet, Slurm or ibsim (default "+usual.Topology+")")
 	flags.Var(choice{&shape.Adapter, model.Names()}, "adapter", "the model of the adapters (default "+usual.Adapter+")")
 	flags.Var(choice{&shape.LinkLayer, []string{daemon.InfiniBand, daemon.RoCE}}, "link-layer",
 		"InfiniBand or RoCEv2 (default "+usual.LinkLayer+")")
