@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -18,45 +17,27 @@ type checker int
 
 const (
 	itself  checker = iota // or it has none
-	witness                // testdata/witness.c
+	witness                // see harness.Shell.WithWitness
 )
-
-// newPattern makes what the witness cuts its messages from.
-func newPattern(seed uint64) []byte {
-	const period = 131071
-	random, pattern := rand.New(rand.NewPCG(seed, 0)), make([]byte, period)
-	for i := range pattern {
-		pattern[i] = byte(1 + random.IntN(255))
-	}
-	return pattern
-}
 
 // node returns the shell for one end of the job.
 func (j *job) node(name string) harness.Shell {
 	if j.checker != witness {
 		return j.Node(name)
 	}
-	pattern, file := newPattern(j.seed), filepath.Join(harness.TempDir(j.t), "pattern")
+	pattern, file := harness.WitnessPattern(j.seed), filepath.Join(harness.TempDir(j.t), "pattern")
 	if name == j.misinformed {
 		pattern[7] = pattern[7]%255 + 1
 	}
 	if err := os.WriteFile(file, pattern, 0o644); err != nil {
 		j.t.Fatal(err)
 	}
-	library := harness.CompileC(j.t, "testdata/witness.c", "-O2", "-shared", "-fPIC")
-	return j.Node(name).WithEnv("WITNESS_PATTERN="+file).WithWrapper("sh", "-c", `LD_PRELOAD=$LD_PRELOAD:$0 exec "$@"`, library)
+	return j.Node(name).WithWitness(file)
 }
 
 // wantAllChecked holds the bytes that the witness has checked against those that were posted.
 func (j *job) wantAllChecked(processes []*harness.Process) {
-	var posted, checked int
-	for _, p := range processes {
-		report := p.Wait().Find(`witness: posted (\d+) bytes, checked (\d+)$`)
-		more, _ := strconv.Atoi(report[1]) // the pattern admits only digits
-		posted += more
-		more, _ = strconv.Atoi(report[2])
-		checked += more
-	}
+	posted, checked := harness.Witnessed(processes...)
 	if checked == 0 || checked != posted && j.quirk != overruns {
 		j.t.Errorf("%d bytes were posted, and %d arrived", posted, checked)
 	}

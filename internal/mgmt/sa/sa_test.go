@@ -259,7 +259,7 @@ func TestClientSaysWhyThereIsNoAnswer(t *testing.T) {
 	if err := ask(); err != nil {
 		t.Fatal(err)
 	}
-	if f.Fabric.Loop.Advance(time.Second); !errors.Is(got, agent.ErrTimeout) {
+	if f.Fabric.Loop.Advance(1100 * time.Millisecond); !errors.Is(got, agent.ErrTimeout) {
 		t.Errorf("asking a LID that nobody has gave %v", got)
 	}
 	f.At("a:1").Pull()

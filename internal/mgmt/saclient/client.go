@@ -123,9 +123,8 @@ func firstRecord[R any](size int, decode func([]byte) R, done func(R, error)) fu
 	}
 }
 
-// tries is how often a request is sent within its timeout. Linux divides the timeout by ten and sends up to
-// eleven times (send_mad).
-const tries = 4
+// retries is how often a request is repeated. Each try waits for that fraction of the timeout (send_mad).
+const retries = 10
 
 // query sends a request to the port's SM LID and SL, with the default P_Key (update_sm_ah).
 func (c *Client) query(port *fabric.Port, m mad.MAD, timeout time.Duration, done func(mad.MAD, error)) (agent.Request, error) {
@@ -145,8 +144,8 @@ func (c *Client) query(port *fabric.Port, m mad.MAD, timeout time.Duration, done
 	to.SL, to.PKeyIndex = port.SMSL, max(0, port.FindPKey(wire.DefaultPKey))
 	m.SetTID(a.NextTID())
 	return a.Send(to, m, agent.Wait{
-		Timeout: max(timeout/tries, time.Millisecond),
-		Retries: tries - 1,
+		Timeout: max(timeout/retries, time.Millisecond),
+		Retries: min(retries, int(timeout.Milliseconds())),
 		Done: func(answer *agent.Message, err error) {
 			if err != nil {
 				done(nil, fmt.Errorf("asking the subnet administrator at LID %d: %w", to.LID, err))

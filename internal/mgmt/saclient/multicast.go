@@ -16,6 +16,9 @@ import (
 // joinTimeout is that of send_join and send_leave.
 const joinTimeout = 3 * time.Second
 
+// leaveRetries is how often a group repeats leaves that fail, in all its life (acquire_group, leave_handler).
+const leaveRetries = 3
+
 // ErrMembershipReset means that the SA may have forgotten a member, which has to join again.
 var ErrMembershipReset = errors.New("the membership was reset")
 
@@ -45,6 +48,7 @@ type group struct {
 	memberCounts map[mad.JoinState]int // how many members have each JoinState
 	pkeyIndex    int                   // of the record's P_Key, when the port joined
 	busy         bool
+	failedLeaves int
 	task         loop.Task
 }
 
@@ -157,13 +161,17 @@ func (g *group) join(m *Membership) {
 	})
 }
 
-// leave follows send_leave. Linux retries a failed leave three times (leave_handler); this does not.
+// leave follows send_leave.
 func (g *group) leave(state mad.JoinState) {
 	request := g.record
 	request.JoinState = state
 	g.record.JoinState &^= state
-	// Nobody is left to tell of a failure.
-	g.exchange(mad.Delete, &request, mad.MemberMGID|mad.MemberPortGID|mad.MemberJoinState, func(mad.MCMemberRecord, error) {})
+	g.exchange(mad.Delete, &request, mad.MemberMGID|mad.MemberPortGID|mad.MemberJoinState, func(_ mad.MCMemberRecord, err error) {
+		if err != nil && g.failedLeaves < leaveRetries { // nobody is left to tell
+			g.failedLeaves++
+			g.leave(state)
+		}
+	})
 }
 
 func (g *group) exchange(method mad.Method, request *mad.MCMemberRecord, components mad.ComponentMask, done func(mad.MCMemberRecord, error)) {
