@@ -96,7 +96,8 @@ func (a *Adapter) onPortEvent(p *fabric.Port, e fabric.Event) {
 	}
 	a.RaiseInKernel(kind, p.Num)
 	event := Event{Type: kind, Port: p.Num}
-	if kind == PortError {
+	closedByGuest := p.Node.HasGuest && p.Phys == fabric.PhysDisabled
+	if kind == PortError && !closedByGuest {
 		event.Cause = p.WhyNotActive()
 	}
 	for _, c := range a.contexts {

@@ -45,8 +45,8 @@ func (p *Port) Pulled() bool { return p.pulled || p.PulledBy != "" }
 
 // Disable turns the port off until Enable.
 func (p *Port) Disable() {
+	p.Phys = PhysDisabled // first, so that those who hear of the lost link see why
 	p.dropLink()
-	p.Phys = PhysDisabled
 }
 
 // Enable turns the port on, and trains its link afresh.
@@ -94,12 +94,15 @@ func (p *Port) trainLink() {
 func (p *Port) enabledMTU() wire.MTU { return min(p.MaxMTU, cmp.Or(p.LinkMTU, p.MaxMTU)) }
 
 func (p *Port) dropLink() {
-	if p.Peer == nil || p.Phys != PhysLinkUp {
+	if p.Peer == nil || p.Peer.Phys != PhysLinkUp {
 		return
+	}
+	p.Peer.Phys = PhysPolling
+	if p.Phys != PhysDisabled {
+		p.Phys = PhysPolling
 	}
 	ends := [...]*Port{p, p.Peer}
 	for _, end := range ends {
-		end.Phys = PhysPolling
 		end.Counters.LinkDowned++
 		end.SetState(Down)
 	}

@@ -56,6 +56,9 @@ func TestALinkIsUpOnlyWhileTheDriverHasItsPortOpen(t *testing.T) {
 			t.Errorf("the link is up after %s", name)
 		}
 	}
+	if text := g.explanations(); text != "" {
+		t.Errorf("closing a port was explained as a failure:\n%s", text)
+	}
 	g.refused(cmdInitPort, args{modifier: 3}, statusBadParam, "the card has no port 3")
 }
 
