@@ -24,14 +24,6 @@ func torus(rows, columns int) string {
 	return fmt.Sprintf("version: 1\nhosts: [h1..%d]\nswitches: {%s}\ncables:\n%s", rows*columns, names, cables)
 }
 
-func wantStatus(t *testing.T, r harness.Result, status int) harness.Result {
-	t.Helper()
-	if r.Status != status {
-		t.Errorf("want status %d: %v", status, r)
-	}
-	return r
-}
-
 func TestCheckJudgesOpenSMsRoutingEngines(t *testing.T) {
 	for shape, text := range map[string]string{"ring": torus(1, 6), "torus": torus(4, 4)} {
 		for engine, hasLoop := range map[string]bool{"minhop": true, "updn": false, "dfsssp": false, "lash": false} {
@@ -48,7 +40,8 @@ func TestCheckJudgesOpenSMsRoutingEngines(t *testing.T) {
 				if err := json.Unmarshal([]byte(r.Stdout), &report); err != nil {
 					t.Fatal(err, r)
 				}
-				if len(report.CreditLoops) > 0 != hasLoop || report.OK == hasLoop || report.UnreachablePairs != 0 || r.Status == 0 == hasLoop {
+				foundLoop, failed := len(report.CreditLoops) > 0, r.Status == 1
+				if foundLoop != hasLoop || failed != hasLoop || report.OK == hasLoop || report.UnreachablePairs != 0 {
 					t.Errorf("want a loop: %v; got %v", hasLoop, r)
 				}
 			})
@@ -59,13 +52,13 @@ func TestCheckJudgesOpenSMsRoutingEngines(t *testing.T) {
 func TestCheckTakesSL0OnceOpenSMHasGone(t *testing.T) {
 	sh := harness.Machine(t)
 	f := sh.Up("--topology", sh.WriteFile("net", torus(1, 5)), "--sm", "none")
-	wantStatus(t, f.Try("topology", "--check"), 1).Want(`^Unreachable pairs: 20$`, "no subnet manager has made it Active")
+	f.Try("topology", "--check").WantStatus(1).Want(`^Unreachable pairs: 20$`, "no subnet manager has made it Active")
 	manager := f.Node("h1").StartOpenSM("--routing_engine", "lash", "--qos")
 	manager.AwaitOutput("SUBNET UP")
 	f.Softib("topology", "--check").Want("^Credit loops: none on the service levels of the path records")
 	manager.Kill()
 	harness.Eventually(t, "the port to stop being a manager's", func() bool { return !f.Node("h1").Run("smpquery", "-D", "portinfo", "0").Has(`IsSM$`) })
-	wantStatus(t, f.Try("topology", "--check"), 1).Want("^Credit loops: 2 found on SL 0")
+	f.Try("topology", "--check").WantStatus(1).Want("^Credit loops: 2 found on SL 0")
 }
 
 func TestCheckOfARunningTree(t *testing.T) {
@@ -73,7 +66,7 @@ func TestCheckOfARunningTree(t *testing.T) {
 	f.Softib("topology", "--check").Want("^Checked 56 pairs among 8 ports", "^Credit loops: none$", "^Unreachable pairs: none$", "^Slow links: none$",
 		`^Most shared link: switch "leaf0001" port 3 to switch "spine0001" port 1, with 6 routes; the mean is 6.0$`)
 	f.Softib("link", "down", "node00008:1")
-	wantStatus(t, f.Try("topology", "--check"), 1).Want(`^  14, such as node00001 port 1 to node00008 port 1: the link between node00008 port 1 and .* is down`)
+	f.Try("topology", "--check").WantStatus(1).Want(`^  14, such as node00001 port 1 to node00008 port 1: the link between node00008 port 1 and .* is down`)
 	f.Softib("link", "up", "node00008:1")
 	f.Node("").StartOpenSM("--routing_engine", "ftree").AwaitOutput("SUBNET UP")
 	f.Softib("topology", "--check").Want("^Credit loops: none$")
@@ -85,11 +78,11 @@ func TestCheckOfAFileThatIsNotRunning(t *testing.T) {
 		return sh.Try(append([]string{harness.Softib(t), "topology", "--check"}, args...)...)
 	}
 	for _, layer := range []string{"ib", "roce"} {
-		wantStatus(t, try("--link-layer", layer, "--topology", sh.WriteFile("ring", torus(1, 5))), 1).
+		try("--link-layer", layer, "--topology", sh.WriteFile("ring", torus(1, 5))).WantStatus(1).
 			Want(`^  switch "s00" port 1 VL 0 -> switch "s01" port 1 VL 0 -> .* -> back to switch "s00"$`)
 	}
-	wantStatus(t, try("--topology", sh.WriteFile("slow", "version: 1\nhosts: [h1..3]\nswitches: [s]\ncables: [h1..2 s, h3 s 1xEDR]\n")), 1).
+	try("--topology", sh.WriteFile("slow", "version: 1\nhosts: [h1..3]\nswitches: [s]\ncables: [h1..2 s, h3 s 1xEDR]\n")).WantStatus(1).
 		Want(`^  h3 port 1 to switch "s" port 3 runs at 1xEDR, not 4xEDR$`)
-	wantStatus(t, try("--topology", "star:2"), 0)
-	wantStatus(t, try("--topology", "absent"), 125)
+	try("--topology", "star:2").WantStatus(0)
+	try("--topology", "absent").WantStatus(125)
 }
