@@ -80,6 +80,8 @@ func (n *Network) scan() {
 	}
 	if n.packets.live > 0 {
 		n.startWatchdog()
+	} else {
+		n.packets, n.slots = packetPool{}, pool[slot]{} // an idle fabric keeps no spares
 	}
 }
 

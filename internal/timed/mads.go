@@ -1,6 +1,7 @@
 package timed
 
 import (
+	"maps"
 	"time"
 
 	"github.com/softib/softib/internal/loop"
@@ -9,7 +10,7 @@ import (
 )
 
 // generationSize is how many transactions are remembered at the least.
-const generationSize = 1 << 16
+const generationSize = 1 << 13
 
 // transaction follows the MADs that have one transaction id: a request and its response, or a connection's CM messages.
 type transaction struct {
@@ -20,7 +21,18 @@ type transaction struct {
 }
 
 // transactions holds two generations, and forgets the older when the newer is full.
-type transactions struct{ newer, older map[mad.TID]*transaction }
+type transactions struct {
+	newer, older map[mad.TID]*transaction
+	limit        int
+}
+
+// forgetOlder keeps those that have a MAD on its way.
+func (ts *transactions) forgetOlder() {
+	maps.DeleteFunc(ts.older, func(_ mad.TID, t *transaction) bool { return t.inTransit == 0 })
+	kept := map[mad.TID]*transaction{}
+	maps.Copy(kept, ts.older)
+	ts.newer, ts.older, ts.limit = kept, ts.newer, 2*len(kept)+generationSize
+}
 
 func (ts *transactions) find(tid mad.TID) *transaction {
 	t := ts.newer[tid]
@@ -40,8 +52,8 @@ func (ts *transactions) enter(p *packet, now picoseconds) {
 	if t == nil {
 		t = new(transaction)
 	}
-	if ts.newer == nil || len(ts.newer) == generationSize {
-		ts.newer, ts.older = map[mad.TID]*transaction{}, ts.newer
+	if len(ts.newer) >= ts.limit {
+		ts.forgetOlder()
 	}
 	ts.newer[tid], p.transaction = t, t
 	if t.inTransit == 0 {
