@@ -89,7 +89,7 @@ func (qp *QP) receive(in *fabric.Port, t *wire.Train) {
 		qp.receiveRequests(in, t, &qp.responder)
 	}
 	qp.publish()
-	if qp.Service.IsReliable() {
+	if qp.Service.IsReliable() && !(qp.config.Timed && qp.needsNoTurnAfter(t)) {
 		qp.Doorbell()
 	}
 }

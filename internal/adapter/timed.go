@@ -37,6 +37,11 @@ func (qp *QP) stepInTime(flow fabric.TimedFlow) (again bool) {
 	return again || qp.link.flow != flow
 }
 
+// needsNoTurnAfter reports whether a train has left the queue pair nothing to do, as most packets of a long message do.
+func (qp *QP) needsNoTurnAfter(t *wire.Train) bool {
+	return !t.Bursts[0].Op.IsResponse() && !qp.responder.HasResponses()
+}
+
 func (qp *QP) owesResponses() bool {
 	if qp.IsDCT() {
 		return len(qp.dct().due) > 0

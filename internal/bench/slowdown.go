@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/softib/softib/internal/goapi"
@@ -12,21 +13,23 @@ func init() {
 	register("slowdown", "packet hops a second on links that take time, from Go", timedLinks)
 }
 
+const messageBytes = 64 << 10
+
 func timedLinks(r *run) {
 	cases := []struct {
 		name, topology string
-		messageBytes   int
+		messages       int
 	}{
-		{"8 hosts on one switch, 16 MiB for each pair", "star:8", 16 << 20},
-		{"648 hosts in a fat tree, 64 KiB for each pair", "fat-tree:36,2", 64 << 10},
+		{"8 hosts on one switch, 512 messages for each pair", "star:8", 512},
+		{"648 hosts in a fat tree, one message for each pair", "fat-tree:36,2", 1},
 	}
 	s := r.repeat(func(s samples) {
 		for _, c := range cases {
-			s.add(c.name, allToAll(r, c.topology, c.messageBytes))
+			s.add(c.name, allToAll(r, c.topology, c.messages))
 		}
 	})
 	for _, c := range cases {
-		r.report(row{"Packet hops in an all-to-all of RC writes, " + c.name, "M/s", s.median(c.name), "the goal", 1, ratioAtLeast(1)})
+		r.report(row{"Packet hops in an all-to-all of 64 KiB RC writes, " + c.name, "M/s", s.median(c.name), "the goal", 1, ratioAtLeast(1)})
 	}
 }
 
@@ -41,14 +44,14 @@ type rank struct {
 
 // allToAll returns how many millions of packets cross a cable in a second. No machine keeps up
 // with a slowdown of 1, so the links run as fast as they can be simulated.
-func allToAll(r *run, topology string, messageBytes int) float64 {
+func allToAll(r *run, topology string, messages int) float64 {
 	f, err := verbs.NewFabric(verbs.FabricConfig{Topology: topology, Slowdown: 1})
 	r.check(err)
 	defer f.Close()
 	local := goapi.LocalOf(f)
 	ranks := make([]rank, len(local.Cluster.Hosts))
 	for i, h := range local.Cluster.Hosts {
-		ranks[i] = newRank(r, f, h.Name, len(ranks), messageBytes)
+		ranks[i] = newRank(r, f, h.Name, len(ranks), messages)
 	}
 	for i := range ranks {
 		for peer, qp := range ranks[i].qps {
@@ -61,11 +64,11 @@ func allToAll(r *run, topology string, messageBytes int) float64 {
 		for i := range ranks {
 			from, peer := &ranks[i], (i+shift)%len(ranks)
 			write := verbs.SendRequest{Op: verbs.OpWrite, SGEs: []verbs.SGE{from.mr.SGE(0, messageBytes)}, Remote: ranks[peer].mr.Remote(messageBytes)}
-			r.check(from.qps[peer].PostSend(write))
+			r.check(from.qps[peer].PostSend(slices.Repeat([]verbs.SendRequest{write}, messages)...))
 		}
 	}
 	for i := range ranks {
-		ranks[i].awaitWrites(r)
+		ranks[i].awaitWrites(r, messages*(len(ranks)-1))
 	}
 	elapsed := time.Since(start)
 	for i := range ranks {
@@ -76,7 +79,7 @@ func allToAll(r *run, topology string, messageBytes int) float64 {
 	return float64(countHops(local)) / elapsed.Seconds() / 1e6
 }
 
-func newRank(r *run, f *verbs.Fabric, host string, peers, messageBytes int) rank {
+func newRank(r *run, f *verbs.Fabric, host string, peers, messages int) rank {
 	device, err := f.Open(context.Background(), host)
 	r.check(err)
 	pd, err := device.AllocPD()
@@ -84,10 +87,10 @@ func newRank(r *run, f *verbs.Fabric, host string, peers, messageBytes int) rank
 	k := rank{memory: make([]byte, 2*messageBytes), qps: make([]*verbs.QP, peers), own: make([]verbs.Endpoint, peers)}
 	k.mr, err = pd.Register(k.memory, verbs.LocalWrite|verbs.RemoteWrite)
 	r.check(err)
-	k.cq, err = device.CreateCQ(peers)
+	k.cq, err = device.CreateCQ(peers * messages)
 	r.check(err)
 	for peer := range peers {
-		k.qps[peer], err = pd.CreateQP(verbs.QPConfig{SendCQ: k.cq, SignalAll: true, SendDepth: 1, ReceiveDepth: 1})
+		k.qps[peer], err = pd.CreateQP(verbs.QPConfig{SendCQ: k.cq, SignalAll: true, SendDepth: messages, ReceiveDepth: 1})
 		r.check(err)
 		k.own[peer], err = k.qps[peer].Bind(0)
 		r.check(err)
@@ -95,9 +98,9 @@ func newRank(r *run, f *verbs.Fabric, host string, peers, messageBytes int) rank
 	return k
 }
 
-func (k *rank) awaitWrites(r *run) {
+func (k *rank) awaitWrites(r *run, count int) {
 	done := make([]verbs.Completion, len(k.qps))
-	for left := len(k.qps) - 1; left > 0; {
+	for left := count; left > 0; {
 		n, err := k.cq.Wait(context.Background(), done)
 		r.check(err)
 		for _, c := range done[:n] {

@@ -124,7 +124,7 @@ func (p *packet) route() {
 	n.arrival = arrival{}
 	s.release()
 	if !isTaken {
-		n.mustYield = true
+		n.mustYield = n.mustYield || !n.loop.Idle()
 		n.free(p)
 	}
 }
