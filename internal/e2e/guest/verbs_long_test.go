@@ -64,6 +64,7 @@ func TestRDMACoreSuite(t *testing.T) {
 	f.Shell.Run("sh", "-c", "cp -r /usr/share/doc/rdma-core/tests . && cd tests && gunzip *.gz && rm test_efa* test_cuda* test_mlx5_*")
 	f.Shell.Run("cp", ofSuite(t, "pyverbs/testdata/report.py"), ".")
 	bringUp(g)
+	g.Tolerate("command 0x2c failed") // test_resize_cq, when its completions come after the provider has counted them
 	result := g.WithTimeout(suiteTime).Run("/usr/bin/python3", "report.py", "--dev", "mlx4_0", "--gid", "0")
 	for name := range strings.FieldsSeq(string(listed)) {
 		if !slices.Contains(needRoCE, name) && !strings.Contains(result.Stdout, "RESULT\tpass\t"+name+"\n") {

@@ -137,6 +137,7 @@ func (q *cq) postEvent() {
 }
 
 func (d *Device) modifyCQ(c *call) error {
+	d.context.CatchUp()
 	q, err := d.findCQ(c.inModifier)
 	switch {
 	case err != nil:
@@ -152,15 +153,11 @@ func (d *Device) modifyCQ(c *call) error {
 
 // resize reads what mlx4_cq_resize writes.
 func (q *cq) resize(context []byte) error {
-	depth, unpolled := cqDepth(context), q.Queue.Unpolled()
-	if depth < unpolled {
-		return refuse(statusBadSize, "it would hold %d completions, and %d have not been polled", depth, unpolled)
-	}
 	entries, err := q.device.locateEntries(context[cqEntriesAt:])
 	if err != nil {
 		return err
 	}
-	if err := q.device.queues.rings.ResizeCQ(q.CQ, depth, entries); err != nil {
+	if err := q.device.queues.rings.ResizeCQ(q.CQ, cqDepth(context), entries); err != nil {
 		return err
 	}
 	cqLogSize.Set(q.context, cqLogSize.Get(context))

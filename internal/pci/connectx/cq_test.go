@@ -61,7 +61,7 @@ func TestAResizedCQIsPolledPastItsMarker(t *testing.T) {
 	}
 	a.g.settle()
 	addr, mtt := a.g.allocTranslated(pageSize)
-	a.g.refused(cmdModifyCQ, args{mailbox: cqContext(2, mtt, 0), modifier: a.cq.number}, statusBadSize, "3 have not been polled")
+	a.g.refused(cmdModifyCQ, args{mailbox: cqContext(2, mtt, 0), modifier: a.cq.number}, statusBadParam, "3 completions have not been polled")
 	a.g.do(cmdModifyCQ, args{mailbox: cqContext(8, mtt, 0), modifier: a.cq.number})
 	marker := a.cq.want(succeeded, succeeded, succeeded, succeeded)[3]
 	if marker.opcode() != 0x16 {
