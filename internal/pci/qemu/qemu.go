@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -16,11 +17,18 @@ const (
 	defaultSize = "128M"
 )
 
-// Devices returns the arguments that attach so many adapters, all served at one socket.
-func Devices(socket string, adapters int) []string {
-	path, _ := json.Marshal(socket) // every string can be encoded
-	device := fmt.Sprintf(`{"driver":"vfio-user-pci","socket":{"type":"unix","path":%s}}`, path)
-	return slices.Repeat([]string{"-device", device}, adapters)
+// Devices returns the arguments that attach so many adapters, all served at one socket. QEMU names a device after
+// its socket's path, and two of one name would share their eventfds. So each further path has one more slash.
+func Devices(socket string, adapters int) (arguments []string) {
+	dir, name := filepath.Split(socket)
+	for i := range adapters {
+		if i > 0 {
+			dir = cmp.Or(dir, ".") + "/"
+		}
+		path, _ := json.Marshal(dir + name) // every string can be encoded
+		arguments = append(arguments, "-device", fmt.Sprintf(`{"driver":"vfio-user-pci","socket":{"type":"unix","path":%s}}`, path))
+	}
+	return arguments
 }
 
 // SharedMemory returns the arguments that put a guest's memory where another process can map it.

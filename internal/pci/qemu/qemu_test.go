@@ -63,12 +63,12 @@ func TestPrivateMemoryIsRefusedWithTheMend(t *testing.T) {
 	}
 }
 
-func TestASocketsPathStaysText(t *testing.T) {
+func TestASocketsPathStaysTextAndIsSpeltAnewForEachDevice(t *testing.T) {
 	const path = `/a,b "c"\d.sock`
 	arguments := Devices(path, 2)
 	var device struct{ Socket struct{ Path string } }
 	err := json.Unmarshal([]byte(arguments[3]), &device)
-	if err != nil || len(arguments) != 4 || device.Socket.Path != path {
+	if err != nil || len(arguments) != 4 || device.Socket.Path != "/"+path || arguments[1] == arguments[3] {
 		t.Errorf("got %q and %v", arguments, err)
 	}
 }
