@@ -1,12 +1,9 @@
 package memory
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
-	"os"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
@@ -16,11 +13,8 @@ import (
 	"github.com/softib/softib/internal/why"
 )
 
-// What one guest may take of the daemon's mappings and address space.
-const (
-	MaxGuestRanges = 4096
-	maxGuestBytes  = 4 << 40
-)
+// MaxGuestRanges is the limit of Linux's VFIO, dma_entry_limit. Behind an IOMMU each page may be a range.
+const MaxGuestRanges = 65535
 
 // ErrNotShared means that a virtual machine's memory is in no file that softib can map.
 var ErrNotShared = errors.New("the guest's memory is not shared")
@@ -34,92 +28,35 @@ type Guest struct {
 	PID int
 
 	ranges []guestRange // in order
-	mapped uint64       // bytes
+	files  []*guestFile
 	fence  atomic.Uint32
-
-	checkedFile fileID // the last that isPrivate looked for
-	wasPrivate  bool
 }
 
 type guestRange struct {
 	extent
-	bytes    []byte // nil if it is not shared
+	file     *guestFile // nil if it is not shared
+	offset   uint64
 	writable bool
 }
 
 // Map adds a range that lies at an offset in a file, and does not keep the descriptor. A range is known
 // but out of reach if the descriptor is -1, its file does not live in memory, or the machine has only a copy of the file.
 func (g *Guest) Map(addr, length uint64, fd int, offset uint64, writable bool) error {
-	r := guestRange{extent: extent{addr, addr + length}, writable: writable}
+	r := guestRange{extent: extent{addr, addr + length}, offset: offset, writable: writable}
 	i, _ := g.search(addr)
 	switch {
-	case r.end <= r.start || offset > math.MaxInt64:
+	case r.end <= r.start || offset+length < offset:
 		return why.Errorf(unix.EINVAL, "%d bytes at %#x, from offset %#x of their file, are no range of memory", length, addr, offset)
 	case i < len(g.ranges) && g.ranges[i].overlaps(r.extent):
 		return why.Errorf(unix.EEXIST, "the %d bytes at %#x overlap memory that is mapped already", length, addr)
 	case len(g.ranges) == MaxGuestRanges:
 		return why.Errorf(unix.ENOSPC, "the guest's memory already has %d ranges, which is the limit", MaxGuestRanges)
 	}
-	if livesInMemory(fd) && !g.isPrivate(fd) {
-		if err := g.mapFile(&r, fd, int64(offset)); err != nil {
-			return err
-		}
+	var err error
+	if r.file, err = g.holdFile(fd, offset+length, writable); err != nil {
+		return err
 	}
 	g.ranges = slices.Insert(g.ranges, i, r)
-	return nil
-}
-
-// livesInMemory keeps out the files whose pages could make the loop wait. Only those of tmpfs
-// and hugetlbfs have seals, and asking for them calls no file system (memfd_file_seals_ptr).
-func livesInMemory(fd int) bool {
-	_, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	return err == nil
-}
-
-// isPrivate reports whether the machine maps a file with MAP_PRIVATE. QEMU passes the file of a backend that has share=off too.
-func (g *Guest) isPrivate(fd int) bool {
-	var st unix.Stat_t
-	if g.PID == 0 || unix.Fstat(fd, &st) != nil {
-		return false
-	}
-	file := fileID{device: st.Dev, inode: st.Ino}
-	if file != g.checkedFile {
-		g.checkedFile, g.wasPrivate = file, mapsPrivately(g.PID, file)
-	}
-	return g.wasPrivate
-}
-
-func mapsPrivately(pid int, file fileID) bool {
-	maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid)) // if it cannot be read, the file is taken to be shared
-	inode := fmt.Appendf(nil, " %d ", file.inode)
-	for line := range bytes.Lines(maps) {
-		if !bytes.Contains(line, inode) {
-			continue
-		}
-		a := parseArea(line)
-		if a.file == file {
-			return !a.shared
-		}
-	}
-	return false
-}
-
-func (g *Guest) mapFile(r *guestRange, fd int, offset int64) error {
-	if r.length() > maxGuestBytes-g.mapped || liveMappings.Load() >= maxMappings {
-		return why.Errorf(unix.ENOMEM, "the daemon has no room to map %d more bytes of the guest's memory", r.length())
-	}
-	protection := unix.PROT_READ
-	if r.writable {
-		protection |= unix.PROT_WRITE
-	}
-	mapped, err := unix.Mmap(fd, offset, int(r.length()), protection, unix.MAP_SHARED)
-	if err != nil {
-		return fmt.Errorf("map the guest's %d bytes at %#x: %w", r.length(), r.start, err)
-	}
-	_ = unix.Madvise(mapped, unix.MADV_DONTFORK) // only saves time when the daemon starts a process
-	r.bytes = mapped
-	g.mapped += r.length()
-	liveMappings.Add(1)
 	return nil
 }
 
@@ -142,10 +79,8 @@ func (g *Guest) UnmapAll() { g.remove(0, len(g.ranges)) }
 
 func (g *Guest) remove(first, last int) {
 	for _, r := range g.ranges[first:last] {
-		if r.bytes != nil {
-			_ = unix.Munmap(r.bytes) // fails only for a range that was never mapped
-			g.mapped -= r.length()
-			liveMappings.Add(-1)
+		if r.file != nil {
+			g.releaseFile(r.file)
 		}
 	}
 	g.ranges = slices.Delete(g.ranges, first, last)
@@ -155,7 +90,7 @@ func (g *Guest) remove(first, last int) {
 // ROMs and video memory are never shared, so some ranges may be out of reach.
 func (g *Guest) CheckShared() error {
 	hasRAM := slices.ContainsFunc(g.ranges, func(r guestRange) bool { return r.writable })
-	if hasRAM && g.mapped == 0 {
+	if hasRAM && len(g.files) == 0 {
 		return ErrNotShared
 	}
 	return nil
@@ -180,10 +115,10 @@ func (g *Guest) from(addr uint64, write bool) ([]byte, error) {
 	switch {
 	case write && !r.writable:
 		return nil, why.Errorf(unix.EFAULT, "the guest's memory at %#x is read-only", addr)
-	case r.bytes == nil:
+	case r.file == nil:
 		return nil, fmt.Errorf("%w at %#x (%w)", ErrNotShared, addr, unix.EFAULT)
 	}
-	return r.bytes[addr-r.start:], nil
+	return r.file.bytes[r.offset:][addr-r.start : r.length()], nil
 }
 
 // Read implements Space.

@@ -11,7 +11,7 @@ import (
 
 const guestPage = 64 << 10 // a whole number of any machine's pages
 
-func guestFile(t *testing.T, size int64) int {
+func ramFile(t *testing.T, size int64) int {
 	fd, err := newFile("guest", size, 0)
 	if err != nil {
 		t.Fatal(err)
@@ -24,8 +24,8 @@ func newGuest(t *testing.T) *Guest {
 	g, before := new(Guest), liveMappings.Load()
 	t.Cleanup(func() {
 		g.UnmapAll()
-		if g.mapped != 0 || liveMappings.Load() != before {
-			t.Errorf("%d bytes are still mapped", g.mapped)
+		if len(g.files) != 0 || liveMappings.Load() != before {
+			t.Errorf("%d files are still mapped", len(g.files))
 		}
 	})
 	return g
@@ -39,7 +39,7 @@ func mustMap(t *testing.T, g *Guest, addr uint64, fd int, offset uint64, writabl
 }
 
 func TestAGuestsRangesAreReachedByTheirRights(t *testing.T) {
-	g, fd := newGuest(t), guestFile(t, 2*guestPage)
+	g, fd := newGuest(t), ramFile(t, 2*guestPage)
 	mustMap(t, g, guestPage, fd, 0, true)
 	mustMap(t, g, 0, fd, guestPage, true)
 	mustMap(t, g, 2*guestPage, fd, 0, false)
@@ -63,7 +63,7 @@ func TestAGuestsRangesAreReachedByTheirRights(t *testing.T) {
 
 func TestARegionDoesNotOutliveItsGuestsRange(t *testing.T) {
 	g := newGuest(t)
-	mustMap(t, g, guestPage, guestFile(t, guestPage), 0, true)
+	mustMap(t, g, guestPage, ramFile(t, guestPage), 0, true)
 	region, err := g.Register(guestPage, guestPage, true)
 	if err != nil {
 		t.Fatal(err)
@@ -82,7 +82,7 @@ func TestARegionDoesNotOutliveItsGuestsRange(t *testing.T) {
 }
 
 func TestAGuestsTruncatedFileFailsTheCopy(t *testing.T) {
-	g, fd := newGuest(t), guestFile(t, guestPage)
+	g, fd := newGuest(t), ramFile(t, guestPage)
 	mustMap(t, g, 0, fd, 0, true)
 	if err := unix.Ftruncate(fd, 0); err != nil {
 		t.Fatal(err)
@@ -94,7 +94,7 @@ func TestAGuestsTruncatedFileFailsTheCopy(t *testing.T) {
 
 func TestMemoryThatAGuestDoesNotShareIsFound(t *testing.T) {
 	mapped := func(flags int) int {
-		fd := guestFile(t, guestPage)
+		fd := ramFile(t, guestPage)
 		bytes, err := unix.Mmap(fd, 0, guestPage, unix.PROT_READ|unix.PROT_WRITE, flags)
 		if err != nil {
 			t.Fatal(err)
@@ -130,11 +130,15 @@ func TestMemoryThatAGuestDoesNotShareIsFound(t *testing.T) {
 
 func TestAGuestsRangesAreBounded(t *testing.T) {
 	g := newGuest(t)
-	if err := g.Map(0, 2*maxGuestBytes, guestFile(t, 0), 0, true); !errors.Is(err, unix.ENOMEM) {
+	if err := g.Map(0, 2*maxGuestBytes, ramFile(t, 0), 0, true); !errors.Is(err, unix.ENOMEM) {
 		t.Errorf("got %v", err)
 	}
+	fd := ramFile(t, 2*guestPage)
 	for i := range uint64(MaxGuestRanges) {
-		mustMap(t, g, i*guestPage, -1, 0, false)
+		mustMap(t, g, i*guestPage, fd, i%2*guestPage, true)
+	}
+	if len(g.files) != 1 {
+		t.Errorf("one file is mapped %d times", len(g.files))
 	}
 	if err := g.Map(1<<40, 1, -1, 0, false); !errors.Is(err, unix.ENOSPC) {
 		t.Errorf("got %v", err)
