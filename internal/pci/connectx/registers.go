@@ -59,9 +59,12 @@ func (d *Device) Size(r pci.Region) uint64 { return d.config.Size(r) }
 func (d *Device) Vectors() int { return msixVectors }
 
 // Read implements pci.Function. Registers are read in whole words, and UARs cannot be read.
+//
+// A card that is removed reads as ones, like an empty slot. The exception is configuration space after the
+// vendor and device IDs, where QEMU goes on looking for the interrupt pin.
 func (d *Device) Read(r pci.Region, offset uint64, data []byte) {
 	switch {
-	case !d.adapter.IsPresent(): // a read that no device answers
+	case !d.adapter.IsPresent() && (r != pci.Config || offset+uint64(len(data)) <= 4):
 		for i := range data {
 			data[i] = 0xff
 		}
