@@ -23,6 +23,14 @@ type callSpin struct {
 	callTime time.Duration
 }
 
+// BeginCall comes before the loop serves a call, which may have woken it. The reply often gives the loop's core
+// to the caller before the next turn, and the caller must know by then not to spin there.
+func (s *Scheduler) BeginCall(now loop.Time) {
+	if s != nil {
+		s.daemonCPU.publish(s.readCPU(now))
+	}
+}
+
 // Called reports that the loop has served a call from a CPU, between two times.
 func (s *Scheduler) Called(caller *CallStats, cpu int, began, ended loop.Time) {
 	if s == nil {

@@ -41,6 +41,9 @@ func (c *call) serve(ch *channel, m *message) bool {
 	c.session, c.request, c.reply, c.fdToClose = p, m.request, reply{}, -1
 	c.stored, c.fds, c.fault, c.asking = c.stored[:0], c.fds[:0], false, false
 	c.pages.clear()
+	if ch.bySlot {
+		c.pages.setStack(ch.slot.stack, ch.slot.payload[:])
+	}
 	defer func() {
 		if c.fdToClose >= 0 {
 			unix.Close(c.fdToClose)

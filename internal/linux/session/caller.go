@@ -85,15 +85,28 @@ type pageCache struct {
 	count  int
 	starts [4]linux.Address
 	pages  [4][pageSize]byte
+
+	// The part of the stack that the shim has copied to the slot, which takes no system call at all.
+	stackStart linux.Address
+	stack      []byte
 }
 
 const pageSize = 4096
 
-func (pc *pageCache) clear() { pc.count = 0 }
+func (pc *pageCache) clear() { pc.count, pc.stack = 0, nil }
+
+func (pc *pageCache) setStack(stack span, copied []byte) {
+	pc.stackStart, pc.stack = stack.address, copied[:min(stack.length, uint64(len(copied)))]
+}
 
 func (pc *pageCache) read(space memory.Space, dst []byte, from linux.Address) error {
 	start := from &^ (pageSize - 1)
 	if len(dst) == 0 {
+		return nil
+	}
+	offset := uint64(from - pc.stackStart)
+	if offset < uint64(len(pc.stack)) && len(dst) <= len(pc.stack[offset:]) {
+		copy(dst, pc.stack[offset:])
 		return nil
 	}
 	if len(dst) > pageSize-int(from-start) {

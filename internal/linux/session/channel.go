@@ -18,8 +18,9 @@ type callSlot struct {
 	cpu     uint32
 	frame   linux.Address
 	length  uint64
+	stack   span
 	request request
-	payload [callBytes]byte
+	payload [frameBytes]byte
 	reply   reply
 	stored  [callBytes]byte
 }
@@ -30,6 +31,7 @@ const (
 	slotAsked
 	slotAsleep
 	slotAnswered
+	slotSending
 )
 
 // callMemory is struct softib_calls.
@@ -85,6 +87,7 @@ func (ch *channel) serve(m *message) bool {
 		server.Poller.Activate(ch)
 	}
 	began := server.Poller.Now()
+	server.Scheduler.BeginCall(began)
 	server.Lateness.CountCall(&ch.session.program.Program)
 	good := server.call.serve(ch, m)
 	server.Scheduler.Called(&ch.stats, cpu, began, server.Poller.ReadClock())
@@ -136,7 +139,9 @@ func (ch *channel) answer(r *reply, stored []byte, fds []int) bool {
 				return true
 			}
 		}
-		slot.state.And(slotWatched)
+		// A caller that still spins goes on until the message is there, and so does not sleep for it.
+		slot.state.Store(slot.state.Load()&slotWatched | slotSending)
+		defer slot.state.And(^uint32(slotSending))
 	}
 	return send(ch.socket, abi.Bytes(r), stored, fds) == nil
 }

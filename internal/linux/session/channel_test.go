@@ -3,7 +3,9 @@ package session
 import (
 	"testing"
 
+	"github.com/softib/softib/internal/linux"
 	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/memory"
 )
 
 // keepWatching stops the loop from ever sleeping, so that each call that fits a slot takes it.
@@ -50,6 +52,23 @@ func TestOnlyStoresToTheCallersFrameGoThroughASlot(t *testing.T) {
 		r := reply{storeCount: 2, stores: [maxStores]span{{frame, 8}, store}}
 		if got := r.storesWithin(frame); got != want {
 			t.Errorf("%+v gave %v", store, got)
+		}
+	}
+}
+
+func TestOnlyInputThatLiesWithinTheCopyOfTheStackComesFromIt(t *testing.T) {
+	const start = 0x10000
+	var cache pageCache
+	cache.setStack(span{start, 1 << 63}, []byte("abcdefgh"))
+	unreachable := memory.OpenProcess(0, -1, -1)
+	for from, want := range map[linux.Address]string{start: "abcd", start + 4: "efgh", start + 5: "", start - 1: "", start + 8: ""} {
+		got := make([]byte, 4)
+		err := cache.read(unreachable, got, from)
+		if err != nil {
+			got = nil
+		}
+		if string(got) != want {
+			t.Errorf("at %#x: got %q (%v), want %q", from, got, err, want)
 		}
 	}
 }

@@ -188,5 +188,6 @@ func TestProtocolMatchesC(t *testing.T) {
 		"SOFTIB_OP_ADOPT": uint64(opAdopt), "SOFTIB_ASK": uint64(outcomeAsk),
 		"SOFTIB_OP_LOOK": uint64(opLook), "SOFTIB_FAULT_IN": uint64(outcomeFaultIn),
 		"SOFTIB_CHANNELS": maxChannels, "SOFTIB_FRAME_BYTES": frameBytes, "SOFTIB_ANSWERED": slotAnswered,
+		"SOFTIB_SENDING": slotSending,
 	})
 }

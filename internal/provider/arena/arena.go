@@ -2,8 +2,10 @@
 package arena
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -15,6 +17,11 @@ import (
 const (
 	arenaSize = 1 << 40 // sparse: only the pages that are touched exist
 	chunkSize = 4 << 20 // small blocks share a mapping, since a process may have only so many
+	// maxKept is how much freed memory waits to be used again, or given back in one go. Punching a hole interrupts
+	// every core that has the file mapped, and the next use of the pages faults.
+	maxKept = 256 << 10
+	// maxKeptBlock leaves out blocks that may be mostly untouched, whose pages clearing would bring in.
+	maxKeptBlock = 16 << 10
 )
 
 var pageSize = os.Getpagesize()
@@ -24,11 +31,13 @@ type Arena struct {
 	// PID is the program that is charged for it. Set it before the first queue is made.
 	PID int
 
-	fd     int
-	bottom int64 // all from here up has been handed out
-	chunk  block // what is left of the latest
-	free   map[int][]block
-	maps   [][]byte
+	fd        int
+	bottom    int64           // all from here up has been handed out
+	chunk     block           // what is left of the latest
+	free      map[int][]block // by size; they are holes in the file
+	kept      []block         // freed, and still in memory
+	keptBytes int
+	maps      [][]byte
 }
 
 // block is a run of an arena's pages.
@@ -36,6 +45,8 @@ type block struct {
 	offset int64
 	bytes  []byte
 }
+
+func (b block) end() int64 { return b.offset + int64(len(b.bytes)) }
 
 // New returns an empty arena.
 func New() (*Arena, error) {
@@ -69,6 +80,13 @@ func (a *Arena) Close() {
 // do, so that the kernel merges its mappings of neighbouring queues.
 func (a *Arena) Alloc(size int) (offset int64, bytes []byte, err error) {
 	size = (size + pageSize - 1) &^ (pageSize - 1)
+	i := slices.IndexFunc(a.kept, func(b block) bool { return len(b.bytes) == size })
+	if i >= 0 {
+		b := a.kept[i]
+		a.kept, a.keptBytes = slices.Delete(a.kept, i, i+1), a.keptBytes-size
+		clear(b.bytes)
+		return b.offset, b.bytes, nil
+	}
 	list := a.free[size]
 	if len(list) > 0 {
 		a.free[size] = list[:len(list)-1]
@@ -97,11 +115,34 @@ func (a *Arena) Alloc(size int) (offset int64, bytes []byte, err error) {
 	return offset, bytes, nil
 }
 
-// Free gives pages from Alloc back to the system, and keeps their offset for another block of that size.
+// Free takes back pages from Alloc, and keeps their offset for another block of that size.
 func (a *Arena) Free(offset int64, bytes []byte) {
-	err := unix.Fallocate(a.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, int64(len(bytes)))
-	if err != nil {
-		clear(bytes)
+	a.kept, a.keptBytes = append(a.kept, block{offset, bytes}), a.keptBytes+len(bytes)
+	if a.keptBytes > maxKept || len(bytes) > maxKeptBlock {
+		a.returnKept()
 	}
-	a.free[len(bytes)] = append(a.free[len(bytes)], block{offset, bytes})
+}
+
+// returnKept gives the kept pages back to the system, with one hole for each run of neighbours.
+func (a *Arena) returnKept() {
+	slices.SortFunc(a.kept, func(x, y block) int { return cmp.Compare(x.offset, y.offset) })
+	first := 0
+	for i, b := range a.kept {
+		if i+1 == len(a.kept) || a.kept[i+1].offset != b.end() {
+			a.punchHole(a.kept[first : i+1])
+			first = i + 1
+		}
+	}
+	a.kept, a.keptBytes = a.kept[:0], 0
+}
+
+func (a *Arena) punchHole(run []block) {
+	start, end := run[0].offset, run[len(run)-1].end()
+	err := unix.Fallocate(a.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, start, end-start)
+	for _, b := range run {
+		if err != nil {
+			clear(b.bytes)
+		}
+		a.free[len(b.bytes)] = append(a.free[len(b.bytes)], b)
+	}
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* Raise this with any change here, in page.h or in posts.h. */
-#define SOFTIB_VERSION 10
+#define SOFTIB_VERSION 11
 
 #define SOFTIB_MAX_INLINE 4096
 #define SOFTIB_MAX_STORES 8
@@ -190,6 +190,7 @@ enum softib_slot_state {
 	SOFTIB_ASKED = 2,    /* it holds a request */
 	SOFTIB_ASLEEP = 4,   /* the caller has stopped spinning, and waits on the socket */
 	SOFTIB_ANSWERED = 8, /* it holds the reply. Else that comes on the socket. */
+	SOFTIB_SENDING = 16, /* the reply is about to be on the socket */
 };
 
 /* A channel's shared memory. All of a session's come with its greeting. */
@@ -198,8 +199,9 @@ struct softib_call_slot {
 	uint32_t cpu;    /* of the latest call */
 	uint64_t frame;  /* the shim can store to SOFTIB_FRAME_BYTES from here */
 	uint64_t length; /* of the payload */
+	struct softib_span stack; /* an ioctl has no payload, and a copy of this part of the caller's stack instead */
 	struct softib_request request;
-	uint8_t payload[SOFTIB_CALL_BYTES];
+	uint8_t payload[SOFTIB_FRAME_BYTES];
 	struct softib_reply reply;
 	uint8_t stored[SOFTIB_CALL_BYTES];
 };

@@ -31,7 +31,7 @@ uint32_t softib_sched_spin_for_reply(const struct softib_call_slot *slot)
 {
 	uint32_t state = LOAD(slot->state);
 
-	for (int spins = 0; state & SOFTIB_ASKED && spins < SPINS && spinning_can_help(); spins++) {
+	for (int spins = 0; state & (SOFTIB_ASKED | SOFTIB_SENDING) && spins < SPINS && spinning_can_help(); spins++) {
 		relax();
 		state = LOAD(slot->state);
 	}

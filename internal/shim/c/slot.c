@@ -3,6 +3,8 @@
 
 #include "sched_policy.h"
 
+#define SMALLEST_PAGE 4096
+
 /* Only the kernel can copy from elsewhere than the caller's frame without risking a fault. */
 static bool fits_slot(const struct softib_call *call)
 {
@@ -29,18 +31,36 @@ bool softib_slot_may_serve(unsigned channel, const struct softib_call *call)
 	return LOAD(slot->state) & SOFTIB_WATCHED && fits_slot(call);
 }
 
+/*
+ * An ioctl's input usually lies around its argument, and a copy spares the daemon reading it from our memory.
+ * The argument may be the last thing on its stack, so the copy ends with its page.
+ */
+static struct softib_span stack_around_argument(const struct softib_call *call)
+{
+	uintptr_t start = (uintptr_t)(call + 1), limit = (uintptr_t)call + SOFTIB_FRAME_BYTES;
+	uintptr_t argument = call->request.address, page_end = (argument | (SMALLEST_PAGE - 1)) + 1;
+
+	if (call->request.op != SOFTIB_OP_IOCTL || argument < start || argument >= limit)
+		return (struct softib_span){ 0, 0 };
+	return (struct softib_span){ start, (page_end < limit ? page_end : limit) - start };
+}
+
 bool softib_slot_ask(unsigned channel, const struct softib_call *call)
 {
 	struct softib_call_slot *slot = slot_of(channel);
 	uint32_t state = slot ? LOAD(slot->state) : 0;
+	struct softib_span stack = stack_around_argument(call);
 
 	if (!(state & SOFTIB_WATCHED))
 		return false;
 	slot->frame = (uintptr_t)call;
 	slot->request = call->request;
 	slot->length = call->payload_length;
+	slot->stack = stack;
 	if (call->payload_length)
 		GLIBC(memcpy)(slot->payload, call->payload, call->payload_length);
+	else if (stack.length)
+		GLIBC(memcpy)(slot->payload, (const void *)stack.address, stack.length);
 	return __atomic_compare_exchange_n(&slot->state, &state, SOFTIB_WATCHED | SOFTIB_ASKED, false, __ATOMIC_SEQ_CST,
 					   __ATOMIC_RELAXED);
 }
