@@ -27,6 +27,7 @@ const (
 type window struct {
 	pci.Bus
 	resets, closes int
+	onReset        func()
 }
 
 func (w *window) Size(r pci.Region) uint64 {
@@ -42,8 +43,14 @@ func (w *window) Write(_ pci.Region, offset uint64, data []byte) {
 }
 
 func (w *window) Vectors() int { return testVectors }
-func (w *window) Reset()       { w.resets++ }
 func (w *window) Close()       { w.closes++ }
+
+func (w *window) Reset() {
+	w.resets++
+	if w.onReset != nil {
+		w.onReset()
+	}
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()

@@ -15,6 +15,10 @@ const (
 	inputSize = 4 * maxMessage
 	// turnLength is how long a client's messages are served before the rest of the fabric has its turn.
 	turnLength = 200 * time.Microsecond
+	// A command cannot be cut short, and one that fills a huge queue takes long. After a turn
+	// longer than this the client waits as long again, so that it cannot take most of the loop.
+	longTurn = 5 * time.Millisecond
+	maxPause = 250 * time.Millisecond // well within the time that QEMU waits for a reply
 )
 
 // Conn is the socket of one client.
@@ -23,7 +27,8 @@ type Conn struct {
 	poller *loop.Poller
 	socket int // -1 once closed
 	onEnd  func(error)
-	events uint32 // what the socket is watched for
+	events uint32     // what the socket is watched for
+	pause  loop.Timer // runs after a long turn
 
 	in      []byte // received; what is before start has been served
 	start   int
@@ -41,6 +46,7 @@ func Serve(p *loop.Poller, socket int, plug func(pci.Bus) pci.Function, onEnd fu
 	if peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
 		c.memory.PID = int(peer.Pid)
 	}
+	c.pause.Fire = c.resume
 	c.open(p, plug)
 	if err := c.watch(unix.EPOLLIN); err != nil {
 		c.Close()
@@ -54,6 +60,7 @@ func (c *Conn) Close() {
 	if c.socket < 0 {
 		return
 	}
+	c.poller.Loop.Stop(&c.pause)
 	c.poller.Unwatch(c.socket)
 	unix.Close(c.socket)
 	c.socket = -1
@@ -65,12 +72,13 @@ func (c *Conn) Close() {
 var errHungUp = errors.New("the client has hung up")
 
 // work does what can be done without waiting. A client that does not take its replies is not read from.
-func (c *Conn) work() {
-	if c.socket < 0 {
-		return
-	}
-	err := c.exchange()
-	if err == nil {
+func (c *Conn) work() { c.endIfFailed(c.exchange()) }
+
+// resume ends a pause. Like a task, a timer cannot serve messages itself.
+func (c *Conn) resume() { c.endIfFailed(c.watch(unix.EPOLLOUT)) }
+
+func (c *Conn) endIfFailed(err error) {
+	if err == nil || c.socket < 0 {
 		return
 	}
 	c.Close()
@@ -81,7 +89,7 @@ func (c *Conn) work() {
 }
 
 func (c *Conn) exchange() error {
-	if len(c.unsent) == 0 {
+	if len(c.unsent) == 0 && !c.pause.Running() {
 		if err := c.serveTurn(); err != nil {
 			_ = c.flush() // the last reply may say why
 			return err
@@ -89,6 +97,9 @@ func (c *Conn) exchange() error {
 	}
 	if err := c.flush(); err != nil {
 		return err
+	}
+	if c.pause.Running() {
+		return c.watch(unix.EPOLLET) // no events; a hang-up is always reported, and this way only once
 	}
 	// The socket is normally writable, so the messages that a turn had no time for are served at the next poll.
 	// A task cannot serve them, since a command may run the loop's tasks.
@@ -122,14 +133,15 @@ func (c *Conn) serveTurn() error {
 			return err
 		}
 	}
-	end := c.poller.ReadClock().Add(turnLength)
-	for c.hasMessage() {
+	start, took := c.poller.ReadClock(), time.Duration(0)
+	for c.hasMessage() && len(c.unsent) <= inputSize && took < turnLength {
 		if err := c.serveNext(); err != nil {
 			return err
 		}
-		if len(c.unsent) > inputSize || c.poller.ReadClock() > end {
-			break
-		}
+		took = c.poller.ReadClock().Sub(start)
+	}
+	if took > longTurn {
+		c.poller.Set(&c.pause, min(took, maxPause))
 	}
 	return nil
 }
@@ -145,6 +157,9 @@ func (c *Conn) serveNext() (err error) {
 		m.files, c.files = c.files, nil
 	}
 	c.unsent, err = c.serve(m, c.unsent)
+	if c.socket < 0 { // a command runs the loop's tasks, and one of those has called Close
+		return errHungUp
+	}
 	return err
 }
 

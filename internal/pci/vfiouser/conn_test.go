@@ -147,6 +147,37 @@ func TestAClientThatDoesNotReadHoldsUpOnlyItself(t *testing.T) {
 	stalled.do(cmdReset, nil)
 }
 
+func TestAClientWaitsAfterALongCommand(t *testing.T) {
+	c := connect(t, runPoller(t))
+	const length = 2 * longTurn
+	var starts []time.Time
+	c.poller.Do(func() {
+		c.function.onReset = func() {
+			starts = append(starts, time.Now())
+			time.Sleep(length)
+		}
+	})
+	c.send(bytes.Repeat(encode(cmdReset, flagNoReply, nil), 2))
+	c.do(cmdReset, nil)
+	c.Close()
+	must(t, c.end())
+	if len(starts) != 3 || starts[1].Sub(starts[0]) < 2*length || starts[2].Sub(starts[1]) < 2*length {
+		t.Errorf("commands of %v started at %v", length, starts)
+	}
+}
+
+func TestNothingIsServedAfterACommandHasClosedTheConnection(t *testing.T) {
+	c := connect(t, runPoller(t))
+	c.poller.Do(func() { c.function.onReset = c.server.Close })
+	c.send(bytes.Repeat(encode(cmdReset, 0, nil), 2))
+	_, _ = io.Copy(io.Discard, c) // it ends with the connection
+	c.poller.Do(func() {
+		if c.function.resets != 1 || c.function.closes != 1 || len(c.ended) > 0 {
+			t.Errorf("the function has %+v, and onEnd has had %d calls", c.function, len(c.ended))
+		}
+	})
+}
+
 func TestMSIX(t *testing.T) {
 	c, eventfd := connect(t, runPoller(t)), newEventfd(t, unix.EFD_NONBLOCK)
 	signal := func() { c.poller.Do(func() { c.function.SignalMSIX(2) }) }
