@@ -40,8 +40,23 @@ type watch struct {
 
 // blockage is why some lanes, and all the lanes and flows behind them, cannot send.
 type blockage struct {
-	cause  string
-	search int
+	cause    string
+	search   int
+	warnings int // how many more senders may be told of it
+}
+
+// maxWarnings is how many senders are told of a new blockage.
+const maxWarnings = 16
+
+func (f *flow) block(b *blockage) {
+	if f == nil {
+		return
+	}
+	if f.blockage == nil && f.sender != nil && b.warnings > 0 {
+		b.warnings--
+		f.sender.Warn("its packets cannot move: " + b.cause)
+	}
+	f.blockage = b
 }
 
 func (n *Network) isCurrent(b *blockage) bool { return b != nil && b.search == n.watchdog.search }
@@ -118,10 +133,12 @@ func (n *Network) findBlockages(isSuspect func(*lane) bool) []*lane {
 	reported := map[string]bool{}
 	for _, root := range n.findRoots(stuck) {
 		reported[root.cause] = true
+		b := &blockage{cause: root.cause, search: w.search}
 		if !w.reported[root.cause] {
 			n.fabric.Why.Record(nil, why.Warning, 0, root.cause)
+			b.warnings = maxWarnings
 		}
-		root.lane.block(&blockage{root.cause, w.search})
+		root.lane.block(b)
 	}
 	w.reported = reported
 	for _, l := range stuck {
@@ -214,7 +231,7 @@ func (l *lane) block(b *blockage) {
 	}
 	l.blockage = b
 	for f := l.first; f != nil; f = f.next {
-		f.blockage = b
+		f.block(b)
 	}
 	l.packetList.block(b)
 	for _, feeder := range l.feeders() {
@@ -227,11 +244,8 @@ func (l *lane) block(b *blockage) {
 
 func (l *packetList) block(b *blockage) {
 	for p := l.head; p != nil; p = p.next {
-		for _, f := range [...]*flow{p.sender, p.requester} {
-			if f != nil {
-				f.blockage = b
-			}
-		}
+		p.sender.block(b)
+		p.requester.block(b)
 		if p.transaction != nil {
 			p.transaction.blockage = b
 		}

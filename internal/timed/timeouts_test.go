@@ -93,7 +93,7 @@ func TestRingDeadlocksAndIsNamed(t *testing.T) {
 		r := newRig(t, ring(5), shape)
 		pairs := r.circle()
 		r.Fabric.Loop.Advance(time.Second)
-		r.wantLogged(ringLoop)
+		r.wantLogged("its packets cannot move: the fabric has " + ringLoop)
 		for _, p := range pairs {
 			p.wantTimeout(ringLoop)
 		}

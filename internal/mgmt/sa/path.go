@@ -19,7 +19,7 @@ var (
 		return all
 	}()
 	// A longer lifetime is as true as the subnet's own, and a shorter one too,
-	// since packets spend no time on the way.
+	// since packets spend microseconds on the way.
 	lifetimes = func() []wire.Timeout {
 		var all []wire.Timeout
 		for t := range wire.Timeout(32) {
