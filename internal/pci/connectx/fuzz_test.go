@@ -11,9 +11,12 @@ import (
 	"time"
 
 	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/cluster"
+	"github.com/softib/softib/internal/cluster/clustertest"
 	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/mgmt/agent"
 	"github.com/softib/softib/internal/mgmt/mgmttest"
+	"github.com/softib/softib/internal/model"
 	"github.com/softib/softib/internal/pci"
 	"github.com/softib/softib/internal/wire"
 )
@@ -24,6 +27,9 @@ const (
 	// maxSteps is about as many as the longest scenario has.
 	maxSteps = 84
 )
+
+// The top bits of an input's first byte choose the kind of fabric.
+const withSlowdown, withStrict = 0x80, 0x40
 
 // edit says what to do at which step of a scenario.
 type edit struct {
@@ -296,17 +302,22 @@ var scenarios = []func(*fuzzer){
 // runEdited runs the scenario that the first byte chooses. Whatever the rest does to it, softib
 // must not panic, a reset must free everything, and the card must then work again.
 func runEdited(t *testing.T, editors []editor, input []byte) *fuzzer {
-	c := newCluster(t)
-	f := &fuzzer{editors: editors, a: newActiveDriver(t, c, "node1"), b: newActiveDriver(t, c, "node2")}
 	if len(input) == 0 {
-		return f
+		return nil
 	}
+	shape := cluster.Shape{Model: &model.MLX4}
+	if input[0]&withSlowdown != 0 {
+		shape.Slowdown = 100
+	}
+	c := clustertest.New(t, "star:2", shape)
+	c.Fabric.Strict = input[0]&withStrict != 0
+	f := &fuzzer{editors: editors, a: newActiveDriver(t, c, "node1"), b: newActiveDriver(t, c, "node2")}
 	for rest := input[1:]; len(rest) >= editSize && len(f.edits) < maxEdits; rest = rest[editSize:] {
 		f.edits = append(f.edits, edit{rest[0], rest[1], rest[2], be.Uint16(rest[3:])})
 	}
 	f.watch(f.a)
 	f.watch(f.b)
-	scenarios[int(input[0])%len(scenarios)](f)
+	scenarios[int(input[0]&^(withSlowdown|withStrict))%len(scenarios)](f)
 	c.Fabric.Loop.Advance(time.Second)
 	for _, g := range []*driver{f.a, f.b} {
 		g.tamper = nil
@@ -326,7 +337,7 @@ func fuzzWith(f *testing.F, editors []editor) {
 	for i := range 20 * len(scenarios) {
 		input := make([]byte, 1+editSize*(1+i%8))
 		_, _ = random.Read(input) // it never fails
-		input[0] = byte(i % len(scenarios))
+		input[0] = input[0]&(withSlowdown|withStrict) | byte(i%len(scenarios))
 		f.Add(input)
 	}
 	f.Fuzz(func(t *testing.T, input []byte) { runEdited(t, editors, input) })
