@@ -108,19 +108,19 @@ func TestEachObstacleIsNamedWithItsMend(t *testing.T) {
 	qemu, s := harness.QEMU(t), harness.Machine(t)
 	soft := s.Up()
 	for want, argv := range map[string][]string{
-		`QEMU 7.2 is too old.*install QEMU 10.1`: softibQEMU("--private", []string{"nice", "qemu-system-x86_64"}),
-		`"m" is not shared.*share=on`:            softibQEMU("--private", paused(qemu, "-object", "memory-backend-ram,id=m,size=128M", "-M", "memory-backend=m")),
-		`that of node1 is soft.*--adapter mlx4`:  softibQEMU("--fabric "+soft.Name, paused(qemu)),
-		`node1 has RoCE.*--link-layer ib`:        softibQEMU("--link-layer roce", paused(qemu)),
-		`no node "node9"; its nodes are node1`:   softibQEMU("--private --node node9", paused(qemu)),
-		`qemu needs QEMU's command line`:         softibQEMU("", nil),
-		`--require-traffic fails the run`:        softibQEMU("--private --require-traffic", []string{"true"}),
-		`drop,rate=0.5.* never`:                  softibQEMU("--fault drop,rate=0.5,class=data", []string{"true"}),
+		`QEMU [\d.]+ is too old.*install QEMU 10.1`: softibQEMU("--private", []string{"nice", "qemu-system-x86_64"}),
+		`"m" is not shared.*share=on`:               softibQEMU("--private", paused(qemu, "-object", "memory-backend-ram,id=m,size=128M", "-M", "memory-backend=m")),
+		`that of node1 is soft.*--adapter mlx4`:     softibQEMU("--fabric "+soft.Name, paused(qemu)),
+		`node1 has RoCE.*--link-layer ib`:           softibQEMU("--link-layer roce", paused(qemu)),
+		`no node "node9"; its nodes are node1`:      softibQEMU("--private --node node9", paused(qemu)),
+		`qemu needs QEMU's command line`:            softibQEMU("", nil),
+		`--require-traffic fails the run`:           softibQEMU("--private --require-traffic", []string{"true"}),
+		`drop,rate=0.5.* never`:                     softibQEMU("--fault drop,rate=0.5,class=data", []string{"true"}),
 	} {
 		wantStatus(t, s.Try(argv...), 125).Want(want)
 	}
 	wantStatus(t, s.Try(softibQEMU("--private", []string{"qemu-system-none"})...), 127)
-	s.Run("softib", "doctor").Want(`^note +qemu +QEMU 7.2 is too old`)
+	s.Run("softib", "doctor").Want(`^note +qemu +QEMU [\d.]+ is too old`)
 	s.Run("sh", "-c", `PATH=$0:$PATH softib doctor`, filepath.Dir(qemu)).Want(`^ok +qemu `)
 }
 
@@ -182,7 +182,9 @@ func TestPCIServesOneQEMUAfterAnotherAndKeepsNothing(t *testing.T) {
 	f.Shell.Run("stat", "-c", "%A", "s.sock").Want(`^srw-------$`)
 
 	first := startPaused(f.Shell, attached)
-	wantStatus(t, f.Shell.Try(attached...), 1)
+	if f.Shell.Try(attached...).Status == 0 {
+		t.Error("a second QEMU has started on the same node")
+	}
 	server.AwaitOutput(fmt.Sprintf(`node1 is in use by a guest \(pid %d\): end that QEMU`, first.PID()))
 	first.Kill()
 

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func checkManual(t *testing.T, r rig) {
 
 const pingpongBytes = 2 * 10 * 8192
 
-// pingpong moves checked data between two guests.
+// pingpong has its server in the first guest, and its client in the second.
 func (r rig) pingpong() harness.Pair {
 	return harness.Pair{Server: r.a.Shell, Client: r.b.Shell, Addr: r.a.Addr()}
 }
@@ -62,19 +63,22 @@ func checkFaultRules(t *testing.T, r rig) {
 	r.withRule("drop,node=node2,direction=out,opcode=send,nth=3,class=data,program=guest", r.runPingpong)
 
 	r.a.Tolerate(`command 0xd failed`, `SW2HW_MPT failed`)
-	r.withRule("fail,verb=reg_mr,node=node1,count=1", func() {
+	r.withRule("fail,verb=reg_mr,node=node1", func() {
 		r.a.Try("ibv_rc_pingpong").Want("Couldn't register MR")
 	})
 }
 
 func checkExplanations(t *testing.T, r rig) {
 	const cause = `node2 qp \w+ \(guest, pid \d+\): SEND of 8192 bytes failed with status 9 `
-	port := fmt.Sprint(harness.FreePort(t))
-	// The server's buffer is too short for the message.
-	server := r.a.Start("ibv_rc_pingpong", "--events", "-s", "64", "-p", port)
-	r.a.Script("until ss -ltn | grep -q :%s; do sleep 0.1; done", port)
-	r.b.Try("ibv_rc_pingpong", "--events", "-s", "8192", "-p", port, r.a.Addr()).Want("remote invalid request error")
-	server.Wait()
-	r.b.VM.AwaitOutput("^softib: " + cause)
+	printed := regexp.MustCompile("softib: " + cause)
+	// An earlier check may have used up the lines that the command prints at once.
+	harness.Eventually(t, "softib qemu has printed the cause", func() bool {
+		port := harness.FreePort(t)
+		server := r.a.Start(harness.Argv("ibv_rc_pingpong --events -s 64 -p %d", port)...) // too short for the message
+		server.AwaitListening(port)
+		r.b.Try(harness.Argv("ibv_rc_pingpong --events -s 8192 -p %d %s", port, r.a.Addr())...).Want("remote invalid request error")
+		server.Wait()
+		return printed.MatchString(r.b.VM.Output())
+	})
 	r.Softib("why").Want(cause)
 }
