@@ -112,15 +112,15 @@ func TestAProcessIsListedOnceForEachNode(t *testing.T) {
 
 func TestAnotherUsersMemoryIsReachedOnlyThroughItsDescriptor(t *testing.T) {
 	r, addr := NewRegistry(Config{Log: new(why.Log)}), mapPages(t, -1, 1<<16)
-	guest := self(false)
-	guest.Credentials.Uid++
-	p := start(t, r, guest, node1)
+	otherUser := self(false)
+	otherUser.Credentials.Uid++
+	p := start(t, r, otherUser, node1)
 	if err := memory.ReadAt(p.Memory, addr, make([]byte, 1<<16)); err != nil || p.Memory.Usage != (memory.Usage{ProcMem: 1 << 16}) {
 		t.Errorf("the read gave %v, and went by %+v", err, p.Memory.Usage)
 	}
-	guest.Mem, guest.Maps = -1, -1
-	if memory.ReadAt(start(t, r, guest, node1).Memory, addr, make([]byte, 1)) == nil {
-		t.Error("the daemon read the memory of a guest that passed no descriptor")
+	otherUser.Mem, otherUser.Maps = -1, -1
+	if memory.ReadAt(start(t, r, otherUser, node1).Memory, addr, make([]byte, 1)) == nil {
+		t.Error("the daemon read the memory of another user who passed no descriptor")
 	}
 }
 
@@ -175,10 +175,10 @@ func TestATruncatedFileMakesTheSameUsersRegionsStale(t *testing.T) {
 	}
 	addr := mapPages(t, int(file.Fd()), length)
 	for _, strict := range []bool{false, true} {
-		r, guestPeer := NewRegistry(Config{Log: new(why.Log), Strict: strict}), self(false)
-		guestPeer.Credentials.Uid++
-		c, goProgram, guest := start(t, r, self(true), node1), start(t, r, self(false), node1), start(t, r, guestPeer, node1)
-		ours, theirs := must(goProgram.Memory.Register(addr, uint64(length), false)), must(guest.Memory.Register(addr, uint64(length), false))
+		r, otherUsersPeer := NewRegistry(Config{Log: new(why.Log), Strict: strict}), self(false)
+		otherUsersPeer.Credentials.Uid++
+		c, goProgram, otherUser := start(t, r, self(true), node1), start(t, r, self(false), node1), start(t, r, otherUsersPeer, node1)
+		ours, theirs := must(goProgram.Memory.Register(addr, uint64(length), false)), must(otherUser.Memory.Register(addr, uint64(length), false))
 		c.LoseFromFile(memory.Truncation(st.Dev, st.Ino, 0, "ftruncate"))
 		read := func(region *memory.Region) error {
 			var batch memory.Batch

@@ -98,7 +98,7 @@ func TestOpenClearsUpAfterKilledDaemons(t *testing.T) {
 	}
 }
 
-func TestOnlyAFabricWithGuestsLetsOthersIntoItsPlace(t *testing.T) {
+func TestOnlyAFabricThatAdmitsUsersLetsOthersIntoItsPlace(t *testing.T) {
 	for users, want := range map[Users]os.FileMode{"": 0o700, "12345": 0o710} {
 		place := newPlace(t)
 		c := must(Open(place, Shape{Topology: behaves, AllowUsers: users}, nil))
@@ -107,7 +107,7 @@ func TestOnlyAFabricWithGuestsLetsOthersIntoItsPlace(t *testing.T) {
 			want = 0o711 // the file system has no access lists
 		}
 		if mode != want {
-			t.Errorf("with the guests %q, the mode is %v, want %v", users, mode, want)
+			t.Errorf("with the users %q, the mode is %v, want %v", users, mode, want)
 		}
 		c.Close()
 	}

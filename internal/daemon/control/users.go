@@ -60,7 +60,7 @@ func sharedDir(uid uint32) string {
 
 func ownUID() uint32 { return uint32(os.Geteuid()) }
 
-// IsShared reports whether the place is one in which its owner's guests can find a fabric.
+// IsShared reports whether the place is one in which the users whom its owner admits can find a fabric.
 func (p Place) IsShared() bool { return p.parent() == sharedDir(p.Owner()) }
 
 // Owner returns the only user who may have a daemon at the place.

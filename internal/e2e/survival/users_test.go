@@ -15,7 +15,7 @@ import (
 )
 
 // Users with no account.
-const guest, stranger = 64101, 64102
+const admitted, stranger = 64101, 64102
 
 func needRoot(t *testing.T) {
 	t.Helper()
@@ -73,20 +73,20 @@ func TestAnAdmittedUserWorksButCannotChangeTheFabric(t *testing.T) {
 	theirs.Try("softib", "run", "--fabric", name, "--", "true").Want("is not running$")
 }
 
-func TestAGuestsMemoryIsReachedOnlyByTheFileThatItPassed(t *testing.T) {
+func TestAnAdmittedUsersMemoryIsReachedOnlyByTheFileThatItPassed(t *testing.T) {
 	needRoot(t)
 	for owner, shell := range map[string]harness.Shell{"root": harness.Machine(t), "nobody": harness.Unprivileged(t)} {
-		f := shell.Up("--allow-user", fmt.Sprint(guest))
+		f := shell.Up("--allow-user", fmt.Sprint(admitted))
 		var environment []string
 		for line := range strings.Lines(f.Softib("env", "--node", "node1").Stdout) {
 			environment = append(environment, strings.NewReplacer("export ", "", "'", "", "\n", "").Replace(line))
 		}
-		theirs := as(guest, harness.Machine(t).WithEnv(environment...))
+		theirs := as(admitted, harness.Machine(t).WithEnv(environment...))
 		pingpong(t, f, theirs, theirs, stock...)
 		pingpong(t, f, theirs, theirs, harness.BuildGo(t, "./examples/pingpong"))
 		var status control.Status
 		if f.Status(&status); status.Memory.ProcMem < 4*10*10000 || status.Memory.ProcessVM+status.Memory.Shared > 0 {
-			t.Errorf("the daemon of %s reached its guest's memory so: %+v", owner, status.Memory)
+			t.Errorf("the daemon of %s reached an admitted user's memory so: %+v", owner, status.Memory)
 		}
 	}
 }
@@ -95,19 +95,19 @@ func TestAServerMayDaemonizeAndChangeUser(t *testing.T) {
 	needRoot(t)
 	server := compileProgram(t)
 	// This provider posts with no system call. The default one writes, which Linux refuses after a change of user.
-	open, closed := harness.Start(t, "--adapter", "mlx4", "--allow-user", fmt.Sprint(guest)), harness.Start(t, "--adapter", "mlx4")
-	harness.Start(t).Node("node1").Run(server, "open_then_drop", fmt.Sprint(guest)).Want("ibv_post_send.*Permission denied")
-	open.Node("node1").Run(server, "drop_then_open", fmt.Sprint(guest)).Want("^passed$")
-	open.Node("node1").Run(server, "open_then_drop", fmt.Sprint(guest)).Want("^passed$")
-	as(guest, open.Node("node1")).Run(server, "write_to_self").Want("^passed$")
-	as(guest, harness.Machine(t).WithWrapper("softib", "run", "--allow-user", fmt.Sprint(guest), "--")).Run(server, "write_to_self").Want("^passed$")
-	closed.Node("node1").Run(server, "open_then_drop", fmt.Sprint(guest)).Want("^passed$")
-	closed.Node("node1").Try(server, "drop_then_open", fmt.Sprint(guest)).Want("only with --allow-user").Reject("passed")
+	open, closed := harness.Start(t, "--adapter", "mlx4", "--allow-user", fmt.Sprint(admitted)), harness.Start(t, "--adapter", "mlx4")
+	harness.Start(t).Node("node1").Run(server, "open_then_drop", fmt.Sprint(admitted)).Want("ibv_post_send.*Permission denied")
+	open.Node("node1").Run(server, "drop_then_open", fmt.Sprint(admitted)).Want("^passed$")
+	open.Node("node1").Run(server, "open_then_drop", fmt.Sprint(admitted)).Want("^passed$")
+	as(admitted, open.Node("node1")).Run(server, "write_to_self").Want("^passed$")
+	as(admitted, harness.Machine(t).WithWrapper("softib", "run", "--allow-user", fmt.Sprint(admitted), "--")).Run(server, "write_to_self").Want("^passed$")
+	closed.Node("node1").Run(server, "open_then_drop", fmt.Sprint(admitted)).Want("^passed$")
+	closed.Node("node1").Try(server, "drop_then_open", fmt.Sprint(admitted)).Want("only with --allow-user").Reject("passed")
 }
 
 func TestAStrangerReachesNothing(t *testing.T) {
 	needRoot(t)
-	f := harness.Start(t, "--allow-user", fmt.Sprint(guest))
+	f := harness.Start(t, "--allow-user", fmt.Sprint(admitted))
 	place, goProgram := placeOf(f), harness.BuildGo(t, "./examples/pingpong")
 	theirs := as(stranger, f.Node("node1"))
 	wantRefusals := func() {

@@ -9,7 +9,7 @@ import (
 	"github.com/softib/softib/internal/why"
 )
 
-// admitSession holds a guest to the user that it came in as. Otherwise it could pass off a socket
+// admitSession holds a program to the user that it came in as. Otherwise it could pass off a socket
 // that is connected to any process as its own. The owner's programs, and root's, may change user.
 func (s *Server) admitSession(socket int, connectUID, uid uint32) error {
 	if uid != connectUID && connectUID != 0 && int(connectUID) != unix.Geteuid() {

@@ -74,12 +74,12 @@ func asUser(t *testing.T, uid uintptr, f func()) {
 	f()
 }
 
-// A session's memory is that of its socket's creator, so a guest must not get one by a socket that another user made.
-func TestAGuestCannotPassOffAnotherUsersSocket(t *testing.T) {
+// A session's memory is that of its socket's creator, so a user must not get one by a socket that another user made.
+func TestAUserCannotPassOffAnotherUsersSocket(t *testing.T) {
 	if os.Geteuid() != 0 {
 		harness.Missing(t, "it takes root to be several users")
 	}
-	const owner, guest, otherGuest = 0, 64101, 64102
+	const owner, admitted, otherAdmitted = 0, 64101, 64102
 	p := &fakeShim{T: t, daemon: startDaemon(t)}
 	defer func() {
 		for _, fd := range p.fds {
@@ -87,12 +87,12 @@ func TestAGuestCannotPassOffAnotherUsersSocket(t *testing.T) {
 		}
 	}()
 	var connectSocket int
-	asUser(t, guest, func() { connectSocket = p.enter(version) })
-	for _, creator := range []uintptr{owner, otherGuest, guest} {
+	asUser(t, admitted, func() { connectSocket = p.enter(version) })
+	for _, creator := range []uintptr{owner, otherAdmitted, admitted} {
 		var session int
 		asUser(t, creator, func() { session = p.branch(connectSocket, opSession, "here\x00impostor") })
 		wantError, wantPrograms := unix.EACCES, 0
-		if creator == guest {
+		if creator == admitted {
 			wantError, wantPrograms = 0, 1
 		}
 		g, programs := abi.Decode[greeting](p.receive(session)), 0
