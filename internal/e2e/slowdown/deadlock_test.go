@@ -11,7 +11,7 @@ import (
 	"github.com/softib/softib/verbs"
 )
 
-const messageBytes = 512 << 10
+const shortMessage, longMessage = 512 << 10, 16 << 20
 
 // torus returns a grid of switches that wraps round, each with one host. With one row it is a ring.
 func torus(rows, columns int) string {
@@ -41,7 +41,7 @@ func openRank(ctx context.Context, t *testing.T, f *harness.Fabric, host string)
 	device := must(must(verbs.Attach(f.Name)).Open(ctx, host))
 	t.Cleanup(func() { device.Close() })
 	r := &rank{pd: must(device.AllocPD()), cq: must(device.CreateCQ(1024)), listener: must(device.Listen(":7000"))}
-	r.mr = must(r.pd.Register(make([]byte, messageBytes), verbs.LocalWrite|verbs.RemoteWrite))
+	r.mr = must(r.pd.Register(make([]byte, longMessage), verbs.LocalWrite|verbs.RemoteWrite))
 	return r
 }
 
@@ -67,7 +67,7 @@ func (r *rank) connect(ctx context.Context, t *testing.T, target *rank, host str
 }
 
 // startWrites has each host write to those that are some distances further on.
-func startWrites(ctx context.Context, t *testing.T, f *harness.Fabric, hosts int, distances []int, count int) []*rank {
+func startWrites(ctx context.Context, t *testing.T, f *harness.Fabric, hosts int, distances []int, count, length int) []*rank {
 	t.Setenv("XDG_RUNTIME_DIR", strings.TrimSpace(f.Shell.Run("printenv", "XDG_RUNTIME_DIR").Stdout))
 	var ranks []*rank
 	for i := range hosts {
@@ -82,7 +82,8 @@ func startWrites(ctx context.Context, t *testing.T, f *harness.Fabric, hosts int
 	for _, r := range ranks {
 		for i, qp := range r.qps {
 			for range count {
-				if err := qp.PostSend(verbs.SendRequest{Op: verbs.OpWrite, SGEs: []verbs.SGE{r.mr.SGE(0, messageBytes)}, Remote: r.targets[i].mr.Remote(0)}); err != nil {
+				write := verbs.SendRequest{Op: verbs.OpWrite, SGEs: []verbs.SGE{r.mr.SGE(0, length)}, Remote: r.targets[i].mr.Remote(0)}
+				if err := qp.PostSend(write); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -109,14 +110,14 @@ func TestCreditLoopsDeadlockOnlyUnderMinhop(t *testing.T) {
 				f.Node("h0").StartOpenSM("-Q", "--routing_engine", engine+",no_fallback").AwaitOutput("SUBNET UP")
 				hosts := shape.rows * shape.columns
 				if engine == "minhop" {
-					startWrites(ctx, t, f, hosts, shape.distances, 60) // they last until every host has begun
+					startWrites(ctx, t, f, hosts, shape.distances, 60, longMessage) // they last until every host has begun
 					harness.Eventually(t, "the deadlock was named", func() bool {
 						return f.Softib("why").Has(`deadlocked on a credit loop: (switch "s\d+" port \d VL 0 -> ){4,}back to switch`)
 					})
 					return
 				}
 				count := 30 / len(shape.distances)
-				for _, r := range startWrites(ctx, t, f, hosts, shape.distances, count) {
+				for _, r := range startWrites(ctx, t, f, hosts, shape.distances, count, shortMessage) {
 					done := make([]verbs.Completion, 1)
 					for range count * len(r.qps) {
 						must(r.cq.Wait(ctx, done))
