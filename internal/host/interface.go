@@ -48,17 +48,26 @@ func (n *Node) AddInterface(i *Interface, tunFlags uint16) (fd int, err error) {
 	return fd, nil
 }
 
+// indexFor returns the ifindex of a port's interface. A child gets a free one that no port's interface will need.
+func (n *Node) indexFor(i *Interface) int {
+	if i.PKey == 0 {
+		return cluster.NamespaceInterfaceIndex(slices.Index(n.Host.Ports, i.Port))
+	}
+	for index := cluster.NamespaceInterfaceIndex(len(n.Host.Ports)); ; index++ {
+		if _, err := n.Netlink.LinkByIndex(index); err != nil {
+			return index
+		}
+	}
+}
+
 func (n *Node) attachTun(fd int, i *Interface, tunFlags uint16) error {
 	request, err := unix.NewIfreq(i.Name)
 	if err != nil {
 		return err
 	}
 	request.SetUint16(tunFlags)
-	if i.PKey == 0 {
-		index := cluster.NamespaceInterfaceIndex(slices.Index(n.Host.Ports, i.Port))
-		if err := unix.IoctlSetPointerInt(fd, unix.TUNSETIFINDEX, index); err != nil {
-			return err
-		}
+	if err := unix.IoctlSetPointerInt(fd, unix.TUNSETIFINDEX, n.indexFor(i)); err != nil {
+		return err
 	}
 	if err := unix.IoctlIfreq(fd, unix.TUNSETIFF, request); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softib/softib/internal/e2e/harness"
+	"github.com/softib/softib/internal/wire"
 )
 
 func init() {
@@ -21,8 +22,10 @@ func diagnose(s harness.Shell, format string, args ...any) harness.Result {
 	return s.Run(slices.Insert(harness.Argv(format, args...), 1, "-t", "20000")...)
 }
 
-func lidOf(g *harness.Guest) string {
-	return g.Run("ibstat", "mlx4_0", "1").Want("State: Active", "Physical state: LinkUp").Find(`Base lid: (\d+)`)[1]
+// lidOf returns the LID of port 1, which must be active.
+func lidOf(s harness.Shell) wire.LID {
+	lid, _ := strconv.Atoi(s.Run("ibstat").Find(`Port 1:\s+State: Active\s+Physical state: LinkUp\s+Rate: \d+\s+Base lid: (\d+)`)[1])
+	return wire.LID(lid)
 }
 
 // cablesIn sorts the lines of ibnetdiscover's output that describe ports.
@@ -34,7 +37,7 @@ func cablesIn(r harness.Result) []string {
 // wantDiagnostics wants a guest on node1 and an ordinary node to see the same, of the fabric and of the guest.
 func wantDiagnostics(t *testing.T, g *harness.Guest, node harness.Shell) {
 	t.Helper()
-	lid := lidOf(g)
+	lid := strconv.Itoa(int(lidOf(g.Shell)))
 	inside, outside := diagnose(g.Shell, "ibnetdiscover"), diagnose(node, "ibnetdiscover").Want(`"node1 HCA-1" lid `+lid+` `)
 	if !slices.Equal(cablesIn(inside), cablesIn(outside)) {
 		t.Errorf("the guest has found\n%s\nand the node\n%s", inside.Stdout, outside.Stdout)
@@ -57,7 +60,7 @@ func wantDiagnostics(t *testing.T, g *harness.Guest, node harness.Shell) {
 func checkMADsInCapturesAndFaults(t *testing.T, r rig) {
 	capture := r.Shell.Start("softib", "capture", "--fabric", r.Name, "mads.pcapng")
 	capture.AwaitOutput("capturing")
-	lid := lidOf(r.a)
+	lid := strconv.Itoa(int(lidOf(r.a.Shell)))
 	r.withRule("drop,node=node1,direction=out,class=sm", func() {
 		wantStatus(t, r.a.Try(harness.Argv("smpquery -t 100 -D nodedesc 0,1")...), 255)
 	})

@@ -163,7 +163,7 @@ func (a *administrator) canCarry(p *fabric.Port, g *group) bool {
 
 // create follows mcmr_rcv_join_mgrp and mcmr_rcv_create_new_mgrp: only a full member creates a group, with the
 // components of check_create_comp_mask. The MTU and rate are the best that the port and the selectors allow
-// (mgrp_request_is_realizable).
+// (mgrp_request_is_realizable). The scope and the packet lifetime are those of the request, whatever its components.
 func (a *administrator) create(q *query, want *mad.MCMemberRecord, p *fabric.Port) (*group, mad.Status) {
 	c, named := q.components, want.MGID != wire.GID{}
 	switch {
@@ -176,21 +176,20 @@ func (a *administrator) create(q *query, want *mad.MCMemberRecord, p *fabric.Por
 	}
 	record := mad.MCMemberRecord{
 		MGID: want.MGID, QKey: want.QKey, PKey: want.PKey, SL: want.SL, FlowLabel: want.FlowLabel,
-		TrafficClass: want.TrafficClass, Scope: linkLocalScope,
+		TrafficClass: want.TrafficClass, Scope: want.Scope, Lifetime: want.Lifetime,
 	}
 	pick(c, mad.MemberHopLimit, &record.HopLimit, want.HopLimit)
-	pick(c, mad.MemberScope, &record.Scope, want.Scope)
 	if !named {
-		record.MGID = a.newMGID(record.Scope, p.Prefix)
+		scope := uint8(linkLocalScope)
+		pick(c, mad.MemberScope, &scope, want.Scope)
+		record.MGID = a.newMGID(scope, p.Prefix)
 	}
-	record.Scope = record.MGID[1] & 0xf
 
-	var hasMTU, hasRate, hasLifetime bool
+	var hasMTU, hasRate bool
 	limits := limitsOf(p)
 	record.MTU, hasMTU = choose(c, mad.MemberMTUSelector, want.MTUSelector, want.MTU, ordinal, limits.mtus())
 	record.Rate, hasRate = choose(c, mad.MemberRateSelector, want.RateSelector, want.Rate, mad.RateCode.Megabits, limits.rates())
-	record.Lifetime, hasLifetime = choose(c, mad.MemberLifetimeSelector, want.LifetimeSelector, want.Lifetime, ordinal, lifetimes)
-	if !hasMTU || !hasRate || !hasLifetime {
+	if !hasMTU || !hasRate {
 		return nil, mad.StatusInvalidRequest
 	}
 	if g := a.addGroup(record); g != nil {

@@ -181,7 +181,7 @@ func TestGroupLivesWithItsFullMembers(t *testing.T) {
 	stranger.PKey = 0x8006
 	set("a:1", stranger, toCreate, mad.StatusInvalidRequest)
 	created := mad.DecodeMCMemberRecord(set("a:1", f.membership("a:1"), toCreate, mad.StatusOK)[0])
-	if created.MLID != 0xc002 || created.QKey != 0x11 || created.Scope != 2 || created.JoinState != mad.JoinFull {
+	if created.MLID != 0xc002 || created.QKey != 0x11 || created.Scope != 0 || created.Lifetime != 0 || created.JoinState != mad.JoinFull {
 		t.Errorf("created %+v", created)
 	}
 
