@@ -31,14 +31,14 @@ func checkISER(t *testing.T, r rig) {
 		$admin --op bind --mode target --initiator-name %s`, iserTarget, image, iserInitiator))
 
 	r.a.Tolerate(`Power-on or device reset occurred`) // what any SCSI disk says first
-	r.a.Script(`modprobe -a ib_iser sd_mod; mkdir -p /run/lock; echo InitiatorName=%s > /etc/iscsi/initiatorname.iscsi`, iserInitiator)
+	r.a.Script(`modprobe sd_mod; mkdir -p /run/lock; echo InitiatorName=%s > /etc/iscsi/initiatorname.iscsi`, iserInitiator)
 	iscsid := r.a.Start("iscsid", "--foreground")
 	iscsid.Await("iscsid listened", func() bool { return r.a.Run("cat", "/proc/net/unix").Has("ISCSIADM") })
 	session := fmt.Sprintf("iscsiadm -m node -T %s -p %s -I iser", iserTarget, r.Addr(plainNode))
 	r.WantLinkBytes(4*half, func() {
-		r.a.Script(`%s -o new; %[1]s --login
-			until dd if=/dev/sda count=1 iflag=direct of=/dev/null; do sleep 0.2; done
-			dd if=/dev/sda bs=%d iflag=direct | sha256sum
+		r.a.Script("%s", harness.CodeUnder(t, manualPage, "iSER"))
+		r.a.Script(`until dd if=/dev/sda count=1 iflag=direct of=/dev/null; do sleep 0.2; done
+			dd if=/dev/sda bs=%[2]d iflag=direct | sha256sum
 			dd if=/dev/sda of=/dev/sda bs=%[2]d count=1 seek=1 iflag=direct oflag=direct conv=fsync
 			%[1]s --logout; %[1]s -o delete`, session, half).Want(fmt.Sprintf("^%x ", sha256.Sum256(content)))
 	})
