@@ -20,6 +20,13 @@ func ofSuite(t *testing.T, path string) string {
 	return filepath.Join(harness.Root(t), "internal/e2e", path)
 }
 
+var notOnLinux = []string{
+	"source_unmapped_while_registered", // Linux really pins the pages
+	// mlx4_ib_reg_user_mr chooses the size of a page by the region's address, and a card finds the offset in it by the iova.
+	// So on any card the case passes only if the physical page happens to suit both.
+	"region_with_its_own_iova",
+}
+
 // The guest has two cards, so that each case crosses the switch.
 func TestCCases(t *testing.T) {
 	program := compileCases(t)
@@ -28,18 +35,18 @@ func TestCCases(t *testing.T) {
 	g.LoadDriver()
 	g.Script(`until [[ $(cat /sys/class/infiniband/mlx4_[01]/ports/[12]/state | grep -c ': ACTIVE') == 4 ]]; do sleep 0.2; done`)
 	// A real card's driver logs these too, for the cases that provoke them.
-	g.Tolerate("CQ overrun", "MGM at index .* is full", "No free AMGM entries", "multicast attach op failed", "command 0xf failed: fw status = 0x21", "MR has MWs bound")
+	g.Tolerate("CQ overrun", "MGM at index .* is full", "No AMGM entries left", "multicast attach op failed", "command 0xf failed: fw status = 0x21", "MR has MWs bound")
 
 	mlx4 := harness.Models[slices.IndexFunc(harness.Models, func(m harness.Model) bool { return m.Name == "mlx4" })]
 	names := slices.DeleteFunc(strings.Fields(f.Shell.Run(program).Stdout), func(name string) bool {
-		return slices.Contains(mlx4.WithoutCases, name) || name == "source_unmapped_while_registered" // Linux really pins the pages
+		return slices.Contains(mlx4.WithoutCases, name) || slices.Contains(notOnLinux, name)
 	})
 	names = append(names, "xrc_receiver_outlives_its_creator", "odd_sges_fail_and_are_counted", "checksums_are_offloaded",
 		"blueflame_is_mapped_and_sends", "errors_have_vendor_codes", "own_multicast_can_be_blocked", "rnr_retry_of_eight_is_none",
 		"write_with_immediate_and_a_bad_rkey", "full_queues_are_refilled_after_each_poll", "reset_frees_the_slots",
 		"completions_go_with_their_queue_pair", "migrate_on_request", "migrate_to_a_path_that_the_peer_does_not_expect")
 	before := f.NodeStatus("node1").Adapters
-	f.WantLinkBytes(1<<20, func() {
+	f.WantBytes(1<<20, func() {
 		for _, name := range names {
 			t.Run(name, func(t *testing.T) { g.For(t).WithTimeout(suiteTime).Run(program, name).Want("^passed$") })
 		}
