@@ -30,8 +30,9 @@ const memoryFlags = 1<<1 | // WIN_TYPE_2B
 const (
 	// reservedLKey is the local key of physical addresses. Its index is among those that the firmware keeps.
 	reservedLKey = 0x200
-	// logBlueFlameSize is that of a BlueFlame register.
-	logBlueFlameSize = 9
+	// logBlueFlameSize is that of a BlueFlame register. Each 8 bytes that are copied there are a message from QEMU, so
+	// it is the least that holds a request in each half. Longer requests then ring the plain doorbell.
+	logBlueFlameSize = 7
 	// logMaxLargeSend is that of the longest large send.
 	logMaxLargeSend = 17
 )
