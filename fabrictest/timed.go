@@ -1,10 +1,7 @@
 package fabrictest
 
 import (
-	"maps"
 	"time"
-
-	"github.com/softib/softib/internal/fabric"
 )
 
 // TimedLinks makes every link carry its true rate, with buffers, credits and congestion, as softib's --slowdown 1 does.
@@ -25,14 +22,4 @@ func (f *Fabric) checkClock(c *config) {
 func (f *Fabric) Elapsed() (elapsed time.Duration) {
 	f.local.Loop.Do(func() { elapsed = time.Duration(f.local.Loop.Now()) })
 	return elapsed
-}
-
-// Counters returns a node's or a switch's port counters by their names in sysfs, such as "port_xmit_wait".
-func (f *Fabric) Counters(port string) (counters map[string]uint64) {
-	f.t.Helper()
-	f.must(f.local.AtPort(port, func(p *fabric.Port) error {
-		counters = maps.Collect(f.local.Cluster.PMA.Counters(p))
-		return nil
-	}))
-	return counters
 }

@@ -50,7 +50,7 @@ func TestTimedLinksRunAtTheirTrueRate(t *testing.T) {
 			}
 		}
 		const want = 2 * size / 4096 * (4096 + 30) * 8 / 100e9
-		took, waited := f.Elapsed()-start, f.Counters("node2:1")["port_xmit_wait"]
+		took, waited := f.Elapsed()-start, f.Counter("node2:1", "port_xmit_wait")
 		if math.Abs(took.Seconds()/want-1) > 0.005 || math.Abs(float64(waited)/(want/2*1e6)-1) > 0.1 {
 			t.Errorf("it took %v and a sender waited for %d us, want %.1f us and half of that", took, waited, want*1e6)
 		}
