@@ -73,8 +73,7 @@ func checkWritable(path string) error {
 }
 
 // finishFaults runs after the command. It saves the record if that is wanted, and says how to repeat a failure.
-func (o runOptions) finishFaults(c *control.Client, own bool, argv []string, status syscall.WaitStatus) error {
-	failed := status != 0 || checkStrictViolations(c, false) != nil
+func (o runOptions) finishFaults(c *control.Client, own bool, argv []string, status syscall.WaitStatus, failed bool) error {
 	var recording control.Recording
 	isRecorded := own && c.Call(control.Request{Op: control.OpRecord}, &recording) == nil
 	if o.replay.recorded != nil && isRecorded {

@@ -108,11 +108,13 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 	}
 	return o.watch(c,
 		func() (syscall.WaitStatus, error) { return child.RunIn(entry, argv, env) },
-		func(status syscall.WaitStatus) error { return o.finishFaults(c, own, argv, status) })
+		func(status syscall.WaitStatus, failed bool) error {
+			return o.finishFaults(c, own, argv, status, failed)
+		})
 }
 
 // watch watches the fabric while a command runs, and then checks whatever else can fail the run.
-func (o runOptions) watch(c *control.Client, command func() (syscall.WaitStatus, error), finishFaults func(syscall.WaitStatus) error) (syscall.WaitStatus, error) {
+func (o runOptions) watch(c *control.Client, command func() (syscall.WaitStatus, error), finishFaults func(status syscall.WaitStatus, failed bool) error) (syscall.WaitStatus, error) {
 	finished, watched := make(chan struct{}), make(chan bool)
 	go func() { watched <- watchFabric(c, finished) }()
 	status, err := command()
@@ -128,11 +130,13 @@ func (o runOptions) watch(c *control.Client, command func() (syscall.WaitStatus,
 	if !ended && err == nil {
 		reportRefusals(c, status)
 	}
-	if err == nil {
-		err = finishFaults(status)
+	if err != nil {
+		return status, err
 	}
+	violation := checkStrictViolations(c)
+	err = finishFaults(status, status != 0 || violation != nil)
 	if err == nil {
-		err = checkStrictViolations(c, status != 0)
+		err = unlessCommandFailed(violation, status != 0)
 	}
 	if err == nil {
 		err = checkTraffic(c, o.requireTraffic, status != 0)

@@ -7,8 +7,8 @@ import (
 	"github.com/softib/softib/internal/why"
 )
 
-// checkStrictViolations fails a run that broke a rule. A command that failed by itself keeps its status.
-func checkStrictViolations(c *control.Client, failed bool) error {
+// checkStrictViolations fails a run that broke a rule.
+func checkStrictViolations(c *control.Client) error {
 	if !c.Hello.Shape.Strict {
 		return nil
 	}
@@ -17,5 +17,5 @@ func checkStrictViolations(c *control.Client, failed bool) error {
 	if err == nil && len(violations) > 0 {
 		err = fmt.Errorf("--strict fails the run: %v", violations[0])
 	}
-	return unlessCommandFailed(err, failed)
+	return err
 }

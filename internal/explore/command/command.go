@@ -43,9 +43,10 @@ type Command struct {
 // run is one run of a command.
 type run struct {
 	explore.Trial
-	client  *control.Client
-	notices *notices
-	result  explore.Result
+	client     *control.Client
+	stopFabric func()
+	notices    *notices
+	result     explore.Result
 }
 
 // Run implements explore.Runner.
@@ -61,7 +62,8 @@ func (c Command) Run(ctx context.Context, trial explore.Trial) (explore.Result, 
 		return explore.Result{}, err
 	}
 	defer r.client.Close()
-	defer control.Stop(place) // its daemon kills what is left of the command
+	r.stopFabric = sync.OnceFunc(func() { _, _ = control.Stop(place) }) // its daemon kills what is left of the command
+	defer r.stopFabric()
 	for _, rule := range trial.Rules {
 		if err = r.client.Call(control.Request{Op: control.OpAddFault, Rule: rule, Own: true}, nil); err != nil {
 			return explore.Result{}, err
@@ -100,7 +102,7 @@ func (r *run) execute(ctx context.Context, c Command) error {
 	}
 	_ = softib.Process.Kill() // it has often ended
 	<-exited
-	_, _ = control.Stop(r.client.Place)
+	r.stopFabric()
 	r.result.Output = explore.LastLines(collect())
 	if !c.Shape.Namespaces {
 		r.result.Ports = r.notices.boundPorts()
