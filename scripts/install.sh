@@ -28,16 +28,28 @@ install_packages() {
 		say "No apt-get here: going on as if the equivalents of these are installed: $*"
 		return
 	fi
-	local package missing=()
+	local package before missing=()
 	for package; do
 		dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed || missing+=("$package")
 	done
 	((${#missing[@]})) || return 0
 	say "Installing ${missing[*]}"
+	before=$(installed_packages)
 	as_root apt-get update -qq
 	# Slim images leave out /usr/share/doc, where rdma-core's own tests are.
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends -o Acquire::Retries=3 \
 		-o 'Dpkg::Options::=--path-include=/usr/share/doc/rdma-core/*' "${missing[@]}"
+	[[ ! -d /run/systemd/system ]] || disable_services $(comm -13 <(echo "$before") <(installed_packages))
+}
+
+installed_packages() { dpkg-query -W -f '${db:Status-Status} ${binary:Package}\n' | sed -n 's/^installed //p' | sort; }
+
+# disable_services PACKAGE... undoes Debian's starting of a new package's servers, such as NFS's. The tests start their own.
+disable_services() {
+	local unit
+	for unit in $(dpkg-query -L "$@" | sed -nE 's,^(/usr)?/lib/systemd/system/([^/@]+\.(socket|service|target))$,\2,p'); do
+		as_root systemctl --quiet disable --now "$unit" || say "$unit could not be disabled"
+	done
 }
 
 # Any Go from 1.21 on fetches the release that go.mod names. Older ones cannot even read the file.
