@@ -14,13 +14,31 @@ const (
 	maxCallSkips   = 63
 )
 
+// In a burst of calls, as when a program makes many connections, two thread switches for each would cost more than
+// the calls themselves. The loop then keeps a core to itself: it stays awake, and asks callers to leave that core.
+const (
+	minBurst = 64
+	maxBurst = 2 * minBurst
+	// In a burst the loop spins for longer, since callers that share a core have to switch between them.
+	burstSpinFactor = 4 * callSpinFactor
+	maxBurstSpin    = 2 * maxCallSpin
+)
+
 // CallStats is what the scheduler has learnt of a thread that makes calls and waits for their replies.
-type CallStats struct{ spins backoff }
+type CallStats struct {
+	// AskToLeave asks the thread to move off a CPU at its next call.
+	AskToLeave func(cpu int)
+
+	spins backoff
+}
 
 type callSpin struct {
 	awaited  *CallStats
+	yielding bool // the awaited thread needs the loop's core to get to its next call
 	end      loop.Time
 	callTime time.Duration
+	lastCall loop.Time
+	burst    int // of calls that came soon after another
 }
 
 // BeginCall comes before the loop serves a call, which may have woken it. The reply often gives the loop's core
@@ -36,22 +54,52 @@ func (s *Scheduler) Called(caller *CallStats, cpu int, began, ended loop.Time) {
 	if s == nil {
 		return
 	}
-	c := &s.calls
+	s.calls.called(caller, cpu, s.cpu, began, ended)
+}
+
+func (c *callSpin) called(caller *CallStats, cpu, loopCPU int, began, ended loop.Time) {
 	c.callTime = loop.MovingAverage(c.callTime, ended.Sub(began))
+	if began.Sub(c.lastCall) < c.spinTime() {
+		c.burst = min(c.burst+1, maxBurst)
+	} else {
+		c.burst -= (c.burst + 7) / 8
+	}
 	if c.awaited != nil {
 		c.awaited.spins.succeed()
 	}
-	c.awaited = nil
-	if cpu == s.cpu || caller.spins.skip() {
+	sharesCPU := cpu == loopCPU
+	c.awaited, c.lastCall = nil, ended
+	if c.burst < minBurst && (sharesCPU || caller.spins.skip()) {
 		return
 	}
-	c.awaited, c.end = caller, ended.Add(min(callSpinFactor*c.callTime, maxCallSpin))
+	if sharesCPU {
+		caller.AskToLeave(cpu)
+	}
+	c.awaited, c.yielding, c.end = caller, sharesCPU, ended.Add(c.spinTime())
+}
+
+func (c *callSpin) spinTime() time.Duration {
+	if c.burst < minBurst {
+		return min(callSpinFactor*c.callTime, maxCallSpin)
+	}
+	return min(burstSpinFactor*c.callTime, maxBurstSpin)
+}
+
+func (s *Scheduler) spinForCall(now loop.Time) bool {
+	if s.calls.awaited != nil && s.calls.yielding {
+		yield()
+		now = s.poller.ReadClock()
+	}
+	return s.calls.spin(now)
 }
 
 func (c *callSpin) spin(now loop.Time) bool {
 	if c.awaited != nil && now > c.end {
 		c.awaited.spins.fail(maxCallSkips)
 		c.awaited = nil
+		if c.yielding { // the core may have gone to a thread that keeps it for a whole time slice
+			c.burst = 0
+		}
 	}
 	return c.awaited != nil
 }

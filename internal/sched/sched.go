@@ -68,7 +68,7 @@ func (s *Scheduler) Stop() {
 func (s *Scheduler) BeginTurn(now loop.Time) { s.daemonCPU.publish(s.readCPU(now)) }
 
 // Spin implements loop.WaitPolicy.
-func (s *Scheduler) Spin(now loop.Time) bool { return s.spinForPost(now) || s.calls.spin(now) }
+func (s *Scheduler) Spin(now loop.Time) bool { return s.spinForPost(now) || s.spinForCall(now) }
 
 // BeforeSleep implements loop.WaitPolicy.
 func (s *Scheduler) BeforeSleep() { s.daemonCPU.clear() }

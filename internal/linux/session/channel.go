@@ -14,15 +14,16 @@ const idlePolls = 4096
 
 // callSlot is struct softib_call_slot. The program can write all of it, so nothing read from here is trusted.
 type callSlot struct {
-	state   atomic.Uint32
-	cpu     uint32
-	frame   linux.Address
-	length  uint64
-	stack   span
-	request request
-	payload [frameBytes]byte
-	reply   reply
-	stored  [callBytes]byte
+	state    atomic.Uint32
+	cpu      uint32
+	frame    linux.Address
+	length   uint32
+	leaveCPU uint32
+	stack    span
+	request  request
+	payload  [frameBytes]byte
+	reply    reply
+	stored   [callBytes]byte
 }
 
 // The bits of a slot's state.
@@ -61,6 +62,7 @@ func (p *session) openChannel(socket int, number uint64) {
 	}
 	ch := &channel{session: p, socket: socket, slot: &p.shared.slots[number]}
 	p.numbered[number] = ch
+	ch.stats.AskToLeave = func(cpu int) { ch.slot.leaveCPU = uint32(cpu + 1) }
 	ch.slot.state.Store(0)
 	p.channels.add(socket, ch.serve, func() {
 		ch.slot.state.And(^uint32(slotWatched))
@@ -90,7 +92,9 @@ func (ch *channel) serve(m *message) bool {
 	server.Scheduler.BeginCall(began)
 	server.Lateness.CountCall(&ch.session.program.Program)
 	good := server.call.serve(ch, m)
-	server.Scheduler.Called(&ch.stats, cpu, began, server.Poller.ReadClock())
+	if !ch.closed { // else the slot may be unmapped
+		server.Scheduler.Called(&ch.stats, cpu, began, server.Poller.ReadClock())
+	}
 	return good
 }
 

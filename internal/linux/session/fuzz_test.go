@@ -144,7 +144,7 @@ func (p *fakeShim) call(with attachment, message []byte) bool {
 func (p *fakeShim) askInSlot(r request, payload []byte) (answered bool) {
 	p.daemon.Poller.Do(func() {
 		ch := p.daemon.sessions[0].numbered[0]
-		ch.slot.request, ch.slot.length, ch.slot.frame = r, uint64(len(payload)), p.address(0)
+		ch.slot.request, ch.slot.length, ch.slot.frame = r, uint32(len(payload)), p.address(0)
 		ch.slot.stack = span{p.address(0), r.length}
 		copy(ch.slot.payload[:], payload)
 		ch.slot.state.Or(slotAsked)

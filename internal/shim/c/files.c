@@ -195,6 +195,9 @@ int softib_ioctl(int fd, unsigned long request, void *arg, int msg_flags)
 /* A sanitizer has to learn of the new mapping. It must not learn of the descriptor, which it would never see closed. */
 static void *map_unseen_file(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
+	if (REAL(mmap) == GLIBC(mmap)) /* there is none */
+		return (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
+
 	void *range = REAL(mmap)(address, length, PROT_NONE, (flags & ~MAP_TYPE) | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (range == MAP_FAILED)

@@ -198,7 +198,8 @@ struct softib_call_slot {
 	uint32_t state;
 	uint32_t cpu;    /* of the latest call */
 	uint64_t frame;  /* the shim can store to SOFTIB_FRAME_BYTES from here */
-	uint64_t length; /* of the payload */
+	uint32_t length; /* of the payload */
+	uint32_t leave_cpu; /* a core, plus one, that the caller should leave to the daemon; or 0 */
 	struct softib_span stack; /* an ioctl has no payload, and a copy of this part of the caller's stack instead */
 	struct softib_request request;
 	uint8_t payload[SOFTIB_FRAME_BYTES];

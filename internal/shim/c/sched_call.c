@@ -8,6 +8,13 @@
 
 void softib_sched_note_call(struct softib_call_slot *slot)
 {
+	uint32_t leave_cpu = LOAD(slot->leave_cpu);
+
+	if (leave_cpu && LOAD(softib_daemon_cpu)) {
+		STORE(slot->leave_cpu, 0);
+		if (leave_cpu == sched_getcpu() + 1U)
+			softib_move_off_cpu(leave_cpu - 1);
+	}
 	slot->cpu = sched_getcpu();
 }
 

@@ -21,6 +21,11 @@ int softib_sched_check_environment(void);
 /* Takes the memfd of softib_daemon_cpu from the daemon's greeting, or -1 if the daemon sent none. */
 void softib_sched_attach(int fd);
 
+/* sched_move.c. Neither changes the thread's affinity, nor goes against it. */
+
+void softib_move_to_cpu(unsigned cpu);
+void softib_move_off_cpu(unsigned cpu);
+
 /* sched_nap.c */
 
 /* Sleeps through half of a backlog, if the thread has been waiting for completions since its previous post. */
@@ -62,7 +67,7 @@ void softib_sched_note_provider(const void *address);
 
 /* sched_call.c */
 
-/* Tells the daemon which CPU a call comes from. */
+/* Leaves the daemon's core if it has asked for that, and tells it which CPU a call comes from. */
 void softib_sched_note_call(struct softib_call_slot *slot);
 
 /* Spins briefly while the slot holds a request and the daemon runs on another core. Returns the slot's state. */

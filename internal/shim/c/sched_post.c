@@ -6,20 +6,6 @@
 /* The longest that a thread of a ping-pong yields to its peer. */
 #define PEERS_TURN_NS 100000
 
-/* Moves the thread to a core, if it may run there, and leaves its affinity as it was. */
-static void move_to(unsigned cpu)
-{
-	cpu_set_t allowed, one;
-	int saved = errno;
-
-	CPU_ZERO(&one);
-	CPU_SET(cpu, &one);
-	if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0 && CPU_ISSET(cpu, &allowed) &&
-	    sched_setaffinity(0, sizeof(one), &one) == 0)
-		sched_setaffinity(0, sizeof(allowed), &allowed);
-	errno = saved;
-}
-
 /* The thread may go on to poll its memory, where nothing would make it yield to the peer that is to write there. */
 static void yield_until_peer_posts(const struct softib_page *page, uint32_t peer_posts)
 {
@@ -53,7 +39,7 @@ void softib_sched_post(struct softib_file *file, struct softib_page *page, uint3
 		softib_nap_through_backlog(backlog);
 	} else if (shared_cpu) {
 		if (shared_cpu != cpu)
-			move_to(shared_cpu - 1);
+			softib_move_to_cpu(shared_cpu - 1);
 		yield_until_peer_posts(page, peer_posts);
 	} else if (woken) {
 		softib_yield(); /* the daemon may be waiting for this core, where we are about to spin */
