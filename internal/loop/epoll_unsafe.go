@@ -17,6 +17,18 @@ const forever = time.Duration(math.MaxInt64)
 // often end before the kernel's next tick, and reprogramming the timer is slow in a VM.
 const maxRawWait = 8 * time.Millisecond
 
+// Linux lets a wait run 50 µs over, which is much for the timer that finds a doorbell. With less slack than
+// this the loop would use more than its share of a core that it shares with a polling program, and have to wait for it.
+const (
+	shortWait      = 50 * time.Microsecond
+	shortWaitSlack = 20 * time.Microsecond
+)
+
+// setTimerSlack goes back to the thread's default if slack is 0.
+func setTimerSlack(slack time.Duration) {
+	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(slack), 0) // without it, waits are only longer
+}
+
 // noPwait2 is set where epoll_pwait2 is missing (before Linux 5.11) or forbidden.
 var noPwait2 atomic.Bool
 
@@ -32,6 +44,10 @@ func epollWait(epoll int, events []unix.EpollEvent, d time.Duration) int {
 
 func rawEpollWait(epoll int, events []unix.EpollEvent, d time.Duration) (n int, interrupted bool) {
 	if d > 0 && d < maxRawWait && !noPwait2.Load() {
+		if d < shortWait {
+			setTimerSlack(shortWaitSlack)
+			defer setTimerSlack(0)
+		}
 		timeout := unix.NsecToTimespec(int64(d))
 		r, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT2, uintptr(epoll), uintptr(unsafe.Pointer(&events[0])),
 			uintptr(len(events)), uintptr(unsafe.Pointer(&timeout)), 0, 0)

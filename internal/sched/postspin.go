@@ -49,6 +49,7 @@ func (s *Scheduler) Posted(p *PostStats, cpu int) {
 		}
 	}
 	p.cpu = cpu
+	s.turns.posted(s.poller.Now())
 	s.pingPong.posted(p, w.last, s.poller.Now(), s.cpu)
 	w.last, w.posted, w.spinning = p, true, false
 	if p.follower != nil { // its reply may come before this turn ends, and then needs no wake-up

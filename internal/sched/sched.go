@@ -32,6 +32,7 @@ type Scheduler struct {
 	posts    postSpin
 	calls    callSpin
 	pingPong pingPongAffinity
+	turns    turnTaking
 }
 
 // Start returns the scheduler that the environment asks for, which is nil with SOFTIB_SCHED=off.
@@ -68,7 +69,9 @@ func (s *Scheduler) Stop() {
 func (s *Scheduler) BeginTurn(now loop.Time) { s.daemonCPU.publish(s.readCPU(now)) }
 
 // Spin implements loop.WaitPolicy.
-func (s *Scheduler) Spin(now loop.Time) bool { return s.spinForPost(now) || s.spinForCall(now) }
+func (s *Scheduler) Spin(now loop.Time) bool {
+	return s.spinForPost(now) || s.spinForCall(now) || s.yieldForPost(now)
+}
 
 // BeforeSleep implements loop.WaitPolicy.
 func (s *Scheduler) BeforeSleep() { s.daemonCPU.clear() }

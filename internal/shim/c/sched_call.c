@@ -29,9 +29,7 @@ static void relax(void)
 
 static bool spinning_can_help(void)
 {
-	const uint32_t *daemon_cpu = LOAD(softib_daemon_cpu);
-
-	return daemon_cpu && LOAD(*daemon_cpu) != sched_getcpu() + 1U;
+	return LOAD(softib_daemon_cpu) && !softib_daemon_runs_here();
 }
 
 uint32_t softib_sched_spin_for_reply(const struct softib_call_slot *slot)

@@ -5,6 +5,8 @@
 #ifndef SOFTIB_SCHED_POLICY_H
 #define SOFTIB_SCHED_POLICY_H
 
+#include <sched.h>
+
 #include "core.h"
 
 /* sched_switch.c */
@@ -14,6 +16,14 @@
  * scheduling is off: before the process connects, and with SOFTIB_SCHED=off in the program or in the daemon.
  */
 extern const uint32_t *softib_daemon_cpu __attribute__((visibility("hidden")));
+
+/* Whether the daemon is awake on the calling thread's core, and so is waiting for it. */
+static inline bool softib_daemon_runs_here(void)
+{
+	const uint32_t *daemon_cpu = LOAD(softib_daemon_cpu);
+
+	return daemon_cpu && LOAD(*daemon_cpu) == sched_getcpu() + 1U;
+}
 
 /* Fails with EINVAL, and prints why, if SOFTIB_SCHED has an unknown value. */
 int softib_sched_check_environment(void);

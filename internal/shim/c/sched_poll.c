@@ -43,12 +43,12 @@ void softib_yield(void)
 		self.eager_yields--;
 }
 
-/* Yields at every check while that finds a thread that takes turns too, and otherwise after each turn of our own. */
+/* Yields at every check while the daemon waits for this core, or another thread takes turns too. Otherwise after each turn of our own. */
 static void yield_in_turn(int64_t now)
 {
 	if (!self.yield_at)
 		self.yield_at = self.eager_yields ? now : now + OWN_TURN_NS;
-	if (now >= self.yield_at) {
+	if (now >= self.yield_at || softib_daemon_runs_here()) {
 		softib_yield();
 		self.yield_at = 0;
 	}
