@@ -143,6 +143,7 @@ func (d *Doorbells) serve(bell uint32) {
 // finish finds every post that has been made.
 func (d *Doorbells) finish() {
 	d.poll()
+	d.pollTaken() // the shim may have moved a doorbell meanwhile
 	for _, b := range d.watched {
 		if b.group != nil && b.group.timer.Running() {
 			b.group.sweep()

@@ -43,8 +43,13 @@ static void announce(struct softib_file *file, struct softib_page *page, char *w
 
 	for (uint32_t i = 0; i < count && i < SOFTIB_UAR_WORDS; i++) {
 		uint64_t *word = (uint64_t *)(window + page->uars.offsets[i] % SOFTIB_UAR_WINDOW);
-		uint64_t doorbell = LOAD(*word) ? __atomic_exchange_n(word, 0, __ATOMIC_SEQ_CST) : 0;
+		uint64_t doorbell = LOAD(*word);
 
+		if (!doorbell)
+			continue;
+		/* It may be another thread's, whose next command must find it in one place or the other. */
+		STORE(page->uars.taken[i], doorbell);
+		doorbell = __atomic_exchange_n(word, 0, __ATOMIC_SEQ_CST);
 		if (!doorbell)
 			continue;
 		STORE(page->uars.taken[i], doorbell);
