@@ -15,10 +15,7 @@ const (
 
 // detours changes only the entries that lost links have made wrong. It keeps what they were, so the
 // balanced routes come back with the links.
-type detours struct {
-	replaced []entry
-	turn     int // spreads the detours over equally short links
-}
+type detours struct{ replaced []entry }
 
 // entry is an entry of a linear forwarding table.
 type entry struct {
@@ -149,7 +146,14 @@ func (d *detours) replace(g *graph, s int32, lid wire.LID, choices []fabric.Port
 	d.replaced = append(d.replaced, entry{s, lid, table[lid]})
 	table[lid] = fabric.NoRoute
 	if len(choices) > 0 {
-		table[lid] = choices[d.turn%len(choices)]
-		d.turn++
+		table[lid] = choices[spread(s, lid, len(choices))]
 	}
+}
+
+// spread picks one of so many links, whatever other LIDs there are. Multiples of the golden ratio
+// fall evenly also for every nth LID, which is what one link of a fat tree carries.
+func spread(s int32, lid wire.LID, links int) int {
+	const goldenRatio = 0x9e3779b9 // its fraction, in 32 bits
+	fraction := (uint32(s) + uint32(lid)) * goldenRatio
+	return int(uint64(fraction) * uint64(links) >> 32)
 }

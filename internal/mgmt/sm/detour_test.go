@@ -68,6 +68,22 @@ func TestAPulledCableMovesOnlyItsOwnRoutesUntilItIsBack(t *testing.T) {
 	}
 }
 
+func TestAHostThatLeavesMovesNoDetour(t *testing.T) {
+	c := clustertest.New(t, "fat-tree:8,2", cluster.Shape{})
+	c.At("leaf0001:5").Pull()
+	c.RunPending()
+	for _, host := range c.Hosts {
+		before, leaving := hostRoutes(c), host.Ports[0]
+		leaving.Pull()
+		c.RunPending()
+		for pair, now := range hostRoutes(c) {
+			if pair.from != leaving && pair.to != leaving && !slices.Equal(before[pair], now) {
+				t.Fatalf("when %v left, the route %v became %v", leaving, before[pair], now)
+			}
+		}
+	}
+}
+
 // This tree has more switches than are always detoured, so losing one of them routes it afresh.
 func TestRoutesOfALargeTreeStayShortest(t *testing.T) {
 	c := clustertest.New(t, "fat-tree:8,3", cluster.Shape{})
