@@ -190,6 +190,7 @@ func (n *Network) run() {
 		e := n.events.pop()
 		n.advanceTo(e.at)
 		e.fire()
+		n.pace.events++
 	}
 	isDone = !n.mustYield
 }

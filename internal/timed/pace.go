@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -16,18 +17,25 @@ const (
 	// The machine has not kept up if it loses notableLoss within paceWindow.
 	notableLoss = 150 * time.Millisecond
 	paceWindow  = time.Second
+	// Losses that are far apart, or that met only a few packets, come from pauses and say nothing of the machine's speed.
+	longestWindow = 5 * paceWindow
+	fewestEvents  = 10_000
 	// headroom leaves the daemon's core half idle at the slowdown that is advised.
 	headroom = 2
 )
 
 // pace measures whether the machine keeps up with the links, while they have packets.
 type pace struct {
+	began        loop.Time
+	events       int
 	simulated    picoseconds
 	lost         time.Duration
 	wasBusy      bool
 	needed       float64
 	latestSender *flow
 }
+
+func (p *pace) restart(now loop.Time) { p.began, p.events, p.lost, p.simulated = now, 0, 0, 0 }
 
 // NeededSlowdown implements fabric.Timing.
 func (n *Network) NeededSlowdown() float64 { return n.pace.needed }
@@ -36,6 +44,9 @@ func (n *Network) NeededSlowdown() float64 { return n.pace.needed }
 func (n *Network) limitLag() {
 	if n.packets.live == 0 || len(n.events) == 0 {
 		return
+	}
+	if !n.pace.wasBusy && n.loop.Now().Sub(n.pace.began) > longestWindow {
+		n.pace.restart(n.loop.Now())
 	}
 	n.pace.wasBusy = true
 	excess := n.slowed(n.present()-n.events[0].at) - maxLag
@@ -65,9 +76,9 @@ func (n *Network) noteCaughtUp() {
 
 func (n *Network) judgePace() {
 	p := &n.pace
-	lost, simulated := p.lost, max(n.slowed(p.simulated), 1)
-	p.lost, p.simulated = 0, 0
-	if lost < notableLoss {
+	events, lost, simulated := p.events, p.lost, max(n.slowed(p.simulated), 1)
+	p.restart(n.loop.Now())
+	if lost < notableLoss || events < fewestEvents {
 		return
 	}
 	share := float64(simulated) / float64(simulated+lost)
