@@ -41,11 +41,9 @@ func (c *Cluster) adapterOf(n *fabric.Node) *adapter.Adapter {
 	if a, ok := n.Adapter.(*adapter.Adapter); ok || n.Kind != fabric.Adapter {
 		return a
 	}
-	for _, h := range c.Hosts {
-		i := slices.Index(h.Nodes, n)
-		if i >= 0 {
-			return h.Adapters()[i]
-		}
+	if n.Index >= len(c.hostOf) || c.hostOf[n.Index] == nil {
+		return nil
 	}
-	return nil
+	h := c.hostOf[n.Index]
+	return h.Adapters()[slices.Index(h.Nodes, n)]
 }

@@ -69,6 +69,7 @@ func (h *Host) Address() netip.Addr {
 func (c *Cluster) addHosts(t *topology.Topology) error {
 	hosts := t.Hosts()
 	c.byName = make(map[string]*Host, len(hosts))
+	c.hostOf = make([]*Host, len(c.Fabric.Nodes))
 	all := make([]Host, len(hosts))
 	for i, described := range hosts {
 		h := &all[i]
@@ -82,7 +83,7 @@ func (c *Cluster) addHosts(t *topology.Topology) error {
 			if len(described.Adapters) > 1 {
 				n.Name += " " + h.Slots[j].Name
 			}
-			h.Nodes = append(h.Nodes, n)
+			h.Nodes, c.hostOf[index] = append(h.Nodes, n), h
 			for num := 1; num < len(n.Ports); num++ {
 				p := &n.Ports[num]
 				h.Ports, c.byAddress = append(h.Ports, p), append(c.byAddress, p)
