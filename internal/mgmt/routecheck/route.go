@@ -44,7 +44,7 @@ const (
 func (d drop) String() string {
 	switch d.kind {
 	case notActive:
-		return d.at.whyNotActive()
+		return d.at.whyNotActive
 	case noLane:
 		return fmt.Sprintf("%v maps SL 0 to a lane that carries no data", d.at)
 	case noRoute:

@@ -29,13 +29,13 @@ type port struct {
 	index int      // among all ports
 	group *sources // nil unless it is a host's, and Active
 
-	State    fabric.State
-	PulledBy string
-	LID      wire.LID
-	LMC      uint8
-	SL2VL    fabric.SL2VL
-	MaxRate  wire.Rate
-	qos      *fabric.QoS
+	State        fabric.State
+	whyNotActive string
+	LID          wire.LID
+	LMC          uint8
+	SL2VL        fabric.SL2VL
+	MaxRate      wire.Rate
+	qos          *fabric.QoS
 }
 
 // NewSnapshot copies a fabric's tables. Its topology has the rates that the links have trained to.
@@ -52,7 +52,10 @@ func NewSnapshot(f *fabric.Fabric, trained *topology.Topology) *Snapshot {
 			p := &n.Ports[num]
 			copied.ports[num] = port{
 				Port: p, node: copied, index: s.ports,
-				State: p.State, PulledBy: p.PulledBy, LID: p.LID, LMC: p.LMC, SL2VL: p.SL2VL, MaxRate: p.MaxRate, qos: p.QoS(),
+				State: p.State, LID: p.LID, LMC: p.LMC, SL2VL: p.SL2VL, MaxRate: p.MaxRate, qos: p.QoS(),
+			}
+			if p.State != fabric.Active {
+				copied.ports[num].whyNotActive = p.WhyNotActive()
 			}
 			s.ports++
 		}
@@ -93,9 +96,4 @@ func (p *port) lids() iter.Seq[wire.LID] {
 			}
 		}
 	}
-}
-
-func (p *port) whyNotActive() string {
-	then := fabric.Port{Node: p.Node, Num: p.Num, Peer: p.Peer, State: p.State, PulledBy: p.PulledBy}
-	return then.WhyNotActive()
 }
