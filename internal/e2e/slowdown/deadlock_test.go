@@ -13,20 +13,6 @@ import (
 
 const shortMessage, longMessage = 512 << 10, 16 << 20
 
-// torus returns a grid of switches that wraps round, each with one host. With one row it is a ring.
-func torus(rows, columns int) string {
-	var hosts, switches, cables strings.Builder
-	for i := range rows * columns {
-		fmt.Fprintf(&hosts, "  h%d:\n", i)
-		fmt.Fprintf(&switches, "  s%d: {ports: 5}\n", i)
-		fmt.Fprintf(&cables, "  - h%d s%d:5\n  - s%d:1 s%d:2\n", i, i, i, i-i%columns+(i+1)%columns)
-		if rows > 1 {
-			fmt.Fprintf(&cables, "  - s%d:3 s%d:4\n", i, (i+columns)%(rows*columns))
-		}
-	}
-	return fmt.Sprintf("version: 1\nhosts:\n%sswitches:\n%scables:\n%s", &hosts, &switches, &cables)
-}
-
 // rank is a program that connects by rdma_cm, and so takes its service levels from OpenSM's path records.
 type rank struct {
 	pd       *verbs.PD
@@ -106,7 +92,7 @@ func TestCreditLoopsDeadlockOnlyUnderMinhop(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 				defer cancel()
 				sh := harness.Machine(t)
-				f := sh.Up("--slowdown", "100", "--sm", "none", "--topology", sh.WriteFile("shape.yaml", torus(shape.rows, shape.columns)))
+				f := sh.Up("--slowdown", "100", "--sm", "none", "--topology", sh.WriteFile("shape.yaml", harness.Torus(shape.rows, shape.columns)))
 				f.Node("h0").StartOpenSM("-Q", "--routing_engine", engine+",no_fallback").AwaitOutput("SUBNET UP")
 				hosts := shape.rows * shape.columns
 				if engine == "minhop" {

@@ -2,30 +2,14 @@ package subnet
 
 import (
 	"encoding/json"
-	"fmt"
 	"testing"
 
 	"github.com/softib/softib/internal/e2e/harness"
 	"github.com/softib/softib/internal/mgmt/routecheck"
 )
 
-// torus returns the YAML of a torus of switches with a host on each. With one row it is a ring.
-func torus(rows, columns int) string {
-	names, cables := "", ""
-	for y := range rows {
-		for x := range columns {
-			names += fmt.Sprintf("s%d%d: {ports: 5}, ", y, x)
-			cables += fmt.Sprintf("- h%d s%d%d:5\n- s%[2]d%[3]d:1 s%[2]d%[4]d:2\n", y*columns+x+1, y, x, (x+1)%columns)
-			if rows > 1 {
-				cables += fmt.Sprintf("- s%d%d:3 s%d%[2]d:4\n", y, x, (y+1)%rows)
-			}
-		}
-	}
-	return fmt.Sprintf("version: 1\nhosts: [h1..%d]\nswitches: {%s}\ncables:\n%s", rows*columns, names, cables)
-}
-
 func TestCheckJudgesOpenSMsRoutingEngines(t *testing.T) {
-	for shape, text := range map[string]string{"ring": torus(1, 6), "torus": torus(4, 4)} {
+	for shape, text := range map[string]string{"ring": harness.Torus(1, 6), "torus": harness.Torus(4, 4)} {
 		for engine, hasLoop := range map[string]bool{"minhop": true, "updn": false, "dfsssp": false, "lash": false} {
 			t.Run(shape+"/"+engine, func(t *testing.T) {
 				sh := harness.Machine(t)
@@ -51,7 +35,7 @@ func TestCheckJudgesOpenSMsRoutingEngines(t *testing.T) {
 
 func TestCheckTakesSL0OnceOpenSMHasGone(t *testing.T) {
 	sh := harness.Machine(t)
-	f := sh.Up("--topology", sh.WriteFile("net", torus(1, 5)), "--sm", "none")
+	f := sh.Up("--topology", sh.WriteFile("net", harness.Torus(1, 5)), "--sm", "none")
 	f.Try("topology", "--check").WantStatus(1).Want(`^Unreachable pairs: 20$`, "no subnet manager has made it Active")
 	manager := f.Node("h1").StartOpenSM("--routing_engine", "lash", "--qos")
 	manager.AwaitOutput("SUBNET UP")
@@ -78,8 +62,8 @@ func TestCheckOfAFileThatIsNotRunning(t *testing.T) {
 		return sh.Try(append([]string{harness.Softib(t), "topology", "--check"}, args...)...)
 	}
 	for _, layer := range []string{"ib", "roce"} {
-		try("--link-layer", layer, "--topology", sh.WriteFile("ring", torus(1, 5))).WantStatus(1).
-			Want(`^  switch "s00" port 1 VL 0 -> switch "s01" port 1 VL 0 -> .* -> back to switch "s00"$`)
+		try("--link-layer", layer, "--topology", sh.WriteFile("ring", harness.Torus(1, 5))).WantStatus(1).
+			Want(`^  switch "s0" port 1 VL 0 -> switch "s1" port 1 VL 0 -> .* -> back to switch "s0"$`)
 	}
 	try("--topology", sh.WriteFile("slow", "version: 1\nhosts: [h1..3]\nswitches: [s]\ncables: [h1..2 s, h3 s 1xEDR]\n")).WantStatus(1).
 		Want(`^  h3 port 1 to switch "s" port 3 runs at 1xEDR, not 4xEDR$`)
