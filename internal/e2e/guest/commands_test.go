@@ -79,9 +79,9 @@ func TestQEMUsMemoryIsSharedHoweverItIsSpelt(t *testing.T) {
 		"-m 96 -M q35":                     96,
 		"--m size=0.25G,slots=2,maxmem=1G": 256,
 		"-machine type=pc,memory.size=80M": 80,
-		"-m 64 -object memory-backend-memfd,id=m,size=64M -machine q35 -machine memory-backend=m":                                                                  64,
-		"-m 64 -object memory-backend-ram,id=m,size=64M,share=on -M memory-backend=m":                                                                              64,
-		"-m 64 -object memory-backend-file,id=a,size=32M,mem-path=ram,share=on -object memory-backend-memfd,id=b,size=32M -numa node,memdev=a -numa node,memdev=b": 64,
+		"-m 64 -object memory-backend-memfd,id=m,size=64M -machine q35 -machine memory-backend=m":                                                                       64,
+		"-m 64 -object memory-backend-ram,id=m,size=64M,share=on -M memory-backend=m":                                                                                   64,
+		"-m 64 -object memory-backend-file,id=a,size=32M,mem-path=/dev/shm,share=on -object memory-backend-memfd,id=b,size=32M -numa node,memdev=a -numa node,memdev=b": 64,
 	} {
 		p := startPaused(f.Shell, softibQEMU("--fabric "+f.Name, paused(qemu, strings.Fields(args)...)))
 		wantStatus(t, quit(p), 0).Want(fmt.Sprintf(`base memory: %d\b`, mebibytes<<20)).Reject("softib:")

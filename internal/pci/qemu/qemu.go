@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -53,8 +55,13 @@ func MemoryArguments(argv []string) ([]string, error) {
 	main, plugged := backendsInUse(argv)
 	for _, object := range parseAll(argv, "qom-type", "object") {
 		isUsed := slices.Contains(main, object["id"]) || slices.Contains(plugged, object["id"])
-		if isUsed && !isShared(object) {
+		switch {
+		case !isUsed:
+		case !isShared(object):
 			return nil, fmt.Errorf("the guest's memory %q is not shared, so the adapter cannot reach it: give its -object share=on", object["id"])
+		case object["mem-path"] != "" && isOnDisk(object["mem-path"]):
+			return nil, fmt.Errorf("the guest's memory %q is in %s, and the adapter reaches only files on tmpfs or hugetlbfs: "+
+				"use mem-path=/dev/shm, or memory-backend-memfd", object["id"], object["mem-path"])
 		}
 	}
 	if len(main) > 0 {
@@ -88,6 +95,16 @@ func isShared(backend properties) bool {
 		return isOn(share)
 	}
 	return backend["qom-type"] == "memory-backend-memfd" || backend["qom-type"] == "memory-backend-shm"
+}
+
+// isOnDisk takes a directory, or a file that QEMU may have yet to create. QEMU itself reports a path that leads nowhere.
+func isOnDisk(path string) bool {
+	var fs unix.Statfs_t
+	err := unix.Statfs(path, &fs)
+	if err != nil {
+		err = unix.Statfs(filepath.Dir(path), &fs)
+	}
+	return err == nil && fs.Type != unix.TMPFS_MAGIC && fs.Type != unix.HUGETLBFS_MAGIC
 }
 
 // memorySize returns the size of the guest's main memory, as an -object takes it. -m wins over -machine.

@@ -35,7 +35,7 @@ func TestMemoryThatIsSharedAlreadyIsLeftAlone(t *testing.T) {
 	for _, line := range []string{
 		"-object memory-backend-memfd,id=m,size=1G -machine q35,memory-backend=m",
 		"-M memory_backend=m -object qom-type=memory-backend-shm,id=m",
-		"--machine memory-backend=/objects/m -machine q35 --object memory-backend-file,id=m,mem-path=/a,,share=off,share=yes",
+		"--machine memory-backend=/objects/m -machine q35 --object memory-backend-file,id=m,mem-path=/dev/shm/a,,share=off,share=yes",
 		"-object memory-backend-ram,share,id=m -numa node,memdev=m",
 		`-object {"qom-type":"memory-backend-file","id":"m","share":true} -numa type=node,memdev=m`,
 	} {
@@ -54,7 +54,8 @@ func TestPrivateMemoryIsRefusedWithTheMend(t *testing.T) {
 		`-object {"qom-type":"memory-backend-memfd","id":"m","share":false} -M memory-backend=m`:                     `"m" is not shared`,
 		"-object memory-backend-ram,id=more -device pc-dimm,memdev=more":                                             `"more" is not shared`,
 		"-m 2G -mem-path /dev/hugepages":                                                                             "mem-path=/dev/hugepages,size=2G,share=on",
-		"--daemonize":                                                                                                "softib pci",
+		"-object memory-backend-file,id=m,mem-path=/proc/ram,share=on -M memory-backend=m":                           "only files on tmpfs or hugetlbfs",
+		"--daemonize": "softib pci",
 	} {
 		_, err := memoryArguments(line)
 		if err == nil || !strings.Contains(err.Error(), want) {
@@ -77,6 +78,16 @@ func TestOldReleasesAreRefused(t *testing.T) {
 	for v, isEnough := range map[Version]bool{{7, 2}: false, {10, 0}: false, {10, 1}: true, {10, 10}: true, {11, 0}: true} {
 		if err := v.Check(); isEnough != (err == nil) {
 			t.Errorf("%v gets %v", v, err)
+		}
+	}
+}
+
+func TestQEMUIsFoundBehindAWrapperAndNotAmongArguments(t *testing.T) {
+	for line, want := range map[string]string{
+		"kvm -m 1G": "kvm", "nice /opt/qemu-system-x86_64 -accel kvm": "/opt/qemu-system-x86_64", "./vm.sh -accel kvm -name qemu": "",
+	} {
+		if got := findQEMU(strings.Fields(line)); got != want {
+			t.Errorf("%s: got %q, want %q", line, got, want)
 		}
 	}
 }

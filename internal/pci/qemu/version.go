@@ -49,18 +49,25 @@ func VersionOf(command ...string) (v Version, ok bool) {
 // CheckVersion refuses a command line whose QEMU is too old. QEMU may follow a wrapper such as nice or taskset.
 // A program of another name is not asked, since it might not take --version as a question.
 func CheckVersion(argv []string) error {
-	end := slices.IndexFunc(argv, isQEMU)
-	if end < 0 {
+	program := findQEMU(argv)
+	if program == "" {
 		return nil
 	}
-	v, ok := VersionOf(argv[end])
+	v, ok := VersionOf(program)
 	if !ok {
 		return nil
 	}
 	return v.Check()
 }
 
-func isQEMU(word string) bool {
-	name := filepath.Base(word)
-	return strings.HasPrefix(name, "qemu-system-") || slices.Contains([]string{"qemu", "qemu-kvm", "kvm"}, name)
+// findQEMU takes QEMU's short names only for the command itself, since an argument may be "-accel kvm".
+func findQEMU(argv []string) string {
+	for i, word := range argv {
+		name := filepath.Base(word)
+		isShortName := name == "qemu" || name == "kvm"
+		if strings.HasPrefix(name, "qemu-system-") || name == "qemu-kvm" || isShortName && i == 0 {
+			return word
+		}
+	}
+	return ""
 }
