@@ -86,6 +86,8 @@ func TestADisturbedGuestLeaksNothingAndHarmsNoOther(t *testing.T) {
 			unix.Kill(qemu, unix.SIGSTOP)
 			defer unix.Kill(qemu, unix.SIGCONT)
 			r.awaitPing(r.b, plainNode)
+			before := r.LinkBytes()
+			harness.Eventually(t, "the stopped guest's adapter has taken more writes", func() bool { return r.LinkBytes() > before+8<<20 })
 		}},
 		{"freeze", func(t *testing.T, r rig) {
 			r.Softib("node", "freeze", "node1")

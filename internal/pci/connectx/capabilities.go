@@ -1,6 +1,11 @@
 package connectx
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/softib/softib/internal/provider/mellanox"
+	"github.com/softib/softib/internal/provider/mlx4"
+)
 
 // The card's flags, as MLX4_DEV_CAP_FLAG in Linux's mlx4/device.h. Each stands for something that works.
 const deviceFlags = 1<<0 | // RC
@@ -63,7 +68,6 @@ const (
 
 // The sizes of the entries of context memory.
 const (
-	mttEntrySize = 8
 	mptEntrySize = 64
 )
 
@@ -73,44 +77,41 @@ const (
 	maxSendSGEs       = maxDescriptorSize/16 - 1
 )
 
-// log2 rounds up.
-func log2(n int) uint8 { return uint8(bits.Len(uint(max(n, 1) - 1))) }
-
 // queryDevCap is read by mlx4_QUERY_DEV_CAP, which names the offsets.
 func (d *Device) queryDevCap(c *call) error {
 	out, m := c.outbox(0x100), &d.adapter.Model
-	out[0x10] = log2(m.MaxSRQWR)
-	out[0x11] = log2(m.MaxQPWR)
-	out[0x12], out[0x13] = log2(reservedQPs), logMaxQPs
-	out[0x14], out[0x15] = log2(reservedSRQs)<<4, logMaxSRQs
-	out[0x19] = log2(m.MaxCQE)
-	out[0x1a], out[0x1b] = log2(reservedCQs), logMaxCQs
+	out[0x10] = mellanox.CeilLog2(m.MaxSRQWR)
+	out[0x11] = mellanox.CeilLog2(m.MaxQPWR)
+	out[0x12], out[0x13] = mellanox.CeilLog2(reservedQPs), logMaxQPs
+	out[0x14], out[0x15] = mellanox.CeilLog2(reservedSRQs)<<4, logMaxSRQs
+	out[0x19] = mellanox.CeilLog2(m.MaxCQE)
+	out[0x1a], out[0x1b] = mellanox.CeilLog2(reservedCQs), logMaxCQs
 	out[0x1d] = logMaxMPTs
-	out[0x1e], out[0x1f] = log2(reservedEQs), logMaxEQs
-	out[0x20] = log2(reservedMTTs) << 4
+	out[0x1e], out[0x1f] = mellanox.CeilLog2(reservedEQs), logMaxEQs
+	out[0x20] = mellanox.CeilLog2(reservedMTTs) << 4
 	out[0x21] = 64 // the log of the longest region
-	out[0x22] = log2(reservedMPTs)
-	out[0x29] = log2(m.MaxQPInitRdAtom)
-	out[0x2b] = log2(m.MaxQPRdAtom)
+	out[0x22] = mellanox.CeilLog2(reservedMPTs)
+	out[0x29] = mellanox.CeilLog2(m.MaxQPInitRdAtom)
+	out[0x2b] = mellanox.CeilLog2(m.MaxQPRdAtom)
 	out[0x2d] = logMaxLargeSend
-	out[0x2f] = logMaxQPs + log2(m.MaxQPRdAtom)
+	out[0x2f] = logMaxQPs + mellanox.CeilLog2(m.MaxQPRdAtom)
 	out[0x35] = m.AckDelay
 	out[0x37] = uint8(d.adapter.Node.NumPorts())
-	out[0x38] = log2(int(m.MaxMsgSize))
+	out[0x38] = mellanox.CeilLog2(int(m.MaxMsgSize))
 	be.PutUint16(out[0x3c:], 0xffff) // every static rate
 	be.PutUint64(out[0x40:], deviceFlags)
-	out[0x48], out[0x49] = reservedUARs<<4, log2(uarPages*pageSize)-20
+	out[0x48], out[0x49] = reservedUARs<<4, mellanox.CeilLog2(uarPages*pageSize)-20
 	out[0x4b] = uint8(bits.TrailingZeros64(m.PageSizeCap))
-	out[0x4c], out[0x4d], out[0x4e], out[0x4f] = 0x80, logBlueFlameSize, pageShift-logBlueFlameSize, log2(uarPages)
+	out[0x4c], out[0x4d], out[0x4e], out[0x4f] = 0x80, logBlueFlameSize, pageShift-logBlueFlameSize, mellanox.CeilLog2(uarPages)
 	out[0x51], out[0x55] = maxSendSGEs, uint8(m.MaxSGE) // the driver reports the lesser
 	be.PutUint16(out[0x52:], maxDescriptorSize)
 	be.PutUint16(out[0x56:], uint16(16*m.MaxSGE))
-	out[0x61] = log2(m.MaxMcastQPAttach)
+	out[0x61] = mellanox.CeilLog2(m.MaxMcastQPAttach)
 	out[0x63] = logMaxMCGs
-	out[0x64], out[0x65] = reservedPDs<<4, log2(m.MaxPD)
-	out[0x66], out[0x67] = reservedXRCDs<<4, log2(m.MaxXRCD)
+	out[0x64], out[0x65] = reservedPDs<<4, mellanox.CeilLog2(m.MaxPD)
+	out[0x66], out[0x67] = reservedXRCDs<<4, mellanox.CeilLog2(m.MaxXRCD)
 	// RDMARC, QPC, AUXC, ALTC, EQC, CQC, SRQC, cMPT, MTT and dMPT.
-	for i, size := range [...]uint16{32, 256, 128, 64, 64, 64, 64, mptEntrySize, mttEntrySize, mptEntrySize} {
+	for i, size := range [...]uint16{32, 256, 128, 64, 64, 64, 64, mptEntrySize, mlx4.MTTSize, mptEntrySize} {
 		be.PutUint16(out[0x80+2*i:], size)
 	}
 	be.PutUint32(out[0x94:], memoryFlags)

@@ -86,9 +86,6 @@ func (d *Device) Close() {
 	d.detachPorts()
 }
 
-// IsOpen reports whether a driver has started the card.
-func (d *Device) IsOpen() bool { return d.phase == hcaOpen }
-
 // resetChip leaves configuration space alone.
 func (d *Device) resetChip() {
 	d.closeHCA()

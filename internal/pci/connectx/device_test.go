@@ -28,7 +28,7 @@ func TestEveryWayOfStoppingFreesTheAdapter(t *testing.T) {
 			g := powerOn(t, newCluster(t), "node1")
 			for range 3 {
 				g.load()
-				if !g.dev.IsOpen() || g.dev.adapter.Counts().Contexts != 1 {
+				if g.dev.phase != hcaOpen || g.dev.adapter.Counts().Contexts != 1 {
 					t.Fatalf("the open card has %+v", g.dev.adapter.Counts())
 				}
 				stop(g)

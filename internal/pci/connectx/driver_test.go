@@ -13,6 +13,8 @@ import (
 	"github.com/softib/softib/internal/memory"
 	"github.com/softib/softib/internal/model"
 	"github.com/softib/softib/internal/pci"
+	"github.com/softib/softib/internal/provider/mellanox"
+	"github.com/softib/softib/internal/provider/mlx4"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -115,8 +117,8 @@ func (g *driver) bytes(addr uint64, size int) []byte { return g.ram[addr-ramBase
 func (g *driver) writeMTT(pages ...uint64) uint64 {
 	offset := g.usedMTTs
 	for _, page := range pages {
-		be.PutUint64(g.bytes(g.mtts+g.usedMTTs, mttEntrySize), page|mttPresent)
-		g.usedMTTs += mttEntrySize
+		be.PutUint64(g.bytes(g.mtts+g.usedMTTs, mlx4.MTTSize), page|mlx4.MTTPresent)
+		g.usedMTTs += mlx4.MTTSize
 	}
 	return offset
 }
@@ -264,7 +266,7 @@ func (g *driver) startFirmware() {
 	g.mapPages(cmdMapICMAux, 0, int(aux)*pageSize)
 	g.mtts = g.mapPages(cmdMapICM, testMTTBase, testMTTSize)
 	g.mpts = g.mapPages(cmdMapICM, testMPTBase, testMPTSize)
-	g.usedMTTs = reservedMTTs * mttEntrySize
+	g.usedMTTs = reservedMTTs * mlx4.MTTSize
 }
 
 // load resets and opens the card, with one event queue for completions and one for the rest.
@@ -306,7 +308,7 @@ type eventRing struct {
 func eqContext(number uint32, size int, mtt uint64) []byte {
 	in := make([]byte, eqContextSize)
 	be.PutUint64(in[0x18:], mtt)
-	in[0x02], in[0x0c], in[0x17] = eqArmed, log2(size), uint8(number-reservedEQs)
+	in[0x02], in[0x0c], in[0x17] = eqArmed, mellanox.CeilLog2(size), uint8(number-reservedEQs)
 	return in
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/provider/mlx4"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -109,7 +110,7 @@ func (d *Device) parseEQ(in []byte) (*eq, error) {
 		return nil, refuse(statusBadParam, "%d is no state of an event queue", q.state)
 	case q.vector >= msixVectors:
 		return nil, refuse(statusBadParam, "it names interrupt %d, and the card has %d", q.vector, msixVectors)
-	case q.pageShift > 31 || be.Uint16(in[0x0a:]) != 0:
+	case q.pageShift > mlx4.MaxPageShift || be.Uint16(in[0x0a:]) != 0:
 		return nil, refuse(statusBadParam, "its entries must start a page, of at most 2 GiB")
 	}
 	q.pages = make([]uint64, (uint64(q.size)*eqeSize-1)>>q.pageShift+1)

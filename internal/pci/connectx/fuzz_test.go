@@ -18,6 +18,7 @@ import (
 	"github.com/softib/softib/internal/mgmt/mgmttest"
 	"github.com/softib/softib/internal/model"
 	"github.com/softib/softib/internal/pci"
+	"github.com/softib/softib/internal/provider/mlx4"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -84,7 +85,7 @@ var commandEditors = []editor{
 		s.g.dev.adapter.Replug()
 	},
 	func(_ *fuzzer, s step, e edit) {
-		if s.g.dev.IsOpen() {
+		if s.g.dev.phase == hcaOpen {
 			s.g.dev.context.Inject(adapter.Event{Type: adapter.DeviceFatal, Cause: "it has overheated"})
 		}
 	},
@@ -191,8 +192,8 @@ func (f *fuzzer) transfer(service uint32) {
 	f.receive(b, pageSize)
 	f.receive(b, pageSize)
 	f.post(b, opBind, 0, 0, words(7<<29, 1<<31, window, region), long(8, 64))
-	list := f.b.alloc(2 * mttEntrySize)
-	f.edit(f.b, append(f.b.bytes(list, 2*mttEntrySize)[:0], long(page|mttPresent, page+pageSize|mttPresent)...))
+	list := f.b.alloc(2 * mlx4.MTTSize)
+	f.edit(f.b, append(f.b.bytes(list, 2*mlx4.MTTSize)[:0], long(page|mlx4.MTTPresent, page+pageSize|mlx4.MTTPresent)...))
 	f.post(b, opFastRegister, 0, 0, words(15<<28, fast), long(list, 0xf00, 0x200), words(0, pageShift, 0, 0))
 	f.post(a, opSend, 0, 0, sge(0x100, pageSize, lkey))
 	f.post(a, opWrite, 0, 0, remote(0xf00, fast), sge(local, 0x200, reservedLKey))

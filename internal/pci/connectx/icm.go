@@ -2,6 +2,7 @@ package connectx
 
 import (
 	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/provider/mlx4"
 	"github.com/softib/softib/internal/quota"
 )
 
@@ -50,11 +51,14 @@ func (d *Device) parseBlocks(c *call) (blocks []block, pages uint64, err error) 
 		entry := c.in[i*entrySize:]
 		physical := be.Uint64(entry[8:])
 		b := block{be.Uint64(entry), physical &^ (pageSize - 1), 1 << (physical & 0x1f)}
+		pages += b.pages
+		if pages > maxCommandPages {
+			return nil, 0, refuse(statusExceedsLimit, "it names more than %d pages at once", maxCommandPages)
+		}
 		if _, err := d.memory.Register(b.physical, b.pages*pageSize, true); err != nil {
 			return nil, 0, refuse(statusBadParam, "block %d cannot be used: %v", i, err)
 		}
 		blocks = append(blocks, b)
-		pages += b.pages
 	}
 	return blocks, pages, nil
 }
@@ -92,7 +96,7 @@ func (d *Device) mapICM(c *call) error {
 		return err
 	case d.icm.pages == nil || d.icm.auxPages < auxPages:
 		return refuse(statusICMError, "SET_ICM_SIZE and MAP_ICM_AUX must come first")
-	case pages > maxCommandPages || uint64(len(d.icm.pages))+pages > maxICMPages:
+	case uint64(len(d.icm.pages))+pages > maxICMPages:
 		return refuse(statusExceedsLimit, "it adds %d pages to %d, and the limits are %d at once and %d in all", pages, len(d.icm.pages), maxCommandPages, maxICMPages)
 	}
 	for _, b := range blocks {
@@ -148,19 +152,16 @@ func (d *Device) accessICM(addr uint64, data []byte, access func(memory.Space, u
 	return nil
 }
 
-// mttPresent marks a translation entry that is valid.
-const mttPresent = 1
-
 // readMTT fills pages with the addresses in the translation entries that start at an offset in their table, as contexts give it.
 func (d *Device) readMTT(offset uint64, pages []uint64) error {
-	entries := make([]byte, len(pages)*mttEntrySize)
+	entries := make([]byte, len(pages)*mlx4.MTTSize)
 	if err := d.readICM(d.profile.mttBase+offset, entries); err != nil {
 		return err
 	}
 	for i := range pages {
-		entry := be.Uint64(entries[i*mttEntrySize:])
-		if entry&mttPresent == 0 {
-			return refuse(statusBadParam, "the translation entry at %#x is not present", offset+uint64(i)*mttEntrySize)
+		entry := be.Uint64(entries[i*mlx4.MTTSize:])
+		if entry&mlx4.MTTPresent == 0 {
+			return refuse(statusBadParam, "the translation entry at %#x is not present", offset+uint64(i)*mlx4.MTTSize)
 		}
 		pages[i] = entry &^ 7
 	}

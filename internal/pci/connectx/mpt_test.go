@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/softib/softib/internal/provider/mlx4"
 )
 
 func TestARegionFollowsItsTranslationEntries(t *testing.T) {
@@ -31,7 +33,7 @@ func TestARegionReachesOnlyTheGuestsMemory(t *testing.T) {
 		a, b := connectedPair(t, serviceRC)
 		key := b.g.register(0x20, permAll, 0, pageSize, page)
 		if page == 0 {
-			clear(b.g.bytes(b.g.mtts+b.g.usedMTTs-mttEntrySize, mttEntrySize))
+			clear(b.g.bytes(b.g.mtts+b.g.usedMTTs-mlx4.MTTSize, mlx4.MTTSize))
 		}
 		a.post(opWrite, remote(0, key), inline([]byte("data")))
 		a.cq.want(remoteAccessError)

@@ -9,8 +9,6 @@ import (
 	"github.com/softib/softib/internal/why"
 )
 
-const maxPageShift = 31
-
 // translation is a memory.Space whose pages are those of a run of translation entries. As a card does, it reads an entry
 // when it needs the page, so a region takes the same time and room however long it is.
 type translation struct {
@@ -26,13 +24,13 @@ type translation struct {
 // translator is the room that all translations share, so that they allocate nothing.
 type translator struct {
 	piece [1]memory.Piece
-	entry [mttEntrySize]byte
+	entry [mlx4.MTTSize]byte
 }
 
 // translate returns the space whose entries start at an offset in their table.
 func (d *Device) translate(offset uint64, shift uint32) (*translation, error) {
-	isValid := shift <= maxPageShift && d.adapter.Model.PageSizeCap&(1<<shift) != 0
-	if !isValid || offset%mttEntrySize != 0 {
+	isValid := shift <= mlx4.MaxPageShift && d.adapter.Model.PageSizeCap&(1<<shift) != 0
+	if !isValid || offset%mlx4.MTTSize != 0 {
 		return nil, refuse(statusBadParam, "pages of 2^%d bytes, from the translation entry at %#x, are not possible", shift, offset)
 	}
 	return &translation{device: d, first: d.profile.mttBase + offset, shift: uint8(shift)}, nil
@@ -86,7 +84,7 @@ func (t *translation) load(index uint64) error {
 	if t.isCached && t.index == index {
 		return nil
 	}
-	d, at := t.device, t.first+index*mttEntrySize
+	d, at := t.device, t.first+index*mlx4.MTTSize
 	page, isMapped := d.icm.pages[at/pageSize]
 	if !isMapped {
 		return why.Errorf(syscall.EFAULT, "its translation entry lies at %#x in context memory, which no MAP_ICM has given", at)

@@ -193,11 +193,14 @@ func (d *Device) initPort(c *call) error {
 }
 
 func (d *Device) awaitListener(p *port) {
-	if p.Peer == nil || d.events.byType[eventPortManagement] == nil || d.loop.Now() >= p.openingEnd {
+	events := d.events.byType[eventPortManagement]
+	if p.Peer == nil || events == nil || d.loop.Now() >= p.openingEnd {
 		p.Enable()
 		return
 	}
-	d.postAsync(managementEvent(guidTableChanged, p))
+	if events.unread() < events.size/4 { // a guest that is stopped must not find its queue overflowed
+		d.postAsync(managementEvent(guidTableChanged, p))
+	}
 	d.loop.Set(&p.opening, listenerPoll)
 }
 

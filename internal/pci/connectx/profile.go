@@ -1,6 +1,10 @@
 package connectx
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/softib/softib/internal/provider/mlx4"
+)
 
 const profileSize = 0x200
 
@@ -50,7 +54,7 @@ func (d *Device) parseProfile(in []byte) (profile, error) {
 		*table.size = 1 << table.log
 	}
 	p.mcgEntrySize = int(mcgEntrySize)
-	if p.mptBase >= d.icm.size || p.mttBase >= d.icm.size || p.mttBase%mttEntrySize != 0 {
+	if p.mptBase >= d.icm.size || p.mttBase >= d.icm.size || p.mttBase%mlx4.MTTSize != 0 {
 		return profile{}, refuse(statusBadParam, "its tables at %#x and %#x do not lie in the %#x bytes that SET_ICM_SIZE gave", p.mptBase, p.mttBase, d.icm.size)
 	}
 	return p, nil

@@ -128,7 +128,7 @@ func (d *Device) readQPInit(service wire.Service, context []byte) (init adapter.
 func (d *Device) readLayout(context []byte, init *adapter.QPInit) (mlx4.QPLayout, error) {
 	buffer, err := d.locateBuffer(context[qpEntriesAt:], context[qpRecordAt:])
 	segments, limits := 1<<qpLogSendSegments.Get(context), &d.adapter.Model.Limits
-	l := mlx4.QPLayout{Buffer: buffer, LogSends: qpLogSends.Get(context), SendShift: log2(segments * mellanox.SegmentSize)}
+	l := mlx4.QPLayout{Buffer: buffer, LogSends: qpLogSends.Get(context), SendShift: mellanox.CeilLog2(segments * mellanox.SegmentSize)}
 	if init.SRQ == nil && init.Service != wire.XRC { // otherwise the driver leaves nonsense in these fields
 		l.Receives, l.ReceiveSGEs = 1<<qpLogReceives.Get(context), 1<<qpLogReceiveSGEs.Get(context)
 	}

@@ -2,6 +2,7 @@ package connectx
 
 import (
 	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/provider/mellanox"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -173,7 +174,7 @@ func (d *Device) queryQP(c *call) error {
 		attr := q.Query()
 		copy(context, q.context)
 		writeQPAttr(context, &attr)
-		qpLogMessageSize.Set(context, log2(q.MaxMessageSize()))
+		qpLogMessageSize.Set(context, mellanox.CeilLog2(q.MaxMessageSize()))
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/softib/softib/internal/adapter"
+	"github.com/softib/softib/internal/provider/mellanox"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -103,7 +104,7 @@ func (d *Device) loadSRQ(s *srq) error {
 
 // withinLimit lowers a size to a model's limit, if it is over it only because the driver has rounded up to a power of two.
 func withinLimit(size, limit int) int {
-	if size <= 1<<log2(limit) {
+	if size <= 1<<mellanox.CeilLog2(limit) {
 		return min(size, limit)
 	}
 	return size

@@ -28,7 +28,6 @@ const (
 	statusBadSegment       status = 0x20
 	statusRegionBound      status = 0x21
 	statusBadPacket        status = 0x30
-	statusBadSize          status = 0x40
 )
 
 var statusNames = map[status]string{
@@ -36,7 +35,7 @@ var statusNames = map[status]string{
 	statusBadSystemState: "BAD_SYS_STATE", statusBadResource: "BAD_RESOURCE", statusResourceBusy: "RESOURCE_BUSY",
 	statusExceedsLimit: "EXCEED_LIM", statusBadResourceState: "BAD_RES_STATE", statusBadIndex: "BAD_INDEX",
 	statusICMError: "ICM_ERROR", statusBadQPState: "BAD_QP_STATE", statusBadSegment: "BAD_SEG_PARAM",
-	statusRegionBound: "REG_BOUND", statusBadPacket: "BAD_PKT", statusBadSize: "BAD_SIZE",
+	statusRegionBound: "REG_BOUND", statusBadPacket: "BAD_PKT",
 }
 
 func (s status) String() string { return fmt.Sprintf("%#x (%s)", uint8(s), statusNames[s]) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/softib/softib/internal/cluster/clustertest"
 	"github.com/softib/softib/internal/pci"
+	"github.com/softib/softib/internal/provider/mellanox"
 )
 
 const (
@@ -134,7 +135,7 @@ func (e cqe) syndrome() byte {
 }
 
 func cqContext(entries int, mtt, record uint64) []byte {
-	return slices.Concat(words(0, 0, 0, uint32(log2(entries))<<24|testUAR, 0, completionEQN), long(mtt, 0, 0, 0, record))
+	return slices.Concat(words(0, 0, 0, uint32(mellanox.CeilLog2(entries))<<24|testUAR, 0, completionEQN), long(mtt, 0, 0, 0, record))
 }
 
 func (g *driver) createCQ(number uint32, entries int) *cqRing {
@@ -312,7 +313,7 @@ type srqList struct {
 }
 
 func srqContext(number, xrcd, cqn uint32, mtt, record uint64) []byte {
-	return slices.Concat(words(uint32(log2(ringEntries))<<24|number, 1<<24|xrcd, cqn, 0), long(mtt), words(testPD, 0, 0, 0), long(record))
+	return slices.Concat(words(uint32(mellanox.CeilLog2(ringEntries))<<24|number, 1<<24|xrcd, cqn, 0), long(mtt), words(testPD, 0, 0, 0), long(record))
 }
 
 func (g *driver) createSRQ(number, xrcd, cqn uint32) *srqList {

@@ -16,12 +16,12 @@ const (
 
 // readFastRegistration reads a struct mlx4_wqe_fmr_seg and the list of pages that it points to. The list's length follows from the range.
 func (q *sendQueue) readFastRegistration(wr *work.SendRequest, s []byte) {
-	const localWrite, maxPageShift = 1 << 28, 31
+	const localWrite = 1 << 28
 	b, rights, key := &wr.Binding, be.Uint32(s), wire.Key(be.Uint32(s[4:]))
 	b.Key, b.NewKey, b.Addr, b.Length = key, key, be.Uint64(s[16:]), be.Uint64(s[24:])
 	b.Access = mellanox.RemoteRights(rights) | mellanox.FlagIf(rights&localWrite, work.LocalWrite)
 	shift := be.Uint32(s[36:])
-	if shift > maxPageShift {
+	if shift > MaxPageShift {
 		wr.Malformed = fmt.Sprintf("its pages have 2^%d bytes, and the largest have 2 GiB", shift)
 		return
 	}
@@ -39,3 +39,6 @@ func (q *sendQueue) readFastRegistration(wr *work.SendRequest, s []byte) {
 		b.Pages = append(b.Pages, be.Uint64(list)&^MTTPresent)
 	}
 }
+
+// MaxPageShift is that of the largest page, of 2 GiB.
+const MaxPageShift = 31

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/softib/softib/internal/provider/mellanox"
-	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
 )
 
@@ -14,8 +13,6 @@ type RawPacket struct {
 	// SLR has the packet keep the source LID in its header. Otherwise the card puts in its own.
 	SLR           bool
 	ForceLoopback bool
-	SL            wire.SL
-	DLID          wire.LID
 	// Bytes run from the LRH to the end of the payload. They are valid only during the call.
 	Bytes []byte
 }
@@ -44,10 +41,9 @@ func (q rawSendQueue) Fetch(wr *work.SendRequest) {
 
 // SendPacket implements adapter.PacketSender.
 func (q rawSendQueue) SendPacket(request []byte) error {
-	const vl15, slr, forceLoopback, slAt = 1 << 17, 1 << 16, 1 << 0, 8
+	const vl15, slr, forceLoopback = 1 << 17, 1 << 16, 1 << 0
 	flags := be.Uint32(request[8:])
 	return q.send(&RawPacket{
-		VL15: flags&vl15 != 0, SLR: flags&slr != 0, ForceLoopback: flags&forceLoopback != 0, SL: wire.SL(flags >> slAt & 15),
-		DLID: wire.LID(be.Uint16(request[12:])), Bytes: request[mellanox.SegmentSize:],
+		VL15: flags&vl15 != 0, SLR: flags&slr != 0, ForceLoopback: flags&forceLoopback != 0, Bytes: request[mellanox.SegmentSize:],
 	})
 }
