@@ -12,6 +12,15 @@ struct link_map *softib_library_at(void *address);
 /* Has a library call this shim where it would call glibc. scope is the handle of the library whose loading brought it. */
 void softib_rebind(const struct link_map *library, void *scope);
 
+/* Returns what a reference to a name should lead to, or NULL to leave it alone. */
+typedef void *wrapper_fn(const char *name);
+
+/* Whether a reference that leads to this function may be changed. */
+typedef bool may_change_fn(const char *name, void *function);
+
+/* The same for the references that two functions choose. */
+void softib_rebind_some(const struct link_map *library, void *scope, wrapper_fn *wrapper_of, may_change_fn *may_change);
+
 /* search.c */
 
 /* Returns what to give dlopen, so that it finds the file that it would have found for the library that called it. */

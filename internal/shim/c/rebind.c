@@ -64,8 +64,16 @@ static bool overwrite(void **slot, void *value)
 	return protection & PROT_WRITE || syscall(SYS_mprotect, page, size, protection) == 0;
 }
 
-static void rebind_table(const struct link_map *library, void *scope, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag)
+struct rebinding {
+	const struct link_map *library;
+	void *scope;
+	wrapper_fn *wrapper_of;
+	may_change_fn *may_change;
+};
+
+static void rebind_table(const struct rebinding *how, ElfW(Sxword) table_tag, ElfW(Sxword) size_tag)
 {
+	const struct link_map *library = how->library;
 	const ElfW(Rela) *table = softib_dynamic_table(library, table_tag);
 	const ElfW(Sym) *symbols = softib_dynamic_table(library, DT_SYMTAB);
 	const char *names = softib_dynamic_table(library, DT_STRTAB);
@@ -78,7 +86,7 @@ static void rebind_table(const struct link_map *library, void *scope, ElfW(Sxwor
 			continue;
 
 		const char *name = names + symbols[ELF64_R_SYM(reference->r_info)].st_name;
-		void **slot = (void **)(library->l_addr + reference->r_offset), *wrapper = wrapper_named(name);
+		void **slot = (void **)(library->l_addr + reference->r_offset), *wrapper = how->wrapper_of(name);
 
 		if (!wrapper || *slot == wrapper)
 			continue;
@@ -86,13 +94,20 @@ static void rebind_table(const struct link_map *library, void *scope, ElfW(Sxwor
 		/* Until its first call, a lazy reference leads back into the library. */
 		bool is_lazy = type == JUMP_SLOT && softib_library_at(*slot) == library;
 
-		if (should_wrap(name, is_lazy ? dlsym(scope, name) : *slot) && !overwrite(slot, wrapper))
-			softib_complain("%s will not see the fabric: its reference to %s cannot be changed: %m", library->l_name, name);
+		if (how->may_change(name, is_lazy ? dlsym(how->scope, name) : *slot) && !overwrite(slot, wrapper))
+			softib_complain("%s will not reach softib through %s, since its reference cannot be changed: %m", library->l_name, name);
 	}
+}
+
+void softib_rebind_some(const struct link_map *library, void *scope, wrapper_fn *wrapper_of, may_change_fn *may_change)
+{
+	const struct rebinding how = { library, scope, wrapper_of, may_change };
+
+	rebind_table(&how, DT_RELA, DT_RELASZ);
+	rebind_table(&how, DT_JMPREL, DT_PLTRELSZ);
 }
 
 void softib_rebind(const struct link_map *library, void *scope)
 {
-	rebind_table(library, scope, DT_RELA, DT_RELASZ);
-	rebind_table(library, scope, DT_JMPREL, DT_PLTRELSZ);
+	softib_rebind_some(library, scope, wrapper_named, should_wrap);
 }

@@ -1,66 +1,21 @@
 /*
- * A provider makes no system call to poll or, on a Mellanox card, to post. But it takes a spin lock for both, and
- * there the shim can share the core and announce the post. The program's own locks go straight on to libc.
+ * A provider makes no system call to poll or, on a Mellanox card, to post. But it takes a spin lock for both, and there the
+ * shim can share the core and announce the post. Only the provider's references lead here, so a program's own locks cost nothing.
  */
-#include <link.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
+#include <string.h>
 
+#include "loading.h"
 #include "sched_policy.h"
 
-#define MAX_PROVIDERS 8
-
-struct code {
-	uintptr_t start, length;
-};
-
-static struct code providers[MAX_PROVIDERS];
-static unsigned provider_count;
+#define KNOWN_CALLERS 16
 
 /* The first that the thread took of the provider's locks that it holds. */
 static __thread pthread_spinlock_t *outermost __attribute__((tls_model("initial-exec")));
 
-static bool is_in_provider(const void *address)
-{
-	for (unsigned i = LOAD(provider_count); i > 0; i--)
-		if ((uintptr_t)address - providers[i - 1].start < providers[i - 1].length)
-			return true;
-	return false;
-}
-
-/* Widens a range of no length to the segment that it lies in. */
-static int find_segment(struct dl_phdr_info *library, size_t size, void *range)
-{
-	struct code *code = range;
-
-	(void)size;
-	for (const ElfW(Phdr) *header = library->dlpi_phdr; header < library->dlpi_phdr + library->dlpi_phnum; header++) {
-		struct code segment = { library->dlpi_addr + header->p_vaddr, header->p_memsz };
-
-		if (header->p_type == PT_LOAD && code->start - segment.start < segment.length) {
-			*code = segment;
-			return 1;
-		}
-	}
-	return 0;
-}
-
-void softib_sched_note_provider(const void *address)
-{
-	struct code code = { (uintptr_t)address, 0 };
-	sigset_t saved;
-
-	if (!LOAD(softib_daemon_cpu) || is_in_provider(address) || !dl_iterate_phdr(find_segment, &code))
-		return;
-	softib_lock(&saved);
-	if (provider_count < MAX_PROVIDERS && !is_in_provider(address)) {
-		providers[provider_count] = code;
-		STORE(provider_count, provider_count + 1);
-	}
-	softib_unlock(&saved);
-}
-
-static __attribute__((noinline)) int lock_for_provider(pthread_spinlock_t *lock)
+static int lock_for_provider(pthread_spinlock_t *lock)
 {
 	if (!outermost) {
 		softib_take_turns();
@@ -70,28 +25,67 @@ static __attribute__((noinline)) int lock_for_provider(pthread_spinlock_t *lock)
 	return REAL(pthread_spin_lock)(lock);
 }
 
-EXPORT int pthread_spin_lock(pthread_spinlock_t *lock)
-{
-	if (is_in_provider(__builtin_return_address(0)))
-		return lock_for_provider(lock);
-	return REAL(pthread_spin_lock)(lock);
-}
-
 /* Announcing may yield or sleep, so it waits for the last lock. */
-static __attribute__((noinline)) int unlock_outermost(pthread_spinlock_t *lock)
+static int unlock_for_provider(pthread_spinlock_t *lock)
 {
 	int result = REAL(pthread_spin_unlock)(lock);
 
-	outermost = NULL;
-	softib_announce_doorbells();
+	if (lock == outermost) {
+		outermost = NULL;
+		softib_announce_doorbells();
+	}
 	return result;
 }
 
-EXPORT int pthread_spin_unlock(pthread_spinlock_t *lock)
+static void *lock_wrapper(const char *name)
 {
-	if (lock == outermost)
-		return unlock_outermost(lock);
-	return REAL(pthread_spin_unlock)(lock);
+	return strcmp(name, "pthread_spin_lock") == 0 ? lock_for_provider : NULL;
+}
+
+static void *unlock_wrapper(const char *name)
+{
+	return strcmp(name, "pthread_spin_unlock") == 0 ? unlock_for_provider : NULL;
+}
+
+/* A sanitizer that is linked into the program comes before what the wrappers call, and must go on seeing the locks. */
+static bool is_what_wrappers_call(const char *name, void *function)
+{
+	(void)name;
+	return function == REAL(pthread_spin_lock) || function == REAL(pthread_spin_unlock);
+}
+
+/* Finding a library is slow, and a provider maps each of its queues from one of a few places. */
+static bool is_new_caller(void *address)
+{
+	static void *callers[KNOWN_CALLERS];
+	unsigned i = 0;
+
+	while (i < KNOWN_CALLERS && callers[i] && callers[i] != address)
+		i++;
+	if (i == KNOWN_CALLERS || callers[i])
+		return false;
+	callers[i] = address;
+	return true;
+}
+
+void softib_sched_note_provider(void *address)
+{
+	/* Two threads must not change the protection of one page at once. The second has most likely the same provider. */
+	static bool busy;
+	int saved = errno;
+
+	if (!LOAD(softib_daemon_cpu) || __atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE))
+		return;
+
+	const struct link_map *library = is_new_caller(address) ? softib_library_at(address) : NULL;
+
+	if (library) {
+		/* Another thread may be in the provider, and must not lock through the shim and unlock past it. */
+		softib_rebind_some(library, RTLD_DEFAULT, unlock_wrapper, is_what_wrappers_call);
+		softib_rebind_some(library, RTLD_DEFAULT, lock_wrapper, is_what_wrappers_call);
+	}
+	STORE(busy, false);
+	errno = saved;
 }
 
 /* UCX writes its own requests and takes no lock, but the MPI library above it may yield while it waits. */

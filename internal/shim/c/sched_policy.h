@@ -72,8 +72,8 @@ void softib_announce_doorbells(void);
 
 /* sched_locks.c */
 
-/* Notes that the code at an address maps a device, and so belongs to a provider. */
-void softib_sched_note_provider(const void *address);
+/* Notes that the code at an address maps a device, and so belongs to a provider, whose spin locks then come to the shim. */
+void softib_sched_note_provider(void *address);
 
 /* sched_call.c */
 
