@@ -89,6 +89,9 @@ func TestOnlyRoutableGIDsOfMLX5CrossAFatTree(t *testing.T) {
 	for index, want := range []string{`retry counter exceeded \(12\)`, "Failed to modify QP to RTR", `retry counter exceeded \(12\)`} {
 		server, client := f.Pair(near, far).Start(harness.Argv("ibv_rc_pingpong -e -n 3 -g %d", index)...)
 		client.Wait()
+		if index == 1 { // the server is the one that fails, and its run explains that as it ends
+			server.Wait()
+		}
 		server.Kill()
 		if output := server.Output() + client.Output(); !strings.Contains(output, "use GID index 3") {
 			t.Errorf("GID index %d gives no advice:\n%s", index, output)
