@@ -68,7 +68,7 @@ func TestSendErrorStopsOnlyTheSendQueue(t *testing.T) {
 	for _, service := range []wire.Service{wire.UC, wire.UD} {
 		a, b := pair(t, service)
 		good, bad := a.request(work.Send, b, 8), a.request(work.Send, b, 8)
-		bad.SGEs[0].Key++
+		bad.SGEs[0].Key ^= 1
 		a.postReceive(0, a.sge(0, 100))
 		a.post(good, bad, good)
 		a.want(work.Success, work.LocalProtectionError, work.Flushed)

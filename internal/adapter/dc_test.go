@@ -211,7 +211,7 @@ func TestADCTOutlivesItsInitiatorsErrors(t *testing.T) {
 		receive []work.Status
 	}{
 		{func(wr *work.SendRequest, _ *side) { wr.DCKey++ }, work.RemoteAccessError, "does not have the DC access key 0x1122334455667789", nil},
-		{func(wr *work.SendRequest, _ *side) { wr.RKey++ }, work.RemoteAccessError, "is not current", nil},
+		{func(wr *work.SendRequest, _ *side) { wr.RKey ^= 1 }, work.RemoteAccessError, "is not current", nil},
 		{func(wr *work.SendRequest, _ *side) { wr.To.QP++ }, work.RetryExceeded, "has no qp", nil},
 		{func(wr *work.SendRequest, _ *side) { wr.To.AH++ }, work.LocalOperationError, "address handle does not exist", nil},
 		{func(wr *work.SendRequest, _ *side) { wr.Opcode = work.Send }, work.RNRRetryExceeded, "has no receive posted", nil},

@@ -160,8 +160,8 @@ func TestMLX4CountersCountTheirEvents(t *testing.T) {
 		a, b counts
 	}{
 		"success":     {changed(work.Write, func(*work.SendRequest) {}), nil, nil},
-		"bad rkey":    {changed(work.Write, func(wr *work.SendRequest) { wr.RKey++ }), counts{"sq_num_rae": 1}, counts{"rq_num_rae": 1}},
-		"bad lkey":    {changed(work.Write, func(wr *work.SendRequest) { wr.SGEs[0].Key++ }), counts{"sq_num_lpe": 1}, nil},
+		"bad rkey":    {changed(work.Write, func(wr *work.SendRequest) { wr.RKey ^= 1 }), counts{"sq_num_rae": 1}, counts{"rq_num_rae": 1}},
+		"bad lkey":    {changed(work.Write, func(wr *work.SendRequest) { wr.SGEs[0].Key ^= 1 }), counts{"sq_num_lpe": 1}, nil},
 		"long atomic": {changed(work.FetchAdd, func(wr *work.SendRequest) { wr.SGEs[0].Length++ }), counts{"sq_num_lle": 1}, nil},
 		"odd atomic":  {changed(work.FetchAdd, func(wr *work.SendRequest) { wr.RemoteAddr++ }), counts{"sq_num_rire": 1}, counts{"rq_num_rire": 1}},
 		"bad opcode":  {changed(work.Flush, func(*work.SendRequest) {}), counts{"sq_num_lqpoe": 1}, nil},

@@ -38,7 +38,7 @@ func TestDiagnosticCountersCountTheirEvents(t *testing.T) {
 		}, counts{"rc_crwaits": 2, "rnr_naks": 1, "rc_acks": 1}, nil},
 		"bad key": {func(a, b *side) {
 			wr := a.request(work.Write, b, 8)
-			wr.RKey++
+			wr.RKey ^= 1
 			a.post(wr)
 		}, counts{"other_naks": 1}, nil},
 		"peer gone": {func(a, b *side) {

@@ -49,7 +49,7 @@ func TestMLX5CountersCountTheirEvents(t *testing.T) {
 		}, counts{"req_remote_invalid_request": 1, "req_cqe_error": 1}, counts{"resp_local_length_error": 1, "resp_cqe_flush_error": 1, "resp_cqe_error": 2}},
 		"bad rkey": {wire.RC, func(a, b *side) {
 			wr := a.request(work.Write, b, 8)
-			wr.RKey++
+			wr.RKey ^= 1
 			a.post(wr)
 		}, counts{"req_remote_access_errors": 1, "req_cqe_error": 1}, counts{"rx_write_requests": 1, "resp_remote_access_errors": 1}},
 	} {

@@ -58,7 +58,7 @@ func TestOnlyTheRightPacketTouchesMemory(t *testing.T) {
 		"transport":   func(t *wire.Train, _ *wire.Burst) { t.Service = wire.UC },
 		"later PSN":   func(_ *wire.Train, b *wire.Burst) { b.PSN++ },
 		"earlier PSN": func(_ *wire.Train, b *wire.Burst) { b.PSN-- },
-		"key":         func(_ *wire.Train, b *wire.Burst) { b.RKey++ },
+		"key":         func(_ *wire.Train, b *wire.Burst) { b.RKey ^= 1 },
 		"range":       func(_ *wire.Train, b *wire.Burst) { b.Addr += exposedLen - 63 },
 		"length":      func(_ *wire.Train, b *wire.Burst) { b.Length-- },
 		"path MTU": func(t *wire.Train, b *wire.Burst) {

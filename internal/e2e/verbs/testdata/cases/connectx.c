@@ -32,6 +32,7 @@ static long hw_counter(const struct side *s, const char *directory, const char *
 	char path[512];
 	long value;
 
+	usleep(30000); /* Linux answers from a copy for 10 ms, rounded up to its ticks: see update_hw_stats */
 	snprintf(path, sizeof(path), "%s/%shw_counters/%s", s->context->device->ibdev_path, directory, name);
 	FILE *file = MADE(fopen(path, "r"));
 
