@@ -101,7 +101,7 @@ func (p *Port) CountCorrupt(dlid wire.LID) {
 		return
 	}
 	at := p
-	for hops := 0; hops < maxHops && at.Node.Kind == Switch && !at.EndPort().HasLID(dlid); hops++ {
+	for hops := 0; hops < MaxHops && at.Node.Kind == Switch && !at.EndPort().HasLID(dlid); hops++ {
 		at = at.Node.Port(at.Node.Tables.Route(dlid)).activePeer()
 		if at == nil {
 			return

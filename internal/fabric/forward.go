@@ -6,8 +6,8 @@ import (
 	"github.com/softib/softib/internal/wire"
 )
 
-// maxHops ends a packet that the tables send round in a circle.
-const maxHops = 64
+// MaxHops ends a packet that the tables send round in a circle.
+const MaxHops = 64
 
 // transit is a train on its way, with what every hop would otherwise work out again.
 type transit struct {
@@ -150,7 +150,7 @@ func (p *Port) arrive(tr transit) {
 func (p *Port) relay(tr transit) {
 	sw, errors := p.Node, &p.Counters.RelayErrors
 	tr.hops++
-	if tr.hops > maxHops {
+	if tr.hops > MaxHops {
 		p.dropLooping(tr)
 		return
 	}

@@ -19,7 +19,7 @@ func (p *Port) isRouted() bool {
 // routedHopTo returns the first switch port by which packets from p to another adapter's port leave p's link, or nil.
 func (p *Port) routedHopTo(to *Port) *Port {
 	at := p.activePeer()
-	for hops := 0; at != nil && at.Node.Kind == Switch && hops <= maxHops; hops++ {
+	for hops := 0; at != nil && at.Node.Kind == Switch && hops <= MaxHops; hops++ {
 		out := at.Node.Port(at.Node.Tables.Route(to.LID))
 		if out != nil && out.isRouted() {
 			return out

@@ -13,7 +13,7 @@ func (p *Port) Trace(dlid wire.LID) *Port {
 	if p.Node.Kind != Switch && !p.HasLID(dlid) {
 		at = p.activePeer()
 	}
-	for hops := 0; at != nil && hops <= maxHops; hops++ {
+	for hops := 0; at != nil && hops <= MaxHops; hops++ {
 		end := at.EndPort()
 		if end.HasLID(dlid) {
 			return end
@@ -39,7 +39,7 @@ func (p *Port) Reaches(other *Port) bool {
 func (p *Port) Route(dlid wire.LID) iter.Seq[*Port] {
 	return func(yield func(*Port) bool) {
 		out := p
-		for hops := 0; hops <= maxHops && !p.HasLID(dlid) && !dlid.IsMulticast(); hops++ {
+		for hops := 0; hops <= MaxHops && !p.HasLID(dlid) && !dlid.IsMulticast(); hops++ {
 			in := out.activePeer()
 			if in == nil || !yield(out) || in.Node.Kind != Switch || in.EndPort().HasLID(dlid) {
 				return

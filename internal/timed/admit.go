@@ -8,8 +8,6 @@ import (
 )
 
 const (
-	// maxHops ends a packet that the tables send round in a circle.
-	maxHops = 64
 	// maxManagementBytes is what a switch holds of the SMPs for one port. They have no credits, so it drops the rest.
 	maxManagementBytes = 64 << 10
 	// maxUnbuffered bounds the packets that no flow and no credit holds back: MADs, ARP, and what a fault rule has delayed.
@@ -80,7 +78,7 @@ func (x *transmitter) admit(t *wire.Train, isRelayed bool) *lane {
 	switch {
 	case p.State == fabric.Down: // a fault rule has held it
 		x.drop(t, &p.Counters.InactiveDiscards, p.WhyNotActive())
-	case isRelayed && n.arrival.hops > maxHops:
+	case isRelayed && n.arrival.hops > fabric.MaxHops:
 		n.arrival.in.Counters.RelayErrors++
 		n.arrival.in.Counters.LoopErrors++
 		t.ReportDrop(fmt.Sprintf("the forwarding tables send LID %d round a loop through %v", t.DLID, p.Node))

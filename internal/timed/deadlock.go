@@ -89,7 +89,7 @@ func (n *Network) scan() {
 		l.transmitter.sendNext() // a manager may have changed its tables too
 		l.armLifetime()
 	}
-	age(stuck, picoseconds(float64(picosecondsOf(scanInterval))*(1-1/n.slowdown)))
+	age(stuck, picoseconds(float64(picosecondsOf(scanInterval))*(1-1/n.fabric.Slowdown)))
 	for _, l := range stuck {
 		l.expire()
 	}

@@ -86,7 +86,7 @@ func (l *lane) discardHead() {
 	}
 	length := stallLifetimes * expiry(0, qos.HOQLife)
 	if n.isCurrent(l.blockage) {
-		length = picoseconds(float64(length) / n.slowdown)
+		length = picoseconds(float64(length) / n.fabric.Slowdown)
 	}
 	l.discards, l.stalledUntil = 0, n.now+length
 	l.whyStalled = fmt.Sprintf("its lane has stalled, since %d times in a row %s", qos.VLStallCount, cause)

@@ -45,7 +45,6 @@ func picosecondsOf(d time.Duration) picoseconds { return picoseconds(d) * nanose
 type Network struct {
 	fabric       *fabric.Fabric
 	loop         *loop.Loop
-	slowdown     float64
 	transmitters [][]transmitter // by node and port
 
 	now picoseconds
@@ -72,7 +71,7 @@ type Network struct {
 
 // Install makes every cable of a fabric take time. The ports must have no queue pairs and no other links yet.
 func Install(f *fabric.Fabric, slowdown float64) *Network {
-	n := &Network{fabric: f, loop: f.Loop, slowdown: slowdown, anchor: f.Loop.Now(), transmitters: make([][]transmitter, len(f.Nodes))}
+	n := &Network{fabric: f, loop: f.Loop, anchor: f.Loop.Now(), transmitters: make([][]transmitter, len(f.Nodes))}
 	n.provoker = provoker{network: n, octets: map[turn]int{}, named: map[fabric.Channel]bool{}}
 	n.task.Run, n.timer.Fire, n.watchdog.timer.Fire = n.run, n.resume, n.scan
 	for i, node := range f.Nodes {
@@ -122,13 +121,13 @@ func (n *Network) Lag() time.Duration {
 
 // present returns what the links' clock would read if it had kept up.
 func (n *Network) present() picoseconds {
-	elapsed := min(float64(n.loop.Now().Sub(n.anchor))/n.slowdown, float64(30*24*time.Hour))
+	elapsed := min(float64(n.loop.Now().Sub(n.anchor))/n.fabric.Slowdown, float64(30*24*time.Hour))
 	return n.epoch + picoseconds(elapsed*float64(nanosecond))
 }
 
 // slowed returns how long a time on the links' clock takes on the loop's.
 func (n *Network) slowed(t picoseconds) time.Duration {
-	return time.Duration(math.Ceil(float64(t) * n.slowdown / float64(nanosecond)))
+	return time.Duration(math.Ceil(float64(t) * n.fabric.Slowdown / float64(nanosecond)))
 }
 
 // sync moves a clock that is waiting for its next event on to the present. Every call from outside begins with it.

@@ -82,13 +82,13 @@ func (n *Network) judgePace() {
 		return
 	}
 	share := float64(simulated) / float64(simulated+lost)
-	needed := min(roundUp(headroom*n.slowdown/share), MaxSlowdown)
+	needed := min(roundUp(headroom*n.fabric.Slowdown/share), MaxSlowdown)
 	if needed <= p.needed {
 		return
 	}
 	p.needed = needed
 	text := fmt.Sprintf("the machine cannot keep up with the links: they ran at %.2g%% of the rate that a slowdown of %v asks for, so use --slowdown %.0f",
-		100*share, n.slowdown, needed)
+		100*share, n.fabric.Slowdown, needed)
 	if p.latestSender != nil && p.latestSender.sender != nil {
 		p.latestSender.sender.Warn(text)
 	} else {

@@ -41,13 +41,13 @@ func (r *linkInfoReader) indexPeers() peerIndex {
 
 // find tries the surest way first. Before a subnet manager has run, no port has a LID, and descriptions may repeat.
 func (index peerIndex) find(l *linkInfoLine) (node int32, ok bool) {
-	if node, ok = index.byLink[[2]portName{l.peer.portName, l.own.portName}]; ok {
-		return node, true
+	node, ok = index.byLink[[2]portName{l.peer.portName, l.own.portName}]
+	if !ok {
+		node, ok = index.byOwner[l.peer.owner()]
 	}
-	if node, ok = index.byOwner[l.peer.owner()]; ok {
-		return node, true
+	if !ok {
+		node, ok = index.byLID[l.peer.lid]
 	}
-	node, ok = index.byLID[l.peer.lid]
 	return node, ok
 }
 
