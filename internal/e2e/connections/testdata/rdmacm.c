@@ -262,6 +262,7 @@ static void migration(void)
 	// As on Linux, the request that came before is lost, and the next one is not.
 	CHECK(!fcntl(other->fd, F_SETFL, O_NONBLOCK));
 	FAILS(rdma_get_cm_event(other, &event), EAGAIN);
+	CHECK(!fcntl(other->fd, F_SETFL, 0)); // the next request takes a moment to arrive
 	calling(address(own, "7000"));
 	complete(listen_id);
 }
