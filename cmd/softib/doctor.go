@@ -41,7 +41,7 @@ func doctorCommand() *cobra.Command {
 		Short: "Check this machine, and try a transfer",
 		Long: `Check this machine, try a transfer, and say how to fix what is wrong.
 A FAIL keeps softib from working, and makes the status 1. A note does not.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(*cobra.Command, []string) error {
 			var failed []string
 			for _, c := range machineChecks {

@@ -20,7 +20,7 @@ func envCommand() *cobra.Command {
 		Use:     "env",
 		Short:   "Print the variables that run sets, for a shell, an IDE or a container",
 		Example: "  softib up\n  eval \"$(softib env --node node2)\"",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c, err := dial(cmd)
 			if err != nil {

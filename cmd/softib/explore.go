@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"github.com/softib/softib/internal/child"
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/explore"
 	"github.com/softib/softib/internal/explore/command"
@@ -67,6 +68,7 @@ with no fault, and 125 for softib's own failure.`,
 	flags.StringVar(&o.junitPath, "junit", "", "also write JUnit XML to `FILE`")
 	addNodeFlag(cmd, &o.command.Node)
 	addShapeFlags(cmd, &o.command.Shape)
+	flags.Lookup("netdev").Hidden = true // check refuses it, with the reason
 	return cmd
 }
 
@@ -81,7 +83,7 @@ func (o exploreOptions) check(cmd *cobra.Command) error {
 	case o.MaxRuns < 1 || o.Jobs < 0 || o.Timeout < 0:
 		return errors.New("--max-runs must be at least 1, and --jobs and --timeout cannot be negative")
 	}
-	return checkWritable(o.junitPath)
+	return cmp.Or(child.Check(o.command.Argv[0]), checkWritable(o.junitPath))
 }
 
 func (o exploreOptions) run(cmd *cobra.Command) (status int, err error) {

@@ -19,7 +19,7 @@ func upCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Start a fabric that stays until softib down",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			place, err := control.Find(fabricName(cmd))
 			if err = cmp.Or(err, faults.check()); err != nil {
@@ -49,7 +49,7 @@ func downCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "down",
 		Short: "End a fabric; its programs lose their adapters",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			place, err := control.Find(fabricName(cmd))
 			if err != nil {
@@ -83,15 +83,6 @@ func addrCommand() *cobra.Command {
 			}
 			return err
 		},
-	}
-}
-
-func oneArgument(example string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 || args[0] == "" {
-			return fmt.Errorf("%s takes one argument, as in: %s", cmd.Name(), example)
-		}
-		return nil
 	}
 }
 

@@ -55,7 +55,7 @@ func (r faultRules) add(c *control.Client, own bool) error {
 }
 
 // checkFaultsFired runs after the command. It fails a run that would pass although one of its rules never fired.
-func checkFaultsFired(c *control.Client, failed bool) error {
+func (o runOptions) checkFaultsFired(c *control.Client, failed bool) error {
 	var faults control.Faults
 	if c.Call(control.Request{Op: control.OpFaults}, &faults) != nil {
 		return nil // the fabric has ended, and watchFabric has reported that
@@ -66,7 +66,9 @@ func checkFaultsFired(c *control.Client, failed bool) error {
 			unfired = append(unfired, errors.New(rule.Unfired()))
 		}
 	}
-	if len(faults.Rules)+len(faults.Own) > 0 && (failed || unfired != nil) {
+	// The enclosing run gives the seed for the rules that are not this run's own.
+	givesSeed := len(faults.Own) > 0 || len(faults.Rules) > 0 && !o.isEnclosed
+	if givesSeed && (failed || unfired != nil) {
 		logf("the fault rules' seed was %d; --seed %[1]d makes the same choices", faults.Seed)
 	}
 	if failed && unfired != nil {
@@ -89,7 +91,8 @@ On nodes      crash,node=N   freeze,node=N   isolate,node=N
 On rdma_cm    fail,verb=rdma_connect   timeout,message=req
 
 Where         node=NAME  peer=NAME  port=N  direction=in|out  program=NAME
-              instance=N  qp=N  opcode=write  class=cm  message=rep
+              instance=N  qp=N  opcode=write  transport=reliable  class=cm
+              message=rep
 When          rate=0.05  nth=3  after=100  after=2s  count=5`
 
 func faultCommand() *cobra.Command {
@@ -101,7 +104,7 @@ func faultCommand() *cobra.Command {
 			return errors.New("fault takes add, list or clear, as in: softib fault add drop,rate=0.05")
 		},
 	}
-	list := &cobra.Command{Use: "list", Short: "List the rules, with how often each fired", Args: cobra.NoArgs, RunE: listFaults}
+	list := &cobra.Command{Use: "list", Short: "List the rules, with how often each fired", Args: noArguments, RunE: listFaults}
 	list.Flags().Bool("json", false, "print JSON")
 	cmd.AddCommand(&cobra.Command{
 		Use: "add RULE", Short: "Add a rule, and print its number", Long: faultHelp,

@@ -64,7 +64,7 @@ func (o runOptions) serveGuest(socket string, isTemporary bool, attend func(c *c
 	}
 	return o.watch(c,
 		func() (syscall.WaitStatus, error) { return attend(c, adapters) },
-		func(status syscall.WaitStatus, _ bool) error { return checkFaultsFired(c, status != 0) })
+		func(status syscall.WaitStatus, _ bool) error { return o.checkFaultsFired(c, status != 0) })
 }
 
 // listenForQEMU makes a socket that only this user can connect to. It replaces one that nobody listens on.

@@ -13,7 +13,7 @@ func hostsCommand() *cobra.Command {
 		Use:     "hosts",
 		Short:   "Print the nodes' host names, one a line, for a host file",
 		Example: "  softib hosts > hosts\n  softib run -- mpirun --hostfile hosts ./app",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			status, err := callDaemon[control.Status](dialOrDefault, cmd, control.Request{Op: control.OpStatus})
 			for _, node := range status.Nodes {

@@ -48,6 +48,7 @@ func rootCommand() *cobra.Command {
 		Example: `  softib run -- ib_write_bw &
   softib wait node1:18515
   softib run -- ib_write_bw localhost`,
+		RunE:          runRoot,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Version:       version(),
@@ -89,9 +90,16 @@ func dial(cmd *cobra.Command) (*control.Client, error) {
 	}
 	c, err := control.Dial(place, false)
 	if errors.Is(err, control.ErrNotRunning) && !place.IsPrivate() && place.IsOwn() {
-		err = fmt.Errorf("%w; softib up starts it", err)
+		err = fmt.Errorf("%w; %s starts it", err, upCommandLine(place))
 	}
 	return c, err
+}
+
+func upCommandLine(place control.Place) string {
+	if place.Name() == control.DefaultName {
+		return "softib up"
+	}
+	return "softib up --fabric " + place.Name()
 }
 
 // dialOrDefault starts the default fabric if need be, for questions that a script asks before its first run.

@@ -14,7 +14,7 @@ func manCommand() *cobra.Command {
 		Use:     "man",
 		Short:   "Print the manual page",
 		Example: "  softib man | man -l -",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return writeManPages(cmd.OutOrStdout(), cmd.Root()) },
 	}
 }

@@ -27,7 +27,7 @@ softib qemu does the same, and also runs QEMU with the right arguments.
 
 ` + guestFabricHelp,
 		Example: "  softib pci --node node1 --socket node1.sock",
-		Args:    cobra.NoArgs,
+		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if socket == "" {
 				return errors.New("pci needs a path for its socket, as in: softib pci --node node1 --socket node1.sock")

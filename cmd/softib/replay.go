@@ -79,7 +79,7 @@ func (o runOptions) finishFaults(c *control.Client, own bool, argv []string, sta
 	if o.replay.recorded != nil && isRecorded {
 		return o.replay.checkDivergence(recording.Divergence, argv, status)
 	}
-	unfired := checkFaultsFired(c, status != 0)
+	unfired := o.checkFaultsFired(c, status != 0)
 	isRandom := slices.ContainsFunc(recording.Record.Rules, func(r *fault.RuleRecord) bool { return fault.IsRandom(r.Rule) })
 	switch {
 	case !isRecorded && o.replay.recordPath != "":

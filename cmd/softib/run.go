@@ -19,6 +19,7 @@ type runOptions struct {
 	private        bool
 	requireTraffic bool
 	isSSH          bool
+	isEnclosed     bool // by another run on the same fabric
 	shape          control.Shape
 	defaultAdapter string // see open
 	capture        captureOptions
@@ -37,8 +38,8 @@ softib's own failure is status 125.
 A fabric that is not running is started, and ends soon after its last program.
 Without --fabric, any of --private, --topology, --adapter, --link-layer, --sm,
 --netdev, --fault, --seed, --record, --replay, --capture, --namespaces,
---memlock, --strict, --zero-copy and --allow-user makes a fabric for this
-command alone.`,
+--slowdown, --memlock, --strict, --zero-copy and --allow-user makes a fabric
+for this command alone.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			if len(argv) == 0 {
@@ -84,8 +85,7 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 		variables = append(variables, depthVariable(pinnedDepth))
 	}
 	begin := control.Request{Op: control.OpBeginRun, Node: nodeIn(variables), IsDefault: o.node == "", IsSSH: o.isSSH}
-	var isEnclosed bool
-	if err = c.Call(begin, &isEnclosed); err != nil {
+	if err = c.Call(begin, &o.isEnclosed); err != nil {
 		return 0, err
 	}
 	if err = o.capture.start(c); err != nil {
@@ -102,7 +102,7 @@ func (o runOptions) run(argv []string) (syscall.WaitStatus, error) {
 	warnOfBlindness(argv[0], c.Hello.Shape)
 	markCommand(variables)
 	env := withVariables(os.Environ(), variables)
-	if o.isSSH && isEnclosed {
+	if o.isSSH && o.isEnclosed {
 		// Launchers start one of these for each node, and need not wait for them. So only the enclosing run reports on the fabric.
 		return child.RunIn(entry, argv, env)
 	}

@@ -31,7 +31,7 @@ func topologyCommand() *cobra.Command {
 		Short: "Print the fabric as a file that --topology loads, or check its routes and links",
 		Example: `  softib topology > saved.topo
   softib topology --check --topology ibdiagnet2.lst`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
 			case wantsCheck:

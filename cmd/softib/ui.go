@@ -20,7 +20,7 @@ It prints the address to open, and runs until Ctrl-C or the fabric's end.
 
 The address holds a token that every request needs. It is random, unless
 ` + web.TokenVariable + ` sets it.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c, err := dialOrDefault(cmd)
 			if err != nil {

@@ -20,7 +20,7 @@ func whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why",
 		Short: "Show recent refusals and errors, each with its cause",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if o.follow {
 				return o.followLog(cmd)

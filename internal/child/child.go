@@ -88,13 +88,24 @@ func find(command string) (string, error) {
 			return path, nil
 		}
 	}
-	return path, err
+	if lookup, ok := errors.AsType[*exec.Error](err); ok && lookup.Err != exec.ErrDot {
+		return "", lookup.Err
+	}
+	return path, nil
+}
+
+// Check returns a StartError if Run would not find the command, or could not execute it.
+func Check(command string) error {
+	if _, err := find(command); err != nil {
+		return &StartError{command, err}
+	}
+	return nil
 }
 
 func start(ns *Namespaces, argv, env []string) (pid int, err error) {
 	path, err := find(argv[0])
-	if lookup, ok := errors.AsType[*exec.Error](err); ok && lookup.Err != exec.ErrDot {
-		return 0, lookup.Err
+	if err != nil {
+		return 0, err
 	}
 	spawn := forkExec
 	if ns != nil {

@@ -102,12 +102,13 @@ func Parse(text []byte) (*File, error) {
 	if err == nil {
 		err = document.Decode(&head)
 	}
+	_, isOtherYAML := errors.AsType[*yaml.TypeError](err) // whose text is about Go's types
 	switch {
-	case err != nil:
+	case err != nil && !isOtherYAML:
 		return nil, fmt.Errorf("it is not a replay file: %w", err)
 	case head.Version > Version:
 		return nil, fmt.Errorf("this softib reads replay files of version %d, not %d", Version, head.Version)
-	case head.Version < 1 || head.Seed == nil:
+	case isOtherYAML || head.Version < 1 || head.Seed == nil:
 		return nil, errors.New("it is not a replay file: those have a version and a seed, and come from softib run --record")
 	}
 	f := new(File)

@@ -67,6 +67,7 @@ func TestBadFilesAreExplained(t *testing.T) {
 	for bad, want := range map[string]string{
 		"":                         "not a replay file",
 		"version: 1\nhosts: [a]\n": "not a replay file",
+		"some text\n":              "not a replay file: those have a version and a seed",
 		"\x00\x01[":                "not a replay file",
 		strings.Replace(text, "version: 1", "version: 2", 1):          "version 1, not 2",
 		strings.Replace(text, "failures:\n", "failure:\n", 1):         "field failure not found",

@@ -102,7 +102,11 @@ func TestFailuresHaveTheirOwnStatus(t *testing.T) {
 		{"run --private -- ./plain", 126, "permission denied"},
 		{"up --topology ring:3", 1, "is not a file"},
 		{"status", 1, "fabric default is not running; softib up starts it"},
-		{"addr node1 --fabric other", 1, "fabric other is not running"},
+		{"addr node1 --fabric other", 1, "fabric other is not running; softib up --fabric other starts it"},
+		{"-- true", 1, `"true" was not run.*softib run --`},
+		{"up lab", 1, `up takes only flags, not "lab"`},
+		{"link down node1 1", 1, "link down takes one argument"},
+		{"explore -- no-such-program", 127, "command not found"},
 		{"link sideways node1:1", 1, "down or up"},
 		{"down", 0, "not running"},
 	} {

@@ -58,6 +58,10 @@ func TestRunJudgesItsRules(t *testing.T) {
 		Want(`nth=9 never fired: it picked none of the 4`, `--seed 5 makes`)
 	wantStatus(t, run(t, "--fault drop", "sh", "-c", "exit 3"), 3).Want(`drop never fired: nothing matched`, `--seed \d+ makes`)
 	wantStatus(t, run(t, "--fault fail,verb=alloc_pd", victim(t), "writes"), 1).Want(`refused: .*made ibv_alloc_pd fail with ENOMEM`, `--seed \d+`)
+	nested := run(t, "--fault drop", "sh", "-c", "softib run --node node2 -- false")
+	if strings.Count(nested.Stderr, "makes the same choices") != 1 {
+		t.Errorf("a run and the run inside it should give the seed once:\n%s", nested.Stderr)
+	}
 	wantStatus(t, run(t, "--fault drop,rat=0.1", "true"), 125).Want(`did you mean "rate"`)
 
 	const lab = "version: 1\nhosts: [a, b]\ncables: [a b]\nfaults:\n  - fail,verb=reg_mr,nth=2\n  - %s\n"

@@ -17,7 +17,7 @@ func TestAKilledDaemonsSocketsAreExplainedAndReplaced(t *testing.T) {
 	}
 	harness.Eventually(t, "the fabric is known to be gone", func() bool { return f.Try("status").Status != 0 })
 	shell.Wait().Want("softib: cannot reach the fabric")
-	f.Try("status").Want("is not running; softib up starts it")
+	f.Try("status").Want(`is not running; softib up --fabric \S+ starts it`)
 	f.Softib("up")
 	wantWorking(t, f)
 }
