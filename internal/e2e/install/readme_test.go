@@ -1,10 +1,10 @@
 package install
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,11 +60,15 @@ func TestREADMEsFurtherCommands(t *testing.T) {
 	}
 }
 
-func TestManualsLinksLeadSomewhere(t *testing.T) {
-	root := harness.Root(t)
+func TestManualsLinksLeadSomewhere(t *testing.T) { wantLiveLinks(t, harness.Root(t)) }
+
+// wantLiveLinks checks the manual in a checkout or in a package.
+func wantLiveLinks(t *testing.T, root string) {
+	t.Helper()
 	readme := readFile(root, "README.md")
-	for _, page := range append(must(filepath.Glob(root+"/docs/*.md")), root+"/README.md") {
-		if name := filepath.Base(page); name != "README.md" && !strings.Contains(readme, fmt.Sprintf("(docs/%s)", name)) {
+	for _, page := range slices.Concat(must(filepath.Glob(root+"/docs/*.md")), must(filepath.Glob(root+"/*.md"))) {
+		name := must(filepath.Rel(root, page))
+		if name != "README.md" && !strings.Contains(readme, "("+name+")") {
 			t.Errorf("the README does not list %s", name)
 		}
 		for _, link := range regexp.MustCompile(`\]\(([^:#)]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(readFile(page), -1) {
@@ -73,7 +77,7 @@ func TestManualsLinksLeadSomewhere(t *testing.T) {
 				target = filepath.Join(filepath.Dir(page), link[1])
 			}
 			if _, err := os.Stat(target); err != nil || link[2] != "" && !hasAnchor(readFile(target), link[2]) {
-				t.Errorf("%s has the dead link %s", filepath.Base(page), link[0])
+				t.Errorf("%s has the dead link %s", name, link[0])
 			}
 		}
 	}

@@ -69,6 +69,7 @@ func wantInstalled(t *testing.T, prefix, zshDir string) {
 		head -n 1 "zsh/$1/_softib" fish/vendor_completions.d/softib.fish`, prefix, zshDir).
 		Want(`softib run \[flags\]`, "__start_softib", "^#compdef softib", "fish completion for softib")
 	wantNotices(t, prefix)
+	wantLiveLinks(t, prefix+"/share/doc/softib")
 }
 
 func (r release) testTarball(t *testing.T) {
