@@ -68,7 +68,7 @@ func parseText(name, text string, include includer) (*Topology, error) {
 	if len(r.nodes) == 0 {
 		read := readerFor(name, text)
 		switch {
-		case read != nil:
+		case read != nil && !yamlVersionLine.MatchString(text): // in YAML, the line that chose the reader is a name
 			return read(name, text)
 		case looksLikeYAML(name, text):
 			return parseYAML(name, text, include)

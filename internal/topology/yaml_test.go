@@ -32,6 +32,11 @@ func TestYAMLSpellings(t *testing.T) {
 	}
 }
 
+func TestYAMLWithANameFromAnotherFormat(t *testing.T) {
+	topo := mustParse(t, "version: 1\nhosts: [a]\nswitches:\n  SwitchName=s:\ncables: [a SwitchName=s]\n")
+	same(t, "cables", cables(topo), []string{"SwitchName=s:1 - a HCA-1:1 4xEDR"})
+}
+
 func TestYAMLErrorsNameLineAndCause(t *testing.T) {
 	const head = "version: 1\nhosts: [a, b]\nswitches: {s: {ports: 2}}\n"
 	for text, want := range map[string]string{

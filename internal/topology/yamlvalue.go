@@ -22,6 +22,9 @@ const (
 	maxYAMLKeys    = 8192
 )
 
+// yamlVersionLine matches the line that marks softib's own format.
+var yamlVersionLine = regexp.MustCompile(`(?m)^[\s{]*"?version"?\s*:\s*["']?1["']?\s*([,}#]|$)`)
+
 func looksLikeYAML(name, text string) bool {
 	extension := strings.ToLower(filepath.Ext(name))
 	return strings.TrimSpace(text) != "" && (extension == ".yaml" || extension == ".yml" ||
