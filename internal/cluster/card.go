@@ -37,7 +37,7 @@ func (c *Cluster) makeCards(t *topology.Topology) (err error) {
 			continue
 		}
 		if made.model == nil || traits.Model != last.Model || !slices.Equal(traits.Limits, last.Limits) { // a range shares one
-			if made, err = newCard(*c.Model, traits); err != nil {
+			if made, err = newCard(*c.Model, traits, len(t.Partitions) > 0); err != nil {
 				return err
 			}
 			c.warnOfSkipped(made, traits.CopiedFrom)
@@ -47,7 +47,7 @@ func (c *Cluster) makeCards(t *topology.Topology) (err error) {
 	return nil
 }
 
-func newCard(m model.Model, traits topology.Traits) (card, error) {
+func newCard(m model.Model, traits topology.Traits, hasPartitions bool) (card, error) {
 	if traits.Model != "" {
 		named, err := model.Named(traits.Model)
 		if err != nil {
@@ -57,6 +57,11 @@ func newCard(m model.Model, traits topology.Traits) (card, error) {
 	}
 	made := card{model: &m}
 	for _, l := range traits.Limits {
+		// A RoCE port's table has only the default P_Key, and partitions keep its copy on InfiniBand.
+		if hasPartitions && l.Copied && l.Name == "pkey_tbl_len" && l.Value == 1 {
+			made.skipped = append(made.skipped, "pkey_tbl_len (1 leaves no room for partitions)")
+			continue
+		}
 		apply := made.setLimit
 		if l.Copied {
 			apply = made.copyLimit

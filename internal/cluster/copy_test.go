@@ -130,6 +130,8 @@ func TestACopysLinkLayerGivesWayToTheTopologyAndFlags(t *testing.T) {
 		"the switch's key":     {ethernetCard, strings.Replace(twoCopies, "switches: s", "switches: {s: {link_layer: ib}}", 1), cluster.Shape{}, fabric.InfiniBand, true},
 		"the adapters' keys":   {ethernetCard, strings.ReplaceAll(twoCopies, "card.txt", "card.txt, link_layer: ib"), cluster.Shape{}, fabric.InfiniBand, false},
 		"partitions":           {ethernetCard, twoCopies + "partitions: {key: 5, full: a}", cluster.Shape{}, fabric.InfiniBand, true},
+		"an adapter's LID":     {ethernetCard, strings.Replace(twoCopies, "card.txt", "card.txt, lid: 16", 1), cluster.Shape{}, fabric.InfiniBand, true},
+		"a switch's LID":       {ethernetCard, strings.Replace(twoCopies, "switches: s", "switches: {s: {lid: 16}}", 1), cluster.Shape{}, fabric.InfiniBand, true},
 		"no manager":           {ethernetCard, twoCopies, cluster.Shape{NoSM: true}, fabric.InfiniBand, true},
 		"the flag":             {ibCard, twoCopies, cluster.Shape{LinkLayer: fabric.Ethernet}, fabric.Ethernet, true},
 	} {
@@ -141,6 +143,15 @@ func TestACopysLinkLayerGivesWayToTheTopologyAndFlags(t *testing.T) {
 			wantWarning(t, c, "skips link_layer", test.skipped)
 		})
 	}
+}
+
+func TestACopyOfARoCECardJoinsPartitions(t *testing.T) {
+	c := withCard(t, ethernetCard, twoCopies+"partitions: {key: 5, full: a}", cluster.Shape{})
+	got, want := c.At("a:1").PKeys, []wire.PKey{wire.DefaultPKey, 0x8005}
+	if !slices.Equal(got, want) {
+		t.Errorf("the P_Keys are %v, want %v", got, want)
+	}
+	wantWarning(t, c, "pkey_tbl_len (1 leaves no room for partitions)", true)
 }
 
 func TestACopyWithAllItsPortsHasEachOnesLinkLayer(t *testing.T) {

@@ -48,7 +48,8 @@ func copiedLayer(t *topology.Topology, p *fabric.Port) fabric.LinkLayer {
 // from an Ethernet card, and nothing on it must be InfiniBand.
 func (c *Cluster) adoptCopiedEthernet(t *topology.Topology) {
 	needsInfiniBand := func(p *fabric.Port) bool {
-		return p.Num > 0 && fabric.LinkLayer(t.Layer(endOf(p))) == fabric.InfiniBand || copiedLayer(t, p) == fabric.InfiniBand ||
+		hasLID := p.Num > 0 && t.Nodes[p.Node.Index].Address(uint8(p.Num)).LID != 0
+		return hasLID || p.Num > 0 && fabric.LinkLayer(t.Layer(endOf(p))) == fabric.InfiniBand || copiedLayer(t, p) == fabric.InfiniBand ||
 			p.Node.Kind == fabric.Adapter && c.modelOf(p.Node).InfiniBandOnly
 	}
 	var walk *networkWalk
