@@ -62,6 +62,17 @@ func TestALinkIsUpOnlyWhileTheDriverHasItsPortOpen(t *testing.T) {
 	g.refused(cmdInitPort, args{modifier: 3}, statusBadParam, "the card has no port 3")
 }
 
+func TestOnlyALinkThatTheGuestHadUpCountsAsDowned(t *testing.T) {
+	p := activePort(t, newCluster(t), "node1")
+	if p.Errors() != nil || p.Peer.Errors() != nil {
+		t.Errorf("the guest's port starts with the errors %v, and the switch's with %v", p.Errors(), p.Peer.Errors())
+	}
+	p.g.reset()
+	if p.Counters.LinkDowned != 1 || p.Peer.Counters.LinkDowned != 1 {
+		t.Errorf("after a reset, the ends have counted %d and %d lost links", p.Counters.LinkDowned, p.Peer.Counters.LinkDowned)
+	}
+}
+
 func TestALinkTrainsOnlyOnceTheDriverListens(t *testing.T) {
 	g := newDriver(t, newCluster(t), "node1")
 	g.do(cmdInitPort, args{modifier: 1})
