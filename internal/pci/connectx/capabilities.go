@@ -66,11 +66,6 @@ const (
 	maxICMSize = 1 << 40
 )
 
-// The sizes of the entries of context memory.
-const (
-	mptEntrySize = 64
-)
-
 // The longest send request, and the SGEs that fit in it after its control segment.
 const (
 	maxDescriptorSize = 1008

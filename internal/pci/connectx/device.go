@@ -95,6 +95,7 @@ func (d *Device) resetChip() {
 
 func (d *Device) openHCA(p profile) {
 	d.profile = p
+	d.events.byNumber = map[uint32]*eq{}
 	d.context = d.adapter.Open(adapter.Client{Program: d.program, OnEvent: d.onEvent, OnRemoval: d.onRemoval, Privileged: true})
 	d.adapter.SteerMulticast(d.multicastMembers)
 	d.phase = hcaOpen

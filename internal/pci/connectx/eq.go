@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/softib/softib/internal/memory"
-	"github.com/softib/softib/internal/provider/mlx4"
 	"github.com/softib/softib/internal/why"
 )
 
@@ -23,16 +22,31 @@ var eqCommands = commandTable{
 }
 
 const (
-	eqContextSize = 64
-	eqeSize       = 32
-	eqeOwner      = 0x80 // in the last byte
+	eqeSize  = 32
+	eqeOwner = 0x80 // in the last byte
 	// logMaxEQEs keeps SW2HW_EQ short. Linux asks for an entry for each CQ, which is 2^16.
 	logMaxEQEs = 17
 	// indexMask has the bits of an index that doorbells and contexts carry.
 	indexMask = 1<<24 - 1
 )
 
-// The states and statuses of struct mlx4_eq_context.
+// The fields of struct mlx4_eq_context.
+const (
+	eqContextSize = 0x40
+	eqEntriesAt   = 0x18
+)
+
+var (
+	eqStatus     = bitsOf[uint8](0x00, 28, 4)
+	eqState      = bitsOf[uint8](0x00, 8, 4)
+	eqPageOffset = bitsOf[uint16](0x08, 0, 16)
+	eqLogSize    = bitsOf[uint8](0x0c, 24, 5)
+	eqVector     = bitsOf[uint16](0x14, 0, 10)
+	eqConsumed   = bitsOf[uint32](0x28, 0, 24)
+	eqProduced   = bitsOf[uint32](0x2c, 0, 24)
+)
+
+// The values of eqState and eqStatus.
 const (
 	eqArmed       = 9
 	eqFired       = 10
@@ -43,7 +57,7 @@ const (
 )
 
 type eventQueues struct {
-	byNumber [maxEQs]*eq
+	byNumber map[uint32]*eq
 	byType   [eventTypes]*eq // as MAP_EQ has chosen
 }
 
@@ -51,8 +65,7 @@ type eventQueues struct {
 type eq struct {
 	number             uint32
 	context            []byte // as SW2HW_EQ had it
-	pages              []uint64
-	pageShift          uint8
+	entries            *translation
 	size               uint32
 	produced, consumed uint32
 	vector             int
@@ -61,38 +74,23 @@ type eq struct {
 	pieces             [2]memory.Piece
 }
 
-func (q *eq) addressOf(index uint32) uint64 {
-	offset := uint64(index&(q.size-1)) * eqeSize
-	return q.pages[offset>>q.pageShift] + offset&(1<<q.pageShift-1)
-}
-
 func (q *eq) unread() uint32 { return (q.produced - q.consumed) & indexMask }
 
-// findEQ returns an event queue that the card owns.
 func (d *Device) findEQ(number uint32) (*eq, error) {
-	if err := checkIndex("event queue", number, d.profile.eqs); err != nil {
-		return nil, err
-	}
-	q := d.events.byNumber[number]
-	if q == nil {
-		return nil, refuse(statusBadResourceState, "SW2HW_EQ has not given the card event queue %#x", number)
-	}
-	return q, nil
+	return findOwned("event queue", number, d.profile.eqs, d.events.byNumber)
 }
 
+// createEQ reads what mlx4_create_eq writes.
 func (d *Device) createEQ(c *call) error {
 	number := c.inModifier
-	if err := checkIndex("event queue", number, d.profile.eqs); err != nil {
+	if err := checkFree("event queue", number, reservedEQs, d.profile.eqs, d.events.byNumber); err != nil {
 		return err
-	}
-	if number < reservedEQs || d.events.byNumber[number] != nil {
-		return refuse(statusBadResourceState, "the card already owns event queue %#x", number)
 	}
 	q, err := d.parseEQ(c.in)
 	if err != nil {
 		return err
 	}
-	if err := d.takeEntries(q); err != nil {
+	if err := q.takeEntries(); err != nil {
 		return refuse(statusBadParam, "its entries cannot be written: %v", err)
 	}
 	q.number = number
@@ -100,30 +98,33 @@ func (d *Device) createEQ(c *call) error {
 	return nil
 }
 
-func (d *Device) parseEQ(in []byte) (*eq, error) {
-	logSize, logPages := in[0x0c]&0x1f, in[0x18]&0x3f
-	q := &eq{context: slices.Clone(in), state: in[2] & 0xf, vector: int(be.Uint16(in[0x16:]) & 0x3ff), size: 1 << logSize, pageShift: pageShift + logPages}
+func (d *Device) parseEQ(context []byte) (*eq, error) {
+	logSize, state, vector := eqLogSize.Get(context), eqState.Get(context), int(eqVector.Get(context))
 	switch {
 	case logSize > logMaxEQEs:
 		return nil, refuse(statusExceedsLimit, "it asks for 2^%d entries, and the limit is 2^%d", logSize, logMaxEQEs)
-	case q.state < eqArmed || q.state > eqAlwaysArmed:
-		return nil, refuse(statusBadParam, "%d is no state of an event queue", q.state)
-	case q.vector >= msixVectors:
-		return nil, refuse(statusBadParam, "it names interrupt %d, and the card has %d", q.vector, msixVectors)
-	case q.pageShift > mlx4.MaxPageShift || be.Uint16(in[0x0a:]) != 0:
-		return nil, refuse(statusBadParam, "its entries must start a page, of at most 2 GiB")
+	case state < eqArmed || state > eqAlwaysArmed:
+		return nil, refuse(statusBadParam, "%d is no state of an event queue", state)
+	case vector >= msixVectors:
+		return nil, refuse(statusBadParam, "it names interrupt %d, and the card has %d", vector, msixVectors)
+	case eqPageOffset.Get(context) != 0:
+		return nil, refuse(statusBadParam, "its entries must start a page")
 	}
-	q.pages = make([]uint64, (uint64(q.size)*eqeSize-1)>>q.pageShift+1)
-	return q, d.readMTT(be.Uint64(in[0x18:])&(1<<40-1)&^7, q.pages)
+	entries, err := d.translateQueue(context[eqEntriesAt:])
+	if err != nil {
+		return nil, err
+	}
+	return &eq{context: slices.Clone(context), entries: entries, size: 1 << logSize, vector: vector, state: state}, nil
 }
 
 // unwrittenEntries is a page of entries that belong to the card.
 var unwrittenEntries = slices.Repeat([]byte{eqeSize - 1: eqeOwner}, pageSize/eqeSize)
 
 // takeEntries sets every owner bit. mlx4_create_eq hands over zeros, which next_eqe_sw would read as events.
-func (d *Device) takeEntries(q *eq) error {
-	for i := uint32(0); i < q.size; i += pageSize / eqeSize {
-		if err := memory.WriteAt(d.memory, q.addressOf(i), unwrittenEntries[:min(pageSize, q.size*eqeSize)]); err != nil {
+func (q *eq) takeEntries() error {
+	length := uint64(q.size) * eqeSize
+	for offset := uint64(0); offset < length; offset += pageSize {
+		if err := memory.WriteAt(q.entries, offset, unwrittenEntries[:min(pageSize, length)]); err != nil {
 			return err
 		}
 	}
@@ -141,9 +142,10 @@ func (d *Device) queryEQ(c *call) error {
 
 func (q *eq) describe(out []byte) {
 	copy(out, q.context)
-	out[0], out[2] = q.status<<4, q.state
-	be.PutUint32(out[0x28:], q.consumed&indexMask)
-	be.PutUint32(out[0x2c:], q.produced&indexMask)
+	eqStatus.Set(out, q.status)
+	eqState.Set(out, q.state)
+	eqConsumed.Set(out, q.consumed&indexMask)
+	eqProduced.Set(out, q.produced&indexMask)
 }
 
 func (d *Device) destroyEQ(c *call) error {
@@ -154,7 +156,7 @@ func (d *Device) destroyEQ(c *call) error {
 	if c.opModifier == 0 {
 		q.describe(c.outbox(eqContextSize))
 	}
-	d.events.byNumber[q.number] = nil
+	delete(d.events.byNumber, q.number)
 	d.events.route(^uint64(0), q, false)
 	return nil
 }
@@ -186,10 +188,10 @@ func (e *eventQueues) route(mask uint64, q *eq, on bool) {
 func (d *Device) ringEQ(page, offset int, data []byte) {
 	const first, stride, perPage, arm = 0x800, 8, 4, 1 << 31
 	slot := (offset - first) / stride
-	if len(data) != 4 || offset < first || offset%stride != 0 || slot >= perPage || page*perPage+slot >= maxEQs {
+	if len(data) != 4 || offset < first || offset%stride != 0 || slot >= perPage {
 		return
 	}
-	q := d.events.byNumber[page*perPage+slot]
+	q := d.events.byNumber[uint32(page*perPage+slot)]
 	if q == nil {
 		return
 	}
@@ -216,9 +218,7 @@ func (d *Device) postAsync(e event) { d.post(d.events.byType[e.kind], e) }
 
 // postCompletion tells an event queue that an armed CQ has a completion.
 func (d *Device) postCompletion(eqn, cqn uint32) {
-	if eqn < maxEQs {
-		d.post(d.events.byNumber[eqn], eventAbout(eventCompletion, cqn))
-	}
+	d.post(d.events.byNumber[eqn], eventAbout(eventCompletion, cqn))
 }
 
 // post loses the event if the queue is nil or has failed.
@@ -232,7 +232,7 @@ func (d *Device) post(q *eq, e event) {
 		d.postAsync(eventAbout(eventEQOverflow, q.number))
 		return
 	}
-	if err := q.write(d.memory, e); err != nil {
+	if err := q.write(e); err != nil {
 		q.status = eqWriteFailed
 		d.explain(why.Event, 0, "event queue %#x cannot be written, and takes no more events: %v", q.number, err)
 		return
@@ -242,15 +242,15 @@ func (d *Device) post(q *eq, e event) {
 }
 
 // write stores the owner bit last. It is 0 on the first pass through the ring, and then alternates.
-func (q *eq) write(space memory.Space, e event) error {
+func (q *eq) write(e event) error {
 	const last = eqeSize - 1
 	q.entry = [eqeSize]byte{1: uint8(e.kind), 3: e.subtype}
 	copy(q.entry[4:], e.data[:])
 	if q.produced&q.size != 0 {
 		q.entry[last] = eqeOwner
 	}
-	addr := q.addressOf(q.produced)
+	addr := uint64(q.produced&(q.size-1)) * eqeSize
 	q.pieces = [...]memory.Piece{{Addr: addr, Data: q.entry[:last]}, {Addr: addr + last, Data: q.entry[last:]}}
-	_, err := space.Write(q.pieces[:])
+	_, err := q.entries.Write(q.pieces[:])
 	return err
 }

@@ -97,7 +97,7 @@ func TestBadEventQueuesAreRefused(t *testing.T) {
 	g.refused(cmdSW2HWEQ, create(asyncEQN, 2, mtt), statusBadResourceState, "already owns event queue 0x4")
 	g.refused(cmdSW2HWEQ, create(free, 1<<30, mtt), statusExceedsLimit, "2^30 entries")
 	g.refused(cmdSW2HWEQ, create(free, 256, mtt), statusBadParam, "is not present")
-	g.refused(cmdSW2HWEQ, create(free, 2, testMTTSize), statusICMError, "no MAP_ICM has given")
+	g.refused(cmdSW2HWEQ, create(free, 2, testMTTSize), statusBadParam, "no MAP_ICM has given")
 	g.refused(cmdSW2HWEQ, create(free, 2, g.writeMTT(1<<40)), statusBadParam, "the guest has no memory at 0x10000000000")
 	g.refused(cmdHW2SWEQ, args{modifier: free}, statusBadResourceState, "has not given the card event queue 0x6")
 

@@ -2,7 +2,6 @@ package connectx
 
 import (
 	"github.com/softib/softib/internal/memory"
-	"github.com/softib/softib/internal/provider/mlx4"
 	"github.com/softib/softib/internal/quota"
 )
 
@@ -148,22 +147,6 @@ func (d *Device) accessICM(addr uint64, data []byte, access func(memory.Space, u
 			return err
 		}
 		addr, data = addr+uint64(n), data[n:]
-	}
-	return nil
-}
-
-// readMTT fills pages with the addresses in the translation entries that start at an offset in their table, as contexts give it.
-func (d *Device) readMTT(offset uint64, pages []uint64) error {
-	entries := make([]byte, len(pages)*mlx4.MTTSize)
-	if err := d.readICM(d.profile.mttBase+offset, entries); err != nil {
-		return err
-	}
-	for i := range pages {
-		entry := be.Uint64(entries[i*mlx4.MTTSize:])
-		if entry&mlx4.MTTPresent == 0 {
-			return refuse(statusBadParam, "the translation entry at %#x is not present", offset+uint64(i)*mlx4.MTTSize)
-		}
-		pages[i] = entry &^ 7
 	}
 	return nil
 }

@@ -25,6 +25,8 @@ var mptCommands = commandTable{
 	cmdSyncTPT:  {"SYNC_TPT", hcaOpen, 0, (*Device).syncTPT},
 }
 
+const mptEntrySize = 64
+
 // The fields of struct mlx4_mpt_entry.
 var (
 	mptStatus       = bitsOf[uint8](0x00, 28, 4)

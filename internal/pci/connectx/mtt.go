@@ -36,10 +36,15 @@ func (d *Device) translate(offset uint64, shift uint32) (*translation, error) {
 	return &translation{device: d, first: d.profile.mttBase + offset, shift: uint8(shift)}, nil
 }
 
-// locateEntries reads the eight bytes in which the context of a queue has its log_page_size and mtt_base_addr.
-func (d *Device) locateEntries(fields []byte) (mellanox.Location, error) {
+// translateQueue reads the eight bytes in which the context of a queue has its log_page_size and mtt_base_addr.
+func (d *Device) translateQueue(fields []byte) (*translation, error) {
 	const offsetMask = 1<<40 - 1
-	space, err := d.translate(be.Uint64(fields)&offsetMask, pageShift+uint32(fields[0]&0x3f))
+	return d.translate(be.Uint64(fields)&offsetMask, pageShift+uint32(fields[0]&0x3f))
+}
+
+// locateEntries is translateQueue for a ring that package mlx4 reads.
+func (d *Device) locateEntries(fields []byte) (mellanox.Location, error) {
+	space, err := d.translateQueue(fields)
 	return mellanox.At(space, 0), err
 }
 
