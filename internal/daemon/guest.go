@@ -282,6 +282,9 @@ func (g *guest) plug(a *adapter.Adapter, conn *net.UnixConn, pid int) (err error
 		return err
 	}
 	d.OnRefusal = func(err error) { g.explain(why.Refusal, "%v", err) }
+	d.OnUnsharedRAM = func(err error) {
+		g.explain(why.Warning, "%v, so the adapter will fail wherever the guest uses that: give each of QEMU's memory backends share=on, and any mem-path on tmpfs or hugetlbfs", err)
+	}
 	g.devices[a], g.PID = d, pid
 	g.command.adopt(pid)
 	return nil

@@ -96,6 +96,18 @@ func (g *Guest) CheckShared() error {
 	return nil
 }
 
+// CheckAllShared returns an ErrNotShared that names the first writable range that is out of reach. It is for a
+// machine that has not run yet, whose video memory has no address. It passes over small ranges, which are devices' buffers.
+func (g *Guest) CheckAllShared() error {
+	const leastRAM = 1 << 20
+	for _, r := range g.ranges {
+		if r.writable && r.file == nil && r.length() >= leastRAM {
+			return fmt.Errorf("%w in the %d MiB at %#x", ErrNotShared, r.length()>>20, r.start)
+		}
+	}
+	return nil
+}
+
 // search returns the index of the first range that ends after addr, and whether that holds addr.
 func (g *Guest) search(addr uint64) (int, bool) {
 	i, _ := slices.BinarySearchFunc(g.ranges, addr, func(r guestRange, addr uint64) int { return cmp.Compare(r.end-1, addr) })

@@ -210,6 +210,19 @@ func TestPCIExplainsMemoryThatIsNotShared(t *testing.T) {
 	}
 }
 
+func TestPCIWarnsOfAPartOfMemoryThatIsNotShared(t *testing.T) {
+	const warning = `memory is not shared in the 32 MiB at 0x100000000.*share=on`
+	qemu, f := harness.QEMU(t), harness.Start(t, "--adapter", "mlx4")
+	server := startPCI(f, "node1", "s.sock")
+	shared := append(attachedBySocket("s.sock"), "-vga", "std")
+	quit(startPaused(f.Shell, paused(qemu, shared...)))
+	f.Softib("why").Reject("not shared")
+
+	private := harness.Argv("-m slots=1,maxmem=1G -object memory-backend-ram,id=more,size=32M -device pc-dimm,memdev=more")
+	startPaused(f.Shell, paused(qemu, append(shared, private...)...))
+	server.AwaitOutput(warning)
+}
+
 func TestPCIReplacesOnlyAStaleSocket(t *testing.T) {
 	f := harness.Start(t, "--adapter", "mlx4")
 	refusal := func(socket string) harness.Result {

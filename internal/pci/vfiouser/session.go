@@ -16,11 +16,14 @@ import (
 type session struct {
 	// OnRefusal, if set, hears why a command was refused. The client gets only an errno.
 	OnRefusal func(error)
+	// OnUnsharedRAM, if set, hears that the machine is starting with a part of its RAM out of reach.
+	OnUnsharedRAM func(error)
 
 	function   pci.Function
 	memory     memory.Guest
 	interrupts interrupts
 	negotiated bool
+	wasReset   bool
 	reply      []byte // room for a payload
 }
 
@@ -209,7 +212,12 @@ func (s *session) regionWrite(m *message, reply []byte) ([]byte, error) {
 	return append(reply, m.payload[:accessSize]...), nil
 }
 
+// reset first comes when QEMU has built its machine, with all its RAM, and before the guest runs.
 func (s *session) reset(_ *message, reply []byte) ([]byte, error) {
+	if err := s.memory.CheckAllShared(); err != nil && !s.wasReset && s.OnUnsharedRAM != nil {
+		s.OnUnsharedRAM(err)
+	}
+	s.wasReset = true
 	s.function.Reset()
 	return reply, nil
 }
