@@ -44,7 +44,7 @@ func (qp *QP) Bind(port int) (Endpoint, error) {
 		return Endpoint{}, err
 	}
 	e := Endpoint{QPN: qp.num, PSN: rand.N[PSN](1 << 24), LID: info.LID, GID: info.GIDs[0], MTU: info.MTU, MaxReads: qp.maxReads()}
-	if info.LinkLayer == RoCE {
+	if info.LinkLayer == RoCE && !info.IP.IsUnspecified() {
 		e.GID = info.IP.As16()
 	}
 	const toInit = AttrState | AttrPort | AttrPKeyIndex

@@ -23,15 +23,15 @@ func (s PortState) String() string { return nameOf(s, "", "DOWN", "INIT", "ARMED
 // PortInfo describes a port. In libibverbs: struct ibv_port_attr.
 type PortInfo struct {
 	Port       int
-	State      PortState // state
-	LinkLayer  LinkLayer // link_layer
-	LID, SMLID LID       // lid, sm_lid: 0 on RoCE
-	LMC        uint8     // lmc
-	MTU        int       // active_mtu: in bytes
-	Megabits   int       // a second, nominally
-	IP         netip.Addr
-	GIDs       []GID  // ibv_query_gid: by index
-	PKeys      []PKey // ibv_query_pkey: by index
+	State      PortState  // state
+	LinkLayer  LinkLayer  // link_layer
+	LID, SMLID LID        // lid, sm_lid: 0 on RoCE
+	LMC        uint8      // lmc
+	MTU        int        // active_mtu: in bytes
+	Megabits   int        // a second, nominally
+	IP         netip.Addr // the first, or 0.0.0.0 while the port has none
+	GIDs       []GID      // ibv_query_gid: by index
+	PKeys      []PKey     // ibv_query_pkey: by index
 
 	// How many packets the port has refused for their keys.
 	PKeyViolations, QKeyViolations uint64 // bad_pkey_cntr, qkey_viol_cntr

@@ -2,6 +2,8 @@ package verbs_test
 
 import (
 	"errors"
+	"net/netip"
+	"syscall"
 	"testing"
 
 	"github.com/softib/softib/internal/goapi/goapitest"
@@ -76,6 +78,23 @@ func TestPortEvents(t *testing.T) {
 		a.ok(f.SetLink("node1:1", true))
 		equal(t, "port that came back", a.event(verbs.EventPortActive).Port, 1)
 		equal(t, "state", must(a.device.Port(1)).State, verbs.PortActive)
+	})
+}
+
+// A RoCE port loses its addresses with its network interface's.
+func TestAPortWithNoIPAddressStillHasItsFirstGID(t *testing.T) {
+	goapitest.Both(t, verbs.FabricConfig{LinkLayer: verbs.RoCE}, func(t *testing.T, f *fabric) {
+		f.Loop.Do(func() {
+			for _, h := range f.Cluster.Hosts {
+				h.Ports[0].SetAddresses(h.Ports[0].GUID, nil)
+			}
+		})
+		a, b := newSide(t, f, "node1", verbs.QPConfig{}), newSide(t, f, "node2", verbs.QPConfig{})
+		equal(t, "the address", must(a.device.Port(1)).IP, netip.IPv4Unspecified())
+		wantError(t, errorOf(a.qp.Dial(f.Ctx, "192.0.2.1:7", nil)), syscall.ENODEV, "192.0.2.1")
+		connect(a, b)
+		a.do(a.write(0, 100, b.mr.Remote(0)))
+		sameBytes(t, "data", b.buf[:100], a.buf[:100])
 	})
 }
 

@@ -97,12 +97,17 @@ func (s *Session) portsFor(num fabric.PortNum) (ports []*fabric.Port) {
 	return ports
 }
 
-// sourceFor returns a port's address of the same family as another.
+// sourceFor returns a port's address for talking to another, which is of the same family. Failing
+// that, and for a link-local peer, IPv6 has the port's first GID. IPv4 has the unspecified address.
 func sourceFor(port *fabric.Port, other netip.Addr) rdmacm.Addr {
-	ip := port.Addresses()[0]
-	if other.Is6() {
+	own := port.Addresses()
+	i := slices.IndexFunc(own, func(a netip.Addr) bool { return a.Is6() == other.Is6() })
+	ip := netip.IPv4Unspecified()
+	if other.Is6() && (i < 0 || other.IsLinkLocalUnicast()) {
 		gid, _ := port.GID(0)
 		ip = gid.Addr()
+	} else if i >= 0 {
+		ip = own[i]
 	}
 	return rdmacm.IPAddr(netip.AddrPortFrom(ip, 0))
 }

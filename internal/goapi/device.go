@@ -95,7 +95,7 @@ func (c *QueryPort) run(s *Session) error {
 		return err
 	}
 	*c = QueryPort{
-		Port: uint8(p.Num), State: uint8(p.State), RoCE: p.IsRoCE(), MTU: p.MTU.Bytes(), Megabits: p.Rate.Megabits(), IP: p.Addresses()[0],
+		Port: uint8(p.Num), State: uint8(p.State), RoCE: p.IsRoCE(), MTU: p.MTU.Bytes(), Megabits: p.Rate.Megabits(), IP: p.Address(),
 		PKeys: make([]uint16, len(p.PKeys)), PKeyViolations: p.Counters.PKeyViolations, QKeyViolations: p.Counters.QKeyViolations,
 	}
 	for i, key := range p.PKeys {
