@@ -22,6 +22,8 @@ const (
 	headerRoom = 96
 	// debounceTime lets a run of changes be read at once.
 	debounceTime = 10 * time.Millisecond
+	// retryTime is how soon a failed read is tried again. The daemon may be out of descriptors until a program ends.
+	retryTime = time.Second
 )
 
 // watcher follows an interface's addresses, state and MTU.
@@ -109,7 +111,7 @@ func (u *Uplink) reread() {
 	w := &u.watcher
 	all, err := net.Interfaces()
 	if err != nil {
-		u.poller.Set(&w.debounce, time.Second) // out of descriptors, until a program ends
+		u.poller.Set(&w.debounce, retryTime)
 		return
 	}
 	i := slices.IndexFunc(all, func(i net.Interface) bool { return i.Index == w.iface.Index })
@@ -120,6 +122,8 @@ func (u *Uplink) reread() {
 		w.iface.Flags, w.addresses = 0, nil
 	} else if addresses, err := addressesOf(&all[i]); err == nil {
 		w.iface, w.addresses = &all[i], addresses
+	} else {
+		u.poller.Set(&w.debounce, retryTime)
 	}
 	u.syncPort()
 }
