@@ -126,11 +126,11 @@ func (p *Process) Wait() Result {
 	return p.result()
 }
 
-// Succeed is like Wait, but the command must exit 0.
+// Succeed is like Wait, but the command must exit 0, or be an rping that has lost the race of its own ending.
 func (p *Process) Succeed() Result {
 	p.t.Helper()
 	r := p.Wait()
-	if r.Status != 0 {
+	if r.Status != 0 && !r.LostRpingsRace() {
 		p.t.Fatalf("%s ended with status %d", p.line, r.Status)
 	}
 	return r
@@ -153,6 +153,13 @@ type Result struct {
 
 	t    T
 	line string
+}
+
+// LostRpingsRace reports whether rping did all its work, and then closed its event channel under the thread that reads it.
+// That thread exits with -1 if it runs before the main thread has returned: see cm_thread and main in rping.c.
+func (r Result) LostRpingsRace() bool {
+	return r.Status == 255 && strings.Contains(r.line, "rping") && strings.Contains(r.Stderr, "rdma_get_cm_event: Bad file descriptor") &&
+		!r.Has(`failed: |connect error|data mismatch|RDMA_CM_EVENT_`)
 }
 
 // Output returns the standard output followed by the standard error.

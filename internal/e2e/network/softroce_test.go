@@ -96,7 +96,7 @@ func (g *guest) run(h *host, e exchange, guestServes bool, address string) {
 	result := ours.Wait()
 	output, ok := theirs()
 	output += result.Output()
-	if !ok || result.Status != 0 || strings.Contains(output, "invalid data") || strings.Contains(output, "mismatch") {
+	if !ok || result.Status != 0 && !result.LostRpingsRace() || strings.Contains(output, "invalid data") || strings.Contains(output, "mismatch") {
 		g.Fatalf("%s, where the guest serves is %v:\n%s", e.server, guestServes, output)
 	}
 }
