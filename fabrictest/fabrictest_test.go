@@ -172,7 +172,8 @@ func TestMistakesFailTheTest(t *testing.T) {
 			defer close(done)
 			mistake(r)
 		}()
-		if <-done; !strings.Contains(r.failure, want) {
+		<-done
+		if !strings.Contains(r.failure, want) {
 			t.Errorf("got the failure %q, want %q", r.failure, want)
 		}
 	}

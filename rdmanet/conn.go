@@ -277,7 +277,7 @@ func (d *deadline) set(at time.Time, wake func()) {
 	if d.timer != nil {
 		d.timer.Stop()
 	}
-	*d = (deadline{})
+	*d = deadline{}
 	if !at.IsZero() {
 		wait := time.Until(at) // from here on by the monotonic clock, as the timer goes
 		d.at, d.timer = time.Now().Add(wait), time.AfterFunc(wait, wake)

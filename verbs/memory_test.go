@@ -196,7 +196,8 @@ func TestDMARegionReachesOnlyMappedBuffers(t *testing.T) {
 //go:noinline
 func growStack(depth int) byte {
 	var pad [1024]byte
-	if pad[depth%len(pad)] = 1; depth == 0 {
+	pad[depth%len(pad)] = 1
+	if depth == 0 {
 		return 0
 	}
 	return growStack(depth-1) + pad[0]

@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	port       = flag.Int("p", 18515, "the TCP `port` on which the ends meet")
+	port       = flag.Int("p", 18515, "the TCP `port` on which the ends exchange their endpoints")
 	size       = flag.Int("s", 4096, "the message size in `bytes`")
 	iterations = flag.Int("n", 1000, "the `number` of round trips")
 	mtu        = flag.Int("m", 1024, "the path MTU in `bytes`")
@@ -50,20 +50,20 @@ func run(ctx context.Context, server string) error {
 		return err
 	}
 	defer device.Close()
-	p, err := newPlayer(device)
+	p, err := newPingpong(device)
 	if err != nil {
 		return err
 	}
 	if server == "" {
-		err = p.meetClient()
+		err = p.acceptClient()
 	} else {
-		err = p.meetServer(server)
+		err = p.dialServer(server)
 	}
 	if err != nil {
 		return err
 	}
 	start := time.Now()
-	if err := p.play(ctx, server != ""); err != nil {
+	if err := p.bounce(ctx, server != ""); err != nil {
 		return err
 	}
 	elapsed := time.Since(start).Seconds()
@@ -72,8 +72,8 @@ func run(ctx context.Context, server string) error {
 	return nil
 }
 
-// player sends back what it has received, from the one buffer.
-type player struct {
+// pingpong sends back what it has received, from the one buffer.
+type pingpong struct {
 	cq     *verbs.CQ
 	qp     *verbs.QP
 	own    verbs.Endpoint
@@ -81,7 +81,7 @@ type player struct {
 	buffer []verbs.SGE
 }
 
-func newPlayer(device *verbs.Device) (*player, error) {
+func newPingpong(device *verbs.Device) (*pingpong, error) {
 	pd, err := device.AllocPD()
 	if err != nil {
 		return nil, err
@@ -94,7 +94,7 @@ func newPlayer(device *verbs.Device) (*player, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &player{ip: info.IP, buffer: []verbs.SGE{mr.SGE(0, *size)}}
+	p := &pingpong{ip: info.IP, buffer: []verbs.SGE{mr.SGE(0, *size)}}
 	if p.cq, err = device.CreateCQ(4); err != nil {
 		return nil, err
 	}
@@ -108,10 +108,11 @@ func newPlayer(device *verbs.Device) (*player, error) {
 	return p, p.qp.PostReceive(verbs.ReceiveRequest{SGEs: p.buffer})
 }
 
-func (p *player) play(ctx context.Context, begins bool) error {
+func (p *pingpong) bounce(ctx context.Context, begins bool) error {
 	var done [1]verbs.Completion
 	for posted, sent, received := 0, 0, 0; sent < *iterations || received < *iterations; {
-		if ours := received > posted || begins && received == posted; ours && posted < *iterations {
+		isOurTurn := received > posted || begins && received == posted
+		if isOurTurn && posted < *iterations {
 			if err := p.qp.PostSend(verbs.SendRequest{SGEs: p.buffer}); err != nil {
 				return err
 			}
@@ -135,29 +136,29 @@ func (p *player) play(ctx context.Context, begins bool) error {
 	return nil
 }
 
-// The ends meet over TCP as ibv_rc_pingpong's do: the client's endpoint, the server's, and a last word.
+// The ends send over TCP what ibv_rc_pingpong's do: the client's endpoint, the server's, and "done".
 const (
 	endpointSize = len("0000:000000:000000:00000000000000000000000000000000\x00")
-	lastWord     = "done\x00"
+	doneMessage  = "done\x00"
 )
 
-func (p *player) meetServer(host string) error {
+func (p *pingpong) dialServer(host string) error {
 	conn, err := net.Dial("tcp", net.JoinHostPort(host, strconv.Itoa(*port)))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if err := p.tell(conn); err != nil {
+	if err := p.sendEndpoint(conn); err != nil {
 		return err
 	}
 	if err := p.connect(conn); err != nil {
 		return err
 	}
-	_, err = io.WriteString(conn, lastWord)
+	_, err = io.WriteString(conn, doneMessage)
 	return err
 }
 
-func (p *player) meetClient() error {
+func (p *pingpong) acceptClient() error {
 	listener, err := net.Listen("tcp", net.JoinHostPort(p.ip.String(), strconv.Itoa(*port)))
 	if err != nil {
 		return err
@@ -171,14 +172,14 @@ func (p *player) meetClient() error {
 	if err := p.connect(conn); err != nil {
 		return err
 	}
-	if err := p.tell(conn); err != nil {
+	if err := p.sendEndpoint(conn); err != nil {
 		return err
 	}
-	_, err = io.ReadFull(conn, make([]byte, len(lastWord)))
+	_, err = io.ReadFull(conn, make([]byte, len(doneMessage)))
 	return err
 }
 
-func (p *player) tell(peer io.Writer) error {
+func (p *pingpong) sendEndpoint(peer io.Writer) error {
 	gid := p.own.GID
 	if p.own.LID != 0 { // a GID would have the peer send global route headers
 		gid = verbs.GID{}
@@ -187,7 +188,7 @@ func (p *player) tell(peer io.Writer) error {
 	return err
 }
 
-func (p *player) connect(from io.Reader) error {
+func (p *pingpong) connect(from io.Reader) error {
 	text := make([]byte, endpointSize)
 	if _, err := io.ReadFull(from, text); err != nil {
 		return fmt.Errorf("read the peer's endpoint: %w", err)

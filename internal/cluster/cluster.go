@@ -72,7 +72,7 @@ type Cluster struct {
 	cards      map[*fabric.Node]card          // of the adapters with a model or limits of their own
 	givenSlots map[*fabric.Node]topology.Slot // what the topology has said of them
 	givenIPs   map[*fabric.Node][]netip.Prefix
-	hostOf     []*Host // by Node.Index, for the nodes of the topology
+	byNode     []*Host // by Node.Index, for the nodes of the topology
 	byName     map[string]*Host
 	byHostname map[string]*Host // in lower case, with the aliases
 	byAddress  []*fabric.Port   // from the network's first address on

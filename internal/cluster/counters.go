@@ -41,9 +41,9 @@ func (c *Cluster) adapterOf(n *fabric.Node) *adapter.Adapter {
 	if a, ok := n.Adapter.(*adapter.Adapter); ok || n.Kind != fabric.Adapter {
 		return a
 	}
-	if n.Index >= len(c.hostOf) || c.hostOf[n.Index] == nil {
+	h := c.hostOf(n)
+	if h == nil {
 		return nil
 	}
-	h := c.hostOf[n.Index]
 	return h.Adapters()[slices.Index(h.Nodes, n)]
 }

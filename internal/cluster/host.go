@@ -69,7 +69,7 @@ func (h *Host) Address() netip.Addr {
 func (c *Cluster) addHosts(t *topology.Topology) error {
 	hosts := t.Hosts()
 	c.byName = make(map[string]*Host, len(hosts))
-	c.hostOf = make([]*Host, len(c.Fabric.Nodes))
+	c.byNode = make([]*Host, len(c.Fabric.Nodes))
 	all := make([]Host, len(hosts))
 	for i, described := range hosts {
 		h := &all[i]
@@ -83,7 +83,7 @@ func (c *Cluster) addHosts(t *topology.Topology) error {
 			if len(described.Adapters) > 1 {
 				n.Name += " " + h.Slots[j].Name
 			}
-			h.Nodes, c.hostOf[index] = append(h.Nodes, n), h
+			h.Nodes, c.byNode[index] = append(h.Nodes, n), h
 			for num := 1; num < len(n.Ports); num++ {
 				p := &n.Ports[num]
 				h.Ports, c.byAddress = append(h.Ports, p), append(c.byAddress, p)
@@ -124,11 +124,17 @@ func (c *Cluster) PortAt(address netip.Addr) *fabric.Port {
 	if !Network.Contains(address) {
 		return nil
 	}
+	return ownerOf(address, c.byAddress)
+}
+
+// ownerOf returns the owner of an address in a /16 whose addresses were given out in order, from the first on, or nil.
+func ownerOf[T any](address netip.Addr, owners []*T) *T {
 	octets := address.As4()
-	if i := int(octets[2])<<8 + int(octets[3]) - 1; i >= 0 && i < len(c.byAddress) {
-		return c.byAddress[i]
+	index := int(octets[2])<<8 + int(octets[3]) - 1
+	if index < 0 || index >= len(owners) {
+		return nil
 	}
-	return nil
+	return owners[index]
 }
 
 // Host finds a host by its name, its host name or one of its addresses, or by the GUID
@@ -145,17 +151,21 @@ func (c *Cluster) Host(name string) (*Host, error) {
 	if address, err := netip.ParseAddr(name); h == nil && err == nil {
 		h = c.HostAt(address.WithZone(""))
 	}
-	if h != nil {
-		return h, nil
+	if h == nil {
+		h = c.hostOf(c.nodeWithGUID(name))
 	}
-	if n := c.nodeWithGUID(name); n != nil {
-		for _, h := range c.Hosts {
-			if slices.Contains(h.Nodes, n) {
-				return h, nil
-			}
-		}
+	if h == nil {
+		return nil, fmt.Errorf("the fabric has no node %q; its nodes are %s", name, c.someNames())
 	}
-	return nil, fmt.Errorf("the fabric has no node %q; its nodes are %s", name, c.someNames())
+	return h, nil
+}
+
+// hostOf returns nil for a node that is nil, or that belongs to no host.
+func (c *Cluster) hostOf(n *fabric.Node) *Host {
+	if n == nil || n.Index >= len(c.byNode) {
+		return nil
+	}
+	return c.byNode[n.Index]
 }
 
 // nodeWithGUID finds a node by its own GUID or else by one of its ports'.

@@ -1,10 +1,8 @@
 package cluster
 
 import (
-	"encoding/binary"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -26,20 +24,13 @@ func (h *Host) ManagementAddress() netip.Addr {
 func (c *Cluster) HostAt(address netip.Addr) *Host {
 	address = address.Unmap()
 	if c.Namespaces && ManagementNetwork.Contains(address) {
-		octets := address.As4()
-		index := int(binary.BigEndian.Uint16(octets[2:])) - 1
-		if index < 0 || index >= len(c.Hosts) {
-			return nil
-		}
-		return c.Hosts[index]
+		return ownerOf(address, c.Hosts)
 	}
 	port := c.addresses.PortAt(address)
-	for _, h := range c.Hosts {
-		if slices.Contains(h.Ports, port) {
-			return h
-		}
+	if port == nil {
+		return nil
 	}
-	return nil
+	return c.hostOf(port.Node)
 }
 
 // NamespaceHostsFile returns the hosts' lines of /etc/hosts when they have namespaces. A host's name stands for its

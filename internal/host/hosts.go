@@ -48,7 +48,7 @@ type Hosts struct {
 	onEnd      []func(*Node)
 }
 
-// New makes the management network. It fails, with the mend, on a machine that does not allow what the nodes will need.
+// New makes the management network. It fails, with advice, on a machine that does not allow what the nodes will need.
 func New(config Config) (*Hosts, error) {
 	hs := &Hosts{
 		Config: config,

@@ -85,7 +85,7 @@ func (n *Node) attachTun(fd int, i *Interface, tunFlags uint16) error {
 // RemoveInterface deletes a device that AddInterface made.
 func (n *Node) RemoveInterface(i *Interface) {
 	n.interfaces = slices.DeleteFunc(n.interfaces, func(other *Interface) bool { return other == i })
-	_ = n.Netlink.LinkDel(linkAt(i.Index)) // a program may have deleted it already
+	_ = n.Netlink.LinkDel(LinkAt(i.Index)) // a program may have deleted it already
 }
 
 // Link is an interface as the kernel has it now.

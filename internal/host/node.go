@@ -45,7 +45,7 @@ func (n *Node) start() error {
 	if err := quota.DescriptorsOfProcess().Admit(n.changes); err != nil {
 		return err
 	}
-	if err := n.Netlink.LinkSetUp(linkAt(loopbackIndex)); err != nil {
+	if err := n.Netlink.LinkSetUp(LinkAt(loopbackIndex)); err != nil {
 		return fmt.Errorf("bring up lo: %w", err)
 	}
 	if err := hs.management.join(n, hs.faults[n.Host] == ""); err != nil {
@@ -66,7 +66,7 @@ func (n *Node) start() error {
 	if err := hs.introduce(n); err != nil {
 		return err
 	}
-	return hs.Poller.Watch(n.changes, unix.EPOLLIN, func(uint32) { n.NoteChanges() })
+	return hs.Poller.Watch(n.changes, unix.EPOLLIN, func(uint32) { n.noteChanges() })
 }
 
 // unshare makes the network and UTS namespaces, and moves the thread there.
@@ -134,8 +134,8 @@ func (n *Node) Sysctl(name, value string) error {
 // OnChange has fn called after any of the node's links, addresses or routes has changed.
 func (n *Node) OnChange(fn func()) { n.onChange = append(n.onChange, fn) }
 
-// NoteChanges calls the functions given to OnChange now, if the kernel has told of a change.
-func (n *Node) NoteChanges() {
+// noteChanges calls the functions given to OnChange now, if the kernel has told of a change.
+func (n *Node) noteChanges() {
 	const batch = 1024 // a program that changes routes without end must not stall the loop
 	heard := 0
 	for ; heard < batch; heard++ {
@@ -180,7 +180,7 @@ func (n *Node) AwaitReady() {
 // Namespaces returns the node's user, network, UTS and mount namespaces, in that order. The files stay the node's.
 func (n *Node) Namespaces() []*os.File { return []*os.File{n.hosts.user, n.net, n.uts, n.mount} }
 
-// linkAt names a link to Node.Netlink by its index.
-func linkAt(index int) netlink.Link {
+// LinkAt names a link to Node.Netlink by its index.
+func LinkAt(index int) netlink.Link {
 	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: index}}
 }

@@ -48,7 +48,7 @@ func (n *Node) addressBook() *addressBook {
 func (s ipStack) current() (*Node, error) {
 	n, err := s.hosts.Start(s.host)
 	if err == nil {
-		n.NoteChanges()
+		n.noteChanges()
 	}
 	return n, err
 }

@@ -84,7 +84,8 @@ func TestADaemonThatMayNotUseProcessVM(t *testing.T) {
 	f := harness.Unprivileged(t).WithWrapper(harness.CompileC(t, "../verbs/testdata/refuse_process_vm.c")).Up()
 	f.Pair("node1", "node2").Run(pingpong, "-n", "100")
 	var status control.Status
-	if f.Status(&status); status.Bytes == 0 || status.Memory.ProcMem < status.Bytes {
+	f.Status(&status)
+	if status.Bytes == 0 || status.Memory.ProcMem < status.Bytes {
 		t.Errorf("%d bytes were delivered by %+v, want all through /proc/self/mem", status.Bytes, status.Memory)
 	}
 }

@@ -145,7 +145,8 @@ func TestPartitionThatHeals(t *testing.T) {
 	a, b := n.Hosts[0], n.Hosts[1]
 	for i, run := range reliablePrograms(t, n.Hosts) {
 		n.rules("numgen inc mod 1000000 8 add @cut { udp dport timeout 200ms }", "udp dport @cut"+drop) // once the transfer is under way
-		if run(); n.dropped() == 0 {
+		run()
+		if n.dropped() == 0 {
 			t.Errorf("program %d met no partition", i)
 		}
 	}

@@ -86,7 +86,8 @@ func (g *guest) run(h *host, e exchange, guestServes bool, address string) {
 		g.start("until " + listens + "; do sleep 0.1; done")()
 		ours = h.Shell.Start(harness.Argv("%s %s", e.client, address)...)
 	} else {
-		if ours = h.Shell.Start(harness.Argv("%s", e.server)...); e.tcpPort != 0 {
+		ours = h.Shell.Start(harness.Argv("%s", e.server)...)
+		if e.tcpPort != 0 {
 			ours.AwaitListening(e.tcpPort)
 		} else {
 			h.Fabric.AwaitListener(ours, "node1", rpingPort)

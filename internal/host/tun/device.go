@@ -143,9 +143,7 @@ func (d *device) addAddress(prefix netip.Prefix) error {
 	return d.stack.node.Netlink.AddrAdd(d.link(), address)
 }
 
-func (d *device) link() netlink.Link {
-	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: d.record.Index}}
-}
+func (d *device) link() netlink.Link { return host.LinkAt(d.record.Index) }
 
 // SetCarrier implements nic.Device. Like the other setters, it fails only if a program has deleted the interface.
 func (d *device) SetCarrier(on bool) {

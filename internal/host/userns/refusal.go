@@ -22,13 +22,13 @@ const (
 	AddLink       Step = "make a veth or bridge interface"
 )
 
-// Refusal returns the error for a step that has failed, with the mend if the cause is known. It returns nil for nil.
+// Refusal returns the error for a step that has failed, with advice if the cause is known. It returns nil for nil.
 func Refusal(step Step, err error) error {
 	if err == nil {
 		return nil
 	}
 	errno, _ := errors.AsType[unix.Errno](err)
-	advice := mend(step, errno, read)
+	advice := adviceFor(step, errno, read)
 	if advice == "" {
 		return fmt.Errorf("--namespaces cannot %s: %w", step, err)
 	}
@@ -36,8 +36,8 @@ func Refusal(step Step, err error) error {
 	return fmt.Errorf("--namespaces cannot %s: %s", step, advice)
 }
 
-// mend says what the cause of a failure is, and how to remove it. It reads the files of /proc through its last argument.
-func mend(step Step, errno unix.Errno, read func(path string) string) string {
+// adviceFor says what the cause of a failure is, and how to remove it. It reads the files of /proc through its last argument.
+func adviceFor(step Step, errno unix.Errno, read func(path string) string) string {
 	denied := errno == unix.EPERM || errno == unix.EACCES
 	profile := read("/proc/self/attr/current")
 	switch {
@@ -56,11 +56,11 @@ func mend(step Step, errno unix.Errno, read func(path string) string) string {
 	case step == MakeUser && denied && read("/proc/sys/kernel/unprivileged_userns_clone") == "0":
 		return "they are turned off for ordinary users: sudo sysctl kernel.unprivileged_userns_clone=1"
 	case step == MakeUser && errno == unix.EPERM && strings.Contains(read("/proc/self/status"), "\nSeccomp:\t2"):
-		return "a seccomp filter forbids it, as Docker's default profile does: " + dockerMend
+		return "a seccomp filter forbids it, as Docker's default profile does: " + dockerAdvice
 	case denied && strings.HasPrefix(profile, "docker-default"):
-		return "Docker's AppArmor profile forbids it: " + dockerMend
+		return "Docker's AppArmor profile forbids it: " + dockerAdvice
 	case step == MountSysfs && errno == unix.EPERM, step == SetSysctl && errno == unix.EROFS:
-		return "parts of /sys or /proc are masked, as they are in a container: " + dockerMend
+		return "parts of /sys or /proc are masked, as they are in a container: " + dockerAdvice
 	case denied && read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
 		return "AppArmor restricts user namespaces, as it does on Ubuntu: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
 	case step == MakeUser && denied && unix.Geteuid() == 0 && !hasCapability(unix.CAP_SETFCAP): // see user_namespaces(7)
@@ -71,5 +71,5 @@ func mend(step Step, errno unix.Errno, read func(path string) string) string {
 	return ""
 }
 
-const dockerMend = "start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined " +
+const dockerAdvice = "start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined " +
 	"--security-opt systempaths=unconfined --device /dev/net/tun"

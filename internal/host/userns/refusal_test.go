@@ -8,7 +8,7 @@ import (
 )
 
 // The end-to-end tests bring about the refusals that need no security module.
-func TestMendsForSecurityModules(t *testing.T) {
+func TestAdviceForSecurityModules(t *testing.T) {
 	const ubuntu = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 	for _, c := range []struct {
 		step  Step
@@ -24,9 +24,9 @@ func TestMendsForSecurityModules(t *testing.T) {
 		{MakeUser, unix.EPERM, map[string]string{"/proc/sys/kernel/unprivileged_userns_clone": "0"}, "unprivileged_userns_clone=1"},
 		{AddLink, unix.EOPNOTSUPP, nil, "modprobe -a veth bridge"},
 	} {
-		got := mend(c.step, c.errno, func(path string) string { return c.files[path] })
+		got := adviceFor(c.step, c.errno, func(path string) string { return c.files[path] })
 		if !strings.Contains(got, c.want) {
-			t.Errorf("%s: %v with %v: the mend is %q, want %q", c.step, c.errno, c.files, got, c.want)
+			t.Errorf("%s: %v with %v: the advice is %q, want %q", c.step, c.errno, c.files, got, c.want)
 		}
 	}
 }

@@ -21,7 +21,7 @@ var Oldest = Version{10, 1}
 
 func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
 
-// Check returns an error, with the mend, for a release that is too old.
+// Check returns an error that says what to install if the release is too old.
 func (v Version) Check() error {
 	if cmp.Or(v.Major-Oldest.Major, v.Minor-Oldest.Minor) >= 0 {
 		return nil
