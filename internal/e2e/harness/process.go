@@ -159,7 +159,7 @@ type Result struct {
 // That thread exits with -1 if it runs before the main thread has returned: see cm_thread and main in rping.c.
 func (r Result) LostRpingsRace() bool {
 	return r.Status == 255 && strings.Contains(r.line, "rping") && strings.Contains(r.Stderr, "rdma_get_cm_event: Bad file descriptor") &&
-		!r.Has(`failed: |connect error|data mismatch|RDMA_CM_EVENT_`)
+		!r.Has(`failed: |connect error|data mismatch|cma event `)
 }
 
 // Output returns the standard output followed by the standard error.

@@ -25,7 +25,7 @@ func (q quirk) explains(r harness.Result, d disturbance) bool {
 	case q == needsLastAck && d == loss, q == overruns:
 		return strings.Contains(r.Stderr, "Failed status transport retry counter exceeded")
 	case q == closesEarly:
-		return strings.Contains(r.Stderr, "rdma_get_cm_event: Bad file descriptor") && !strings.Contains(r.Stderr, "failed: ")
+		return r.LostRpingsRace()
 	}
 	return false
 }
