@@ -55,9 +55,7 @@ func (m *Manager) receiveDREQ(in *agent.Message) {
 		id.handler(DREQReceived{privateData(in.MAD)})
 	case dreqRcvd:
 		m.duplicate(in, nil)
-	case timeWait, idle:
-		// Linux repeats the DREP only in TIMEWAIT. Here an idle ID does too, because
-		// the peer's retries last much longer than TIMEWAIT does.
+	case timeWait: // once that is over, an ID that still exists does not answer
 		drep := id.lastResponse
 		if drep == nil {
 			drep = newResponse(DREP, in.MAD)

@@ -16,6 +16,12 @@ import (
 func (r *rig) life() {
 	r.t.Helper()
 	active, passive := r.active(), r.listen()
+	passive.react = func(e Event) bool {
+		if e == (TimeWaitExit{}) {
+			passive.Close()
+		}
+		return false
+	}
 	step := func(act func() error, atActive, atPassive string) {
 		r.t.Helper()
 		r.do(act)
@@ -61,6 +67,17 @@ func TestLosingEachMessageOfAConnection(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALostDREPIsNotRepeatedByAnIDThatOutlastsTimeWait(t *testing.T) {
+	r := newRig(t)
+	active, passive := r.connected()
+	r.first(DREP, 0)
+	r.do(func() error { return active.Disconnect(nil) })
+	r.loop.Advance(forever)
+	passive.want("DREQReceived TimeWaitExit")
+	active.want("SendTimeout TimeWaitExit")
+	r.wantCount(r.b, Sent, DREP, 1)
 }
 
 func TestRepeatingEachMessageOfAConnection(t *testing.T) {
