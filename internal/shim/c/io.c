@@ -3,15 +3,35 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "core.h"
 #include "pin.h"
 
 #define RDMA_IOCTL_TYPE 0x1b
+#define ENDED_READ_NANOSECONDS 20000000
+
+/* Once the fabric has ended every read fails. A program that logs that and tries again would soon fill the disk. */
+static void pause_if_fabric_ended(int fd)
+{
+	struct softib_file *file = softib_file(fd);
+
+	if (file && softib_daemon_died(file))
+		nanosleep(&(struct timespec){ 0, ENDED_READ_NANOSECONDS }, NULL);
+	errno = EIO;
+}
 
 static ssize_t read_any(int fd, void *buffer, size_t size)
 {
-	return softib_file_or_adopted(fd) ? softib_read(fd, buffer, size, 0) : REAL(read)(fd, buffer, size);
+	if (!softib_file_or_adopted(fd))
+		return REAL(read)(fd, buffer, size);
+
+	ssize_t length = softib_read(fd, buffer, size, 0);
+
+	if (length < 0 && errno == EIO)
+		pause_if_fabric_ended(fd);
+	return length;
 }
 
 EXPORT ssize_t read(int fd, void *buffer, size_t size)
