@@ -86,12 +86,17 @@ func (in *Injector) targets(r *rule) func(func(*cluster.Host, *adapter.Adapter) 
 	return func(yield func(*cluster.Host, *adapter.Adapter) bool) {
 		for _, h := range in.cluster.Hosts {
 			for _, n := range h.Nodes {
-				if a, ok := n.Adapter.(*adapter.Adapter); ok && r.covers(a) && a.IsInUse() && !yield(h, a) {
+				if a, ok := n.Adapter.(*adapter.Adapter); ok && r.covers(a) && in.isInUse(r, a) && !yield(h, a) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// isInUse reports whether a program would notice a rule's event. One that uses only MADs, as OpenSM does, notices only a removal.
+func (in *Injector) isInUse(r *rule, a *adapter.Adapter) bool {
+	return a.IsInUse() || r.event.removes && in.cluster.MADs.HasReceiver(a.Node)
 }
 
 func (in *Injector) removeDevices(r *rule) (undo func()) {

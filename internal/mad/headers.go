@@ -7,6 +7,7 @@ const (
 	SMPVersion         = 1
 	SAVersion          = 2
 	PerformanceVersion = 1
+	CMVersion          = 2
 )
 
 // The limits of a subnet management packet.

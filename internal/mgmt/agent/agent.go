@@ -43,7 +43,7 @@ const (
 )
 
 // cmRegistration is what Linux's CM has registered on every port (cm_add_one in cm.c).
-var cmRegistration = Registration{Class: mad.ClassCM, ClassVersion: 2, Methods: Methods(mad.Send)}
+var cmRegistration = Registration{Class: mad.ClassCM, ClassVersion: mad.CMVersion, Methods: Methods(mad.Send)}
 
 // check makes the checks of ib_register_mad_agent.
 func (r *Registration) check(p *fabric.Port) error {
@@ -119,6 +119,16 @@ func (l *Layer) Register(port *fabric.Port, r Registration) (*Agent, error) {
 		l.requestAgents[port] = append(l.requestAgents[port], a)
 	}
 	return a, nil
+}
+
+// HasReceiver reports whether a node has an agent with a Receive function, as every program's agent has.
+func (l *Layer) HasReceiver(n *fabric.Node) bool {
+	for _, a := range l.agents {
+		if a.port.Node == n && a.Receive != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // Close ends the agent, and cancels its sends and RMPP receives (unregister_mad_agent).
