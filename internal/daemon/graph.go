@@ -21,7 +21,7 @@ type graph struct {
 	links    []*fabric.Port // one end of each, in the order of comparePorts
 	sampled  int            // links in the last sample: growing the list costs more than filling it
 
-	rates     []wire.Rate       // of the links, when peerRates was worked out
+	rates     []wire.Rate       // of the links when peerRates was worked out; zero for those that were down
 	peerRates map[int]wire.Rate // of the links that run below their peers
 }
 

@@ -74,7 +74,7 @@ func (g *graph) sampleLink(index int, p *fabric.Port) control.LinkSample {
 		link.Slow = &control.SlowLink{Rate: p.Rate.String(), Supported: p.FullRate().String()}
 	}
 	peers, isBelowPeers := g.peerRates[index]
-	if isBelowPeers && state != fabric.Down {
+	if isBelowPeers {
 		link.Slow = cmp.Or(link.Slow, &control.SlowLink{Rate: p.Rate.String()})
 		link.Slow.Peers = peers.String()
 	}
@@ -114,25 +114,25 @@ func sampleHost(vertex int, h *cluster.Host) control.HostSample {
 	return s
 }
 
-// updatePeerRates compares the links with their peers, but only if one has changed its rate.
+// updatePeerRates compares the links with their peers, as softib topology --check does. It does nothing unless one has changed its rate, or gone down or up.
 func (g *graph) updatePeerRates() {
 	if g.rates == nil {
 		g.rates = make([]wire.Rate, len(g.links))
 	}
 	hasChanged := false
 	for i, p := range g.links {
-		hasChanged = hasChanged || g.rates[i] != p.Rate
-		g.rates[i] = p.Rate
+		rate := p.Rate
+		if p.State == fabric.Down {
+			rate = wire.Rate{}
+		}
+		hasChanged = hasChanged || g.rates[i] != rate
+		g.rates[i] = rate
 	}
 	if !hasChanged {
 		return
 	}
-	t := g.cluster.Topology() // its cables are in the order of g.links
-	for i := range t.Cables {
-		t.Cables[i].Rate, t.Cables[i].Pulled = g.rates[i], false
-	}
 	g.peerRates = map[int]wire.Rate{}
-	for _, slow := range t.SlowCables() {
+	for _, slow := range g.cluster.TrainedTopology().SlowCables() { // its cables are in the order of g.links
 		g.peerRates[slow.Cable] = slow.Peers
 	}
 }
