@@ -168,9 +168,7 @@ func TestUnderOpenSM(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
 	f := harness.Start(t, "--sm", "none")
-	dir := f.Shell.Dir()
-	sm := f.Node("node8").WithEnv("OSM_CACHE_DIR="+dir, "OSM_TMP_DIR="+dir).Start("opensm", "-f", "stdout", "-d2")
-	sm.AwaitOutput("SUBNET UP")
+	f.Node("node8").StartOpenSM().AwaitOutput("SUBNET UP")
 	rping.run(f)
 	f.Mckey("node1", "node2", "node3")
 }

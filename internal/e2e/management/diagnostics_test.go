@@ -103,9 +103,9 @@ func checkSAQuery(s *subnet) {
 		"NodeRecord": nodes, "PortInfoRecord": hosts + 5*switches, "SwitchInfoRecord": switches, "LinkRecord": 2 * cables,
 		"PathRecord": nodes * nodes,
 	} {
-		wantCount(s.t, s.run("saquery %s", query), query+" dump", want)
+		wantCount(s.t, s.run("saquery -t 30000 %s", query), query+" dump", want)
 	}
-	wantCount(s.t, s.run("saquery LFTRecord"), "LFT Record dump", switches)
+	wantCount(s.t, s.run("saquery -t 30000 LFTRecord"), "LFT Record dump", switches)
 	s.first.Run("saquery", "-L", node8+" HCA-1").Want(fmt.Sprintf("^%d\n", s.lid[node8]))
 }
 

@@ -76,15 +76,15 @@ func TestMPIOnFourNodes(t *testing.T) {
 	} {
 		t.Run(row.heading, func(t *testing.T) {
 			m := mpiOf(t, row.heading)
-			onEachFabric(t, nil, row.models, func(t *testing.T, k kitchen) {
-				wantOneRankOnEachNode(k.cook(m.script(t, row.heading), allToAllOf4)).Want(correctRanks(k.Fabric, 4)...)
+			onEachFabric(t, nil, row.models, func(t *testing.T, f recipeFabric) {
+				wantOneRankOnEachNode(f.runRecipe(m.script(t, row.heading), allToAllOf4)).Want(correctRanks(f.Fabric, 4)...)
 			})
 		})
 	}
 }
 
-// cookAlone runs a recipe that makes a fabric of its own. A shell takes the place of its mpirun, to read link_bytes before the fabric ends.
-func cookAlone(t *testing.T, sh harness.Shell, heading string, oldNew ...string) harness.Result {
+// runPrivateRecipe runs a recipe that makes a fabric of its own. A shell takes the place of its mpirun, to read link_bytes before the fabric ends.
+func runPrivateRecipe(t *testing.T, sh harness.Shell, heading string, oldNew ...string) harness.Result {
 	oldNew = append(oldNew, "-- mpirun", `-- sh -c 'mpirun "$@" && softib status --json' sh`)
 	r := wantOneRankOnEachNode(sh.Run("bash", "-ec", mpiOf(t, heading).script(t, heading, oldNew...)))
 	var moved uint64
@@ -99,7 +99,7 @@ func TestMPIOnOtherAdapters(t *testing.T) {
 	for _, heading := range []string{"Open MPI on the default adapter", "Open MPI 5 on mlx4"} {
 		for _, layer := range harness.LinkLayers {
 			t.Run(heading+"/"+layer, func(t *testing.T) {
-				cookAlone(t, harness.ForMPI(t), heading, "softib run", "softib run --link-layer "+layer)
+				runPrivateRecipe(t, harness.ForMPI(t), heading, "softib run", "softib run --link-layer "+layer)
 			})
 		}
 	}
@@ -110,15 +110,15 @@ func TestOpenMPI5ChoosesMLX5InNamespaces(t *testing.T) {
 	harness.Unshare(t, "--net")
 	// UCX lists the transports of each kind of endpoint at this level.
 	sh := harness.ForMPI(t).WithEnv("UCX_LOG_LEVEL=info")
-	r := cookAlone(t, sh, "Open MPI 5 over UCX", "--require-traffic", "--adapter mlx5 --namespaces")
+	r := runPrivateRecipe(t, sh, "Open MPI 5 over UCX", "--require-traffic", "--adapter mlx5 --namespaces")
 	r.Want(`inter-node cfg#\d+ tag\((rc|dc)_mlx5/`).Reject(`UCX +ERROR`)
 }
 
 func TestNetPIPE(t *testing.T) {
-	onEachFabric(t, []string{"mpirun", "NPopenmpi"}, nil, func(t *testing.T, k kitchen) {
+	onEachFabric(t, []string{"mpirun", "NPopenmpi"}, nil, func(t *testing.T, f recipeFabric) {
 		for _, heading := range []string{"Open MPI 4 over UCX", "Open MPI 4 over libfabric"} {
 			code := recipe(t, heading, fourNodes, "node1,node2", "./app", "NPopenmpi -i -u 262144 -n 3 -p 0 -o figures")
-			k.cook(code, 2*3*196609).Want(`196609 bytes +3 times --> +Integrity check passed`).Reject("Integrity check failed")
+			f.runRecipe(code, 2*3*196609).Want(`196609 bytes +3 times --> +Integrity check passed`).Reject("Integrity check failed")
 		}
 	})
 }
@@ -127,13 +127,13 @@ func TestNetPIPE(t *testing.T) {
 func TestRanksThatPlaceThemselves(t *testing.T) {
 	harness.Slow(t)
 	app := mpiOf(t, "Open MPI 4").app
-	k := kitchen{harness.ForMPI(t).Up("--topology", "star:4"), t}
+	f := recipeFabric{harness.ForMPI(t).Up("--topology", "star:4"), t}
 	for _, options := range []string{
 		"--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS=rc_verbs,ud_verbs,self",
 		"--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs",
 	} {
 		code := fmt.Sprintf("softib run -- mpirun -np 8 --oversubscribe --mca btl self %s softib run --node auto -- %s", options, app)
-		k.cook(code, 8*6*share).Want(correctRanks(k.Fabric, 8)...)
+		f.runRecipe(code, 8*6*share).Want(correctRanks(f.Fabric, 8)...)
 	}
 }
 

@@ -38,14 +38,14 @@ func recipe(t *testing.T, heading string, oldNew ...string) string {
 	return strings.ReplaceAll(code, "13337", fmt.Sprint(harness.FreePort(t)))
 }
 
-// kitchen is a fabric of four nodes that recipes run on.
-type kitchen struct {
+// recipeFabric is a fabric of four nodes that recipes run on.
+type recipeFabric struct {
 	*harness.Fabric
 	t *testing.T
 }
 
 // onEachFabric runs a test on the recipes' fabric with both link layers, and then with each of these adapter models instead.
-func onEachFabric(t *testing.T, programs, models []string, test func(*testing.T, kitchen)) {
+func onEachFabric(t *testing.T, programs, models []string, test func(*testing.T, recipeFabric)) {
 	harness.Require(t, programs...)
 	var variants [][]string
 	for _, layer := range harness.LinkLayers {
@@ -57,25 +57,25 @@ func onEachFabric(t *testing.T, programs, models []string, test func(*testing.T,
 	shape := strings.Fields(strings.TrimPrefix(recipe(t, "Recipes"), "softib up"))
 	for _, variant := range variants {
 		t.Run(variant[1], func(t *testing.T) {
-			test(t, kitchen{harness.ForMPI(t).Up(slices.Concat(shape, variant)...), t})
+			test(t, recipeFabric{harness.ForMPI(t).Up(slices.Concat(shape, variant)...), t})
 		})
 	}
 }
 
 var defaultAdapter = []string{"soft"}
 
-// cook runs a recipe, which must succeed and move some bytes from one node to another.
-func (k kitchen) cook(code string, bytes uint64) (result harness.Result) {
-	k.t.Helper()
+// runRecipe runs a recipe, which must succeed and move some bytes from one node to another.
+func (f recipeFabric) runRecipe(code string, bytes uint64) (result harness.Result) {
+	f.t.Helper()
 	// Inside a run, softib commands mean that run's fabric.
-	k.WantLinkBytes(bytes, func() { result = k.Node("node1").Run("bash", "-ec", code) })
+	f.WantLinkBytes(bytes, func() { result = f.Node("node1").Run("bash", "-ec", code) })
 	return result
 }
 
 func TestUCX(t *testing.T) {
-	onEachFabric(t, []string{"ucx_perftest"}, defaultAdapter, func(t *testing.T, k kitchen) {
+	onEachFabric(t, []string{"ucx_perftest"}, defaultAdapter, func(t *testing.T, f recipeFabric) {
 		for _, transports := range []string{"rc", "ud"} {
-			k.cook(recipe(t, "UCX", "UCX_TLS=rc", "UCX_TLS="+transports), 100<<16).Want(`Final: +100 `).Reject("UCX +(WARN|ERROR)")
+			f.runRecipe(recipe(t, "UCX", "UCX_TLS=rc", "UCX_TLS="+transports), 100<<16).Want(`Final: +100 `).Reject("UCX +(WARN|ERROR)")
 		}
 	})
 }
@@ -84,15 +84,15 @@ func TestLibfabric(t *testing.T) {
 	// An rdm endpoint that hears of its peer's end before it has polled its last send reports that send as flushed (vrb_flush_sq).
 	// That is libfabric's own race, on hardware too. Both ends have checked their data and printed their figures by then.
 	const lostLastRace = `(?s)4k +10 +=10 .*4k +10 +=10 .*cq_readerr: Work Request Flushed Error`
-	onEachFabric(t, []string{"fi_pingpong"}, defaultAdapter, func(t *testing.T, k kitchen) {
+	onEachFabric(t, []string{"fi_pingpong"}, defaultAdapter, func(t *testing.T, f recipeFabric) {
 		for _, endpoint := range []string{"msg", "dgram"} {
-			k.cook(recipe(t, "libfabric", "-e msg", "-e "+endpoint), 2*10*4096).Want(`4k +10 +=10 `)
+			f.runRecipe(recipe(t, "libfabric", "-e msg", "-e "+endpoint), 2*10*4096).Want(`4k +10 +=10 `)
 		}
-		k.WantLinkBytes(2*10*4096, func() {
-			result := k.Node("node1").Try("bash", "-ec", recipe(t, "libfabric", "-e msg", "-e rdm")).Want(`4k +10 +=10 `)
+		f.WantLinkBytes(2*10*4096, func() {
+			result := f.Node("node1").Try("bash", "-ec", recipe(t, "libfabric", "-e msg", "-e rdm")).Want(`4k +10 +=10 `)
 			if result.Status != 0 {
 				result.Want(lostLastRace)
-				k.Softib("why").Reject("failed with status", "flushed")
+				f.Softib("why").Reject("failed with status", "flushed")
 			}
 		})
 	})
@@ -107,11 +107,11 @@ func TestISER(t *testing.T) {
 	for i := range flipped {
 		flipped[i] ^= 0xff
 	}
-	onEachFabric(t, []string{"tgtd", "tgtadm", "iscsi-readcapacity16"}, defaultAdapter, func(t *testing.T, k kitchen) {
-		image := k.Shell.WriteFile("disk.img", string(content))
+	onEachFabric(t, []string{"tgtd", "tgtadm", "iscsi-readcapacity16"}, defaultAdapter, func(t *testing.T, f recipeFabric) {
+		image := f.Shell.WriteFile("disk.img", string(content))
 		code := recipe(t, "iSER", `"$url"`, `"$url"; softib run --node node2 -- `+disk+` copy "$url"`)
-		k.cook(code, 2*half).Want(fmt.Sprint("Total size:", 2*half))
-		if readFile(t, k.Shell.Dir(), "copy") != string(content[:half]) {
+		f.runRecipe(code, 2*half).Want(fmt.Sprint("Total size:", 2*half))
+		if readFile(t, f.Shell.Dir(), "copy") != string(content[:half]) {
 			t.Error("what was read differs from the file")
 		}
 		if !bytes.Equal([]byte(readFile(t, image)), slices.Concat(content[:half], flipped)) {

@@ -45,7 +45,7 @@ func TestDiagnosticsSeeTheBuiltInManager(t *testing.T) {
 
 // records returns a table from saquery, in no order and without the fields that are each manager's choice.
 func records(node harness.Shell, kind string, choices ...string) []string {
-	text := node.Run("saquery", "--smkey", "1", kind).Stdout
+	text := node.Run("saquery", "-t", "30000", "--smkey", "1", kind).Stdout
 	for _, field := range choices {
 		text = regexp.MustCompile(`(?m)^\s*`+field+`.*\n`).ReplaceAllString(text, "")
 	}
