@@ -1,6 +1,8 @@
 package cm
 
 import (
+	"slices"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/softib/softib/internal/mad"
@@ -170,10 +172,8 @@ func (m *Manager) rejectStale(in *agent.Message, guid wire.GUID, qpn wire.QPN) b
 
 // lastResponseIn returns the response to send again if the ID is in one of the states, and otherwise nil.
 func (id *ID) lastResponseIn(states ...state) mad.MAD {
-	for _, s := range states {
-		if id.state == s {
-			return id.lastResponse
-		}
+	if slices.Contains(states, id.state) {
+		return id.lastResponse
 	}
 	return nil
 }

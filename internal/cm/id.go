@@ -1,6 +1,7 @@
 package cm
 
 import (
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -196,10 +197,8 @@ func (id *ID) checkSend(kind Message, private []byte, allowed ...state) error {
 	if err := kind.checkPrivate(private); err != nil {
 		return err
 	}
-	for _, s := range allowed {
-		if id.state == s {
-			return nil
-		}
+	if slices.Contains(allowed, id.state) {
+		return nil
 	}
 	return why.Errorf(unix.EINVAL, "cannot send a %v message: the connection is %v", kind, id.state)
 }

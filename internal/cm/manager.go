@@ -113,7 +113,7 @@ var handlers = [messageKinds]func(*Manager, *agent.Message){
 // Receive counts and handles a MAD of the CM class, and reports whether it was a CM message (cm_recv_handler).
 func (m *Manager) Receive(in *agent.Message) bool {
 	msg := in.MAD
-	if len(msg) < mad.Size || msg.ClassVersion() != classVersion || msg.Method() != mad.Send ||
+	if len(msg) < mad.Size || msg.ClassVersion() != mad.CMVersion || msg.Method() != mad.Send ||
 		msg.Attribute()-firstAttribute >= mad.Attribute(messageKinds) {
 		return false
 	}

@@ -8,10 +8,7 @@ import (
 	"github.com/softib/softib/internal/wire"
 )
 
-const (
-	classVersion   = 2
-	firstAttribute = mad.Attribute(0x10)
-)
+const firstAttribute mad.Attribute = 0x10
 
 // privateSizes is how many bytes at the end of each message are the consumer's. They equal
 // IB_CM_REQ_PRIVATE_DATA_SIZE and its siblings.
@@ -32,7 +29,7 @@ func (m Message) checkPrivate(data []byte) error {
 }
 
 func newMessage(kind Message, tid mad.TID, private []byte) mad.MAD {
-	m := make(mad.MAD, mad.Size).Init(mad.ClassCM, classVersion, mad.Send, kind.Attribute(), 0)
+	m := make(mad.MAD, mad.Size).Init(mad.ClassCM, mad.CMVersion, mad.Send, kind.Attribute(), 0)
 	m.SetTID(tid)
 	copy(privateData(m), private)
 	return m

@@ -118,6 +118,9 @@ func (r *MCMemberRecord) Mismatch(query *MCMemberRecord, c ComponentMask) string
 	return ""
 }
 
+// BroadcastQKey is the Q_Key that OpenSM gives IPoIB's broadcast groups.
+const BroadcastQKey wire.QKey = 0x0b1b
+
 // BroadcastMGID names the IPoIB broadcast group of a partition (RFC 4391).
 func BroadcastMGID(key wire.PKey) wire.GID {
 	key |= wire.FullMember

@@ -16,7 +16,7 @@ type ServiceRecord struct {
 	Lease uint32 // seconds
 	Key   [16]byte
 	Name  [64]byte
-	Data  [64]byte // 16 bytes, and then 16 each of 16-, 32- and 64-bit numbers
+	Data  [64]byte // 16 bytes each of 8-, 16-, 32- and 64-bit numbers
 }
 
 // The components of a ServiceRecord, less those of its data.

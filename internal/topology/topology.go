@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/wire"
 )
 
@@ -18,8 +19,8 @@ const (
 
 // The sizes that an adapter's largest management datagram may have.
 const (
-	StandardMAD = 256
-	JumboMAD    = 2048
+	StandardMAD = mad.Size
+	JumboMAD    = mad.MaxSize
 )
 
 // A Topology is a fabric's hardware, and the addresses that it starts with.

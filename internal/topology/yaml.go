@@ -85,7 +85,7 @@ func parseYAML(name, text string, include includer) (*Topology, error) {
 		if rule.text == "" {
 			return nil, rule.at.errorf("a fault is a rule on one line, such as drop,rate=0.05")
 		}
-		t.Faults = append(t.Faults, Fault{rule.text, fmt.Sprintf("%s:%d", name, rule.at.line)})
+		t.Faults = append(t.Faults, Fault{rule.text, rule.at.String()})
 	}
 	return t, nil
 }

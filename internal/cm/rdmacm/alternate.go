@@ -11,8 +11,8 @@ import (
 	"github.com/softib/softib/internal/wire"
 )
 
-// SendLAP asks the SA for a path from another port of the ID's adapter, or to another of the peer's, and
-// reports APRSuccess or AlternateError. Before Connect the path goes with the request. Once connected the
+// LoadAlternate asks the SA for a path from another port of the ID's adapter, or to another of the peer's, and
+// reports AlternateLoaded or AlternateError. Before Connect the path goes with the request. Once connected the
 // peer is asked to load it, and QPAttr for RTS then gives the attributes that arm it. Linux's rdma_cm has no
 // such call; only Go programs use it.
 func (id *ID) LoadAlternate(source, destination wire.GID, timeout time.Duration) error {
@@ -46,7 +46,7 @@ func (id *ID) LoadAlternate(source, destination wire.GID, timeout time.Duration)
 	})
 }
 
-// GIDOf returns the GID that SendLAP needs for a port's IP address.
+// GIDOf returns the GID that LoadAlternate needs for a port's IP address.
 func (h *Host) GIDOf(ip netip.Addr) (wire.GID, error) {
 	port := h.Network.PortAt(ip.Unmap())
 	if port == nil {
@@ -55,7 +55,7 @@ func (h *Host) GIDOf(ip netip.Addr) (wire.GID, error) {
 	return gidFor(port, ip), nil
 }
 
-// SendAPR responds to an AlternateRequest with an APR. If the status is success, QPAttr for RTS then
+// AnswerAlternate responds to an AlternateRequest with an APR. If the status is success, QPAttr for RTS then
 // gives the attributes that arm the path.
 func (id *ID) AnswerAlternate(status cm.APRStatus) error {
 	return id.changePaths("answer for an alternate path", func() error { return id.conn.SendAPR(status, nil) })

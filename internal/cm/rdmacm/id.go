@@ -2,6 +2,7 @@ package rdmacm
 
 import (
 	"fmt"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -169,10 +170,8 @@ func (id *ID) Paths() []cm.Path { return id.paths }
 
 // requireState refuses an operation unless the ID is in one of the states.
 func (id *ID) requireState(operation string, states ...State) error {
-	for _, s := range states {
-		if id.state == s {
-			return nil
-		}
+	if slices.Contains(states, id.state) {
+		return nil
 	}
 	return why.Errorf(unix.EINVAL, "%s: the rdma_cm id's state is %q, and must be %q", operation, id.state, states[0])
 }

@@ -7,15 +7,13 @@ import (
 
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cm"
+	"github.com/softib/softib/internal/mad"
 	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 )
 
-// The Q_Keys that the port spaces use unless told otherwise.
-const (
-	UDPQKey   wire.QKey = 0x01234567
-	ipoibQKey wire.QKey = 0x0b1b // what subnet managers give a broadcast group
-)
+// UDPQKey is the Q_Key that every port space but IPoIB's uses unless told otherwise.
+const UDPQKey wire.QKey = 0x01234567
 
 // QPAttr returns the attributes that move the ID's QP to a state. Until a peer is known, and for datagrams,
 // there are only those for INIT. It follows rdma_init_qp_attr.
@@ -58,7 +56,7 @@ func (id *ID) unconnectedAttr(to adapter.State) (adapter.QPAttr, adapter.AttrMas
 // (cma_set_default_qkey).
 func (id *ID) datagramQKey() wire.QKey {
 	if id.space == IPoIB {
-		id.qkey = cmp.Or(id.qkey, ipoibQKey)
+		id.qkey = cmp.Or(id.qkey, mad.BroadcastQKey)
 	}
 	id.qkey = cmp.Or(id.qkey, UDPQKey)
 	return id.qkey

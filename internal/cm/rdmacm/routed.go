@@ -2,6 +2,7 @@ package rdmacm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -154,7 +155,7 @@ func (h *Host) findNeighbour(from Interface, ip netip.Addr) (*fabric.Port, error
 func checkLink(from, to Interface) error {
 	for _, port := range []*fabric.Port{from.Port, to.Port} {
 		if port.State != fabric.Active {
-			return fmt.Errorf("%s", port.WhyNotActive())
+			return errors.New(port.WhyNotActive())
 		}
 	}
 	pkey := from.partition()

@@ -97,7 +97,7 @@ func Request(class mad.Class, method mad.Method, id mad.Attribute, modifier uint
 	return m
 }
 
-// Direct makes an SMP of ClassDirected leave by the given ports, with no part routed by LID.
+// Direct makes a directed-route SMP leave by the given ports, with no part routed by LID.
 func Direct(m mad.MAD, ports []uint8) {
 	mad.HopCount.Set(m, uint8(len(ports)))
 	mad.DrSLID.Set(m, wire.PermissiveLID)

@@ -15,8 +15,6 @@ import (
 
 const (
 	linkLocalScope = 2
-	// broadcastQKey is the one that OpenSM gives IPoIB's groups, as are their MTU and rate.
-	broadcastQKey wire.QKey = 0x0b1b
 
 	joinComponents   = mad.MemberPortGID | mad.MemberJoinState
 	createComponents = mad.MemberQKey | mad.MemberPKey | mad.MemberSL | mad.MemberFlowLabel | mad.MemberTrafficClass
@@ -42,7 +40,7 @@ type member struct {
 func (a *administrator) addBroadcastGroup(key wire.PKey) {
 	if mgid := mad.BroadcastMGID(key); key.Partition() != 0 && a.byMGID[mgid] == nil {
 		g := a.addGroup(mad.MCMemberRecord{
-			MGID: mgid, QKey: broadcastQKey, PKey: key | wire.FullMember, Scope: linkLocalScope,
+			MGID: mgid, QKey: mad.BroadcastQKey, PKey: key | wire.FullMember, Scope: linkLocalScope,
 			MTU: wire.MTU2048, Rate: mad.Rate10G, Lifetime: sm.SubnetTimeout,
 		})
 		if g != nil {
