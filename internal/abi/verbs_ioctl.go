@@ -70,6 +70,13 @@ var (
 	MethodAsyncEventAlloc = Method{ObjectAsyncEvent, 0}
 )
 
+// The methods that libraries try, and that no adapter here has. Linux 6.12 has only the first.
+var (
+	MethodRegDMABufMR    = Method{ObjectMR, 4}
+	MethodRegMR          = Method{ObjectMR, 5}
+	MethodQueryPortSpeed = Method{ObjectDevice, 7}
+)
+
 // AttrID numbers an attribute within its method.
 type AttrID uint16
 
@@ -180,6 +187,18 @@ const (
 	AttrQueryMRRKey
 	AttrQueryMRLength
 	AttrQueryMRIOVA
+)
+
+// The attributes of REG_DMABUF_MR.
+const (
+	AttrDMABufPD AttrID = iota + 1
+	AttrDMABufOffset
+	AttrDMABufLength
+	AttrDMABufIOVA
+	AttrDMABufFD
+	AttrDMABufAccess
+	AttrDMABufLKey
+	AttrDMABufRKey
 )
 
 // CoreSupportOptionalMRAccess says that unknown access flags in the optional range are ignored.

@@ -189,6 +189,7 @@ var (
 	MLX5MethodUARAlloc   = Method{MLX5ObjectUAR, 0x1000}
 	MLX5MethodUARDestroy = Method{MLX5ObjectUAR, 0x1001}
 	MLX5MethodQueryPort  = Method{ObjectDevice, 0x1000}
+	MLX5MethodDataDirect = Method{ObjectDevice, 0x1001} // GET_DATA_DIRECT_SYSFS_PATH
 	MLX5MethodQueryPD    = Method{ObjectPD, 0x1000}
 	MLX5MethodQueryDM    = Method{ObjectDM, 0x1001}
 )
@@ -213,6 +214,9 @@ const (
 	MLX5AttrPortNum AttrID = 0x1000 + iota
 	MLX5AttrPortResp
 )
+
+// MLX5AttrDataDirectPath is the attribute of GET_DATA_DIRECT_SYSFS_PATH.
+const MLX5AttrDataDirectPath AttrID = 0x1000
 
 // The attributes of PD_QUERY.
 const (

@@ -138,6 +138,8 @@ func TestVerbsConstantsMatchC(t *testing.T) {
 		"UVERBS_ATTR_ADVISE_MR_ADVICE":                 uint64(abi.AttrAdviseAdvice),
 		"UVERBS_ATTR_ADVISE_MR_FLAGS":                  uint64(abi.AttrAdviseFlags),
 		"UVERBS_ATTR_ADVISE_MR_SGE_LIST":               uint64(abi.AttrAdviseSGEs),
+		"UVERBS_ATTR_REG_DMABUF_MR_FD":                 uint64(abi.AttrDMABufFD),
+		"UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY":          uint64(abi.AttrDMABufRKey),
 		"UVERBS_ATTR_QUERY_MR_RESP_LKEY":               uint64(abi.AttrQueryMRLKey),
 		"UVERBS_ATTR_QUERY_MR_RESP_RKEY":               uint64(abi.AttrQueryMRRKey),
 		"UVERBS_ATTR_QUERY_MR_RESP_LENGTH":             uint64(abi.AttrQueryMRLength),
@@ -233,6 +235,7 @@ func TestVerbsMethodsMatchC(t *testing.T) {
 		"UVERBS_OBJECT_MR << 16 | UVERBS_METHOD_MR_DESTROY":                 pack(abi.MethodMRDestroy),
 		"UVERBS_OBJECT_MR << 16 | UVERBS_METHOD_ADVISE_MR":                  pack(abi.MethodAdviseMR),
 		"UVERBS_OBJECT_MR << 16 | UVERBS_METHOD_QUERY_MR":                   pack(abi.MethodQueryMR),
+		"UVERBS_OBJECT_MR << 16 | UVERBS_METHOD_REG_DMABUF_MR":              pack(abi.MethodRegDMABufMR),
 		"UVERBS_OBJECT_MW << 16 | UVERBS_METHOD_MW_DESTROY":                 pack(abi.MethodMWDestroy),
 		"UVERBS_OBJECT_ASYNC_EVENT << 16 | UVERBS_METHOD_ASYNC_EVENT_ALLOC": pack(abi.MethodAsyncEventAlloc),
 	})

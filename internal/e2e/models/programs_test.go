@@ -113,6 +113,8 @@ func TestPingpongsOfNewestRDMACore(t *testing.T) {
 		for _, p := range verbsPrograms {
 			p.run(r, bin, server, client)
 		}
+		r.Node(server.node).Run(bin+"ibv_devinfo", "-v")
+		r.Softib("why").Reject(`^\S+ refusal `) // the library probes for methods that are newer than softib's
 	})
 }
 

@@ -206,11 +206,13 @@ func TestToolsRunWithoutWarnings(t *testing.T) {
 		for _, layer := range harness.LinkLayers {
 			t.Run(b.name+"/"+layer, func(t *testing.T) {
 				t.Parallel()
-				node := harness.Start(t, "--adapter", "mlx5", "--link-layer", layer).Node("node1")
+				f := harness.Start(t, "--adapter", "mlx5", "--link-layer", layer)
+				node := f.Node("node1")
 				for _, devx := range []string{"y", "n"} {
 					node.WithEnv("UCX_IB_MLX5_DEVX="+devx).Run(b.program(t, "ucx_info"), "-d").
 						Want("Transport: rc_mlx5", "Transport: dc_mlx5", "Transport: ud_mlx5").Reject(complaint, "failed to", "^softib: ")
 				}
+				f.Softib("why").Reject(`^\S+ refusal `) // UCX probes for dma-buf and Data Direct
 			})
 		}
 	}

@@ -61,11 +61,14 @@ func commandStep(id abi.Command, wrapped bool, driverIn []byte, in any) []byte {
 	return linuxtest.Step(doCommand, number, wrapped, driverInput(driverIn), in)
 }
 
-// perform returns the last step's error. Any refusal must have a cause.
+// bareErrnos need no cause. They answer a library's probe, or say that an address or a descriptor is bad.
+var bareErrnos = []error{unix.ENOSPC, unix.EPROTONOSUPPORT, unix.ENODEV, unix.ENODATA, unix.EFAULT, unix.EBADF}
+
+// perform returns the last step's error. Any other refusal must have a cause.
 func (p *populated) perform(script []byte) (err error) {
 	for kind, body := range linuxtest.Steps(script, actions) {
 		err = p.step(kind, p.withKeys(body))
-		if _, explained := errors.AsType[*why.Error](err); err != nil && !explained && err != unix.EBADF && err != unix.ENODATA && err != unix.EFAULT {
+		if _, explained := errors.AsType[*why.Error](err); err != nil && !explained && !slices.Contains(bareErrnos, err) {
 			p.t.Errorf("a refusal without its cause: %v", err)
 		}
 		p.cluster.RunPending()
@@ -176,6 +179,8 @@ func FuzzCommands(f *testing.F) {
 		f.Add(device, linuxtest.Step(doWrite, abi.CmdHdr{Command: uint32(abi.CmdDeallocPD), InWords: 3}, uint32(spare)))
 		f.Add(device, linuxtest.Step(doWrite, abi.CmdHdr{Command: uint32(abi.CmdExtended | abi.CmdQueryDevice), InWords: 1, OutWords: 40},
 			abi.ExCmdHdr{Response: uint64(p.memory)}, uint64(0)))
+		f.Add(device, linuxtest.Step(doIoctl, abi.IoctlHdr{Length: 40, Method: abi.MethodInvokeWrite, NumAttrs: 1,
+			DriverID: p.driver.ID}, p.in(abi.AttrInvokeWriteCmd, abi.CmdQueryDevice))) // the library's probe
 		f.Add(device, linuxtest.Step(doIoctl, abi.IoctlHdr{Length: 40, Method: abi.MethodPDDestroy, NumAttrs: 1,
 			DriverID: p.driver.ID}, named(abi.AttrHandle, spare)))
 	}

@@ -1,6 +1,7 @@
 package uverbs
 
 import (
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -63,7 +64,9 @@ func (f *file) Ioctl(caller linux.Caller, code uint32, arg linux.Address) (int, 
 	if isDriverMethod {
 		return 0, f.runDriverMethod(driverMethod, call, attrs)
 	}
-	// The library falls back on a write command if there is one.
+	if slices.Contains(probedMethods, id) {
+		return 0, unix.EPROTONOSUPPORT // bare, so that it is not recorded as a refusal
+	}
 	return 0, why.Errorf(unix.EPROTONOSUPPORT, "method %d of uverbs object %d is not supported", id.ID, id.Object)
 }
 

@@ -50,6 +50,16 @@ func (f *file) registerMR(r *request, in abi.RegMR) error {
 	return err
 }
 
+// registerDMABufMethod fails as a method that the kernel lacks. UCX and libfabric pass the descriptor -1
+// only to learn that, so theirs is a bare errno, which is not recorded as a refusal.
+func (*file) registerDMABufMethod(r *request) error {
+	fd := abi.Decode[int32](r.Attrs.Input(abi.AttrDMABufFD))
+	if fd < 0 {
+		return unix.EPROTONOSUPPORT
+	}
+	return why.Errorf(unix.EPROTONOSUPPORT, "register the dma-buf of descriptor %d: softib has no dma-buf, so map the memory and use ibv_reg_mr", fd)
+}
+
 func (f *file) deregisterMR(handle uint32) error {
 	_, err := f.MRs.Destroy(handle, f.driver.DeregisterMR)
 	return err

@@ -1,6 +1,7 @@
 package uverbs
 
 import (
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -116,4 +117,18 @@ func TestAdviseAndQueryRegion(t *testing.T) {
 		t.Error("QUERY_MR does not agree with REG_MR")
 	}
 	p.mustIoctl(abi.MethodMRDestroy, named(abi.AttrHandle, mr.MRHandle))
+}
+
+func TestOnlyARealDMABufIsRefusedWithACause(t *testing.T) {
+	p := openContext(t, fabric.InfiniBand)
+	pd := ask[uint32](p, abi.CmdAllocPD, uint64(0))
+	for fd, wantCause := range map[int32]bool{-1: false, 7: true} {
+		_, err := p.ioctl(abi.MethodRegDMABufMR, named(abi.AttrHandle, 0), named(abi.AttrDMABufPD, pd), p.in(abi.AttrDMABufFD, fd),
+			p.in(abi.AttrDMABufOffset, uint64(0)), p.in(abi.AttrDMABufLength, uint64(pageSize)), p.in(abi.AttrDMABufIOVA, uint64(0)),
+			p.out(abi.AttrDMABufLKey, 4), p.out(abi.AttrDMABufRKey, 4))
+		wantErrno(t, "a dma-buf", err, unix.EPROTONOSUPPORT)
+		if err != nil && strings.Contains(err.Error(), "has no dma-buf") != wantCause {
+			t.Errorf("descriptor %d gave %q", fd, err)
+		}
+	}
 }

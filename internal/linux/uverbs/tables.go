@@ -65,6 +65,9 @@ var absentCommands = map[abi.Command]string{
 	abi.CmdModifyCQ:   "CQ moderation",
 }
 
+// probedMethods are newer than Linux 6.12. rdma-core 65 tries them unasked, and does as well without them.
+var probedMethods = []abi.Method{abi.MethodRegMR, abi.MethodQueryPortSpeed}
+
 var contextAttrs = ioctl.Specs{
 	abi.AttrContextNumCompVectors: ioctl.Optional(ioctl.OutputOf[uint32]()),
 	abi.AttrContextCoreSupport:    ioctl.Optional(ioctl.OutputOf[uint64]()),
@@ -106,6 +109,17 @@ var methods = map[abi.Method]method{
 		abi.AttrAdviseAdvice: ioctl.Number,
 		abi.AttrAdviseFlags:  ioctl.Number,
 		abi.AttrAdviseSGEs:   ioctl.InputOf[abi.SGE]().OrLonger(),
+	}},
+	abi.MethodRegDMABufMR: {"REG_DMABUF_MR", (*file).registerDMABufMethod, ioctl.Specs{
+		abi.AttrHandle:       ioctl.Object,
+		abi.AttrDMABufPD:     ioctl.Object,
+		abi.AttrDMABufOffset: ioctl.InputOf[uint64](),
+		abi.AttrDMABufLength: ioctl.InputOf[uint64](),
+		abi.AttrDMABufIOVA:   ioctl.InputOf[uint64](),
+		abi.AttrDMABufFD:     ioctl.InputOf[int32](),
+		abi.AttrDMABufAccess: ioctl.Optional(ioctl.Number),
+		abi.AttrDMABufLKey:   ioctl.OutputOf[uint32](),
+		abi.AttrDMABufRKey:   ioctl.OutputOf[uint32](),
 	}},
 	abi.MethodQueryMR: {"QUERY_MR", (*file).queryMRMethod, ioctl.Specs{
 		abi.AttrHandle:        ioctl.Object,

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"math"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/provider"
@@ -25,6 +27,9 @@ var methods = map[abi.Method]provider.Method{
 		abi.MLX5AttrPortNum:  ioctl.InputOf[uint32](),
 		abi.MLX5AttrPortResp: ioctl.OutputOf[uint64]().OrLonger(),
 	}, (*context).queryPort),
+	abi.MLX5MethodDataDirect: provider.NewMethod("GET_DATA_DIRECT_SYSFS_PATH", ioctl.Specs{
+		abi.MLX5AttrDataDirectPath: ioctl.AnyOutput,
+	}, (*context).queryDataDirect),
 	abi.MLX5MethodQueryPD: provider.NewMethod("PD_QUERY", ioctl.Specs{
 		abi.MLX5AttrPDHandle: ioctl.Object,
 		abi.MLX5AttrPDNumber: ioctl.OutputOf[uint32](),
@@ -89,3 +94,7 @@ func (c *context) queryPort(u *provider.UData) error {
 	}
 	return err
 }
+
+// queryDataDirect answers as Linux's std_types.c does for a card with no Data Direct device.
+// UCX asks every card, so the errno is bare and is not recorded as a refusal.
+func (*context) queryDataDirect(*provider.UData) error { return unix.ENODEV }
