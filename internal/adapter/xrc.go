@@ -99,6 +99,14 @@ func (x *XRCD) AddNumbered(s *SRQ, cq *CQ, number wire.SRQN) {
 	cq.users++
 }
 
+// CQ returns the completion queue of a shared receive queue in an XRC domain, and nil for any other.
+func (s *SRQ) CQ() *CQ {
+	if s.xrc == nil {
+		return nil
+	}
+	return s.xrc.cq
+}
+
 func (s *SRQ) leaveDomain() {
 	m, d := s.xrc, s.xrc.xrcd.domain
 	delete(d.srqs, m.number)

@@ -35,6 +35,7 @@ func TestRDMAResShowsBothEndsOfXRC(t *testing.T) {
 		return qps.Has("type XRC_INI state RTS") && qps.Has("type XRC_TGT state RTS")
 	})
 	list().Want(`type XRC_INI .* pdn \d+ pid \d+ comm ibv_xsrq`, `type XRC_TGT .* comm \[ib_uverbs\]`).Reject("type RC", "rqpn", "XRC_TGT.* pdn")
+	f.Node("node1").Run("rdma", "resource", "show", "srq").Want(`type XRC .*cqn \d+`)
 }
 
 // Each host has one port on InfiniBand and one on Ethernet, and the other way round on the last.

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softib/softib/internal/abi"
 	"github.com/softib/softib/internal/adapter"
 	"github.com/softib/softib/internal/cm/rdmacm"
 	"github.com/softib/softib/internal/fabric"
@@ -153,8 +154,13 @@ var cqKind = kind{attrResCQ, attrResCQEntry, attrResCQN, ofContexts((*adapter.Co
 // srqKind follows fill_res_srq_entry.
 var srqKind = kind{attrResSRQ, attrResSRQEntry, attrResSRQN, ofContexts((*adapter.Context).SRQs, func(srq *adapter.SRQ) resource {
 	return resource{number: uint32(srq.ID), describe: func(w writer) {
-		const basic = 0
-		w.uint8(attrResType, basic)
+		cq := srq.CQ()
+		if cq == nil {
+			w.uint8(attrResType, abi.SRQTypeBasic)
+		} else {
+			w.uint8(attrResType, abi.SRQTypeXRC)
+			w.uint32(attrResCQN, uint32(cq.ID))
+		}
 		w.uint32(attrResPDN, uint32(srq.PD().ID))
 		w.nest(attrResQP, func(w writer) { fillSRQQPs(w, srq) })
 	}}
@@ -185,16 +191,18 @@ type qpType struct {
 	role    adapter.Role
 }
 
-const qpTypeDriver = 0xff
-
 // dcSubtypes has the names that tell a driver's types apart: see fill_res_qp_entry in Linux's mlx5/restrack.c.
 var dcSubtypes = map[adapter.Role]string{adapter.Initiator: "DCI", adapter.Target: "DCT"}
 
 // qpTypes has the numbers of enum ib_qp_type.
 var qpTypes = map[qpType]uint8{
-	{wire.RC, adapter.Bidirectional}: 2, {wire.UC, adapter.Bidirectional}: 3, {wire.UD, adapter.Bidirectional}: 4,
-	{wire.XRC, adapter.Initiator}: 9, {wire.XRC, adapter.Target}: 10,
-	{wire.DC, adapter.Initiator}: qpTypeDriver, {wire.DC, adapter.Target}: qpTypeDriver,
+	{wire.RC, adapter.Bidirectional}: abi.QPTypeRC,
+	{wire.UC, adapter.Bidirectional}: abi.QPTypeUC,
+	{wire.UD, adapter.Bidirectional}: abi.QPTypeUD,
+	{wire.XRC, adapter.Initiator}:    abi.QPTypeXRCSend,
+	{wire.XRC, adapter.Target}:       abi.QPTypeXRCReceive,
+	{wire.DC, adapter.Initiator}:     abi.QPTypeDriver,
+	{wire.DC, adapter.Target}:        abi.QPTypeDriver,
 }
 
 // qpKind follows fill_res_qp_entry and fill_res_qp_entry_query in Linux's nldev.c.

@@ -20,7 +20,7 @@ func (f *file) qpInit(in *abi.ExCreateQP) (init adapter.QPInit, err error) {
 	service, ok := services[in.QPType]
 	isDriverQP := in.QPType == abi.QPTypeDriver && f.device.Driver.HasDriverQPs
 	if !ok && !isDriverQP {
-		return init, why.Errorf(unix.EOPNOTSUPP, "%s: the type is %d, and this adapter has RC, UC and UD", provider.VerbCreateQP, in.QPType)
+		return init, why.Errorf(unix.EOPNOTSUPP, "%s: this adapter has no queue pairs of type %d (enum ibv_qp_type)", provider.VerbCreateQP, in.QPType)
 	}
 	var flags uint32
 	if f.Adapter.Model.BlocksOwnMulticast {
