@@ -177,6 +177,7 @@ func (t *Tree) write(e *entry, value string) error {
 		err = os.Rename(next, t.dir+e.path)
 	}
 	if err != nil {
+		os.Remove(next) // or no other attribute could be written again
 		return fmt.Errorf("update %s: %w", t.dir+e.path, err)
 	}
 	e.written = value

@@ -51,6 +51,22 @@ func TestTreeIsFilledAsItIsVisited(t *testing.T) {
 	}
 }
 
+func TestAFailedUpdateDoesNotStopTheOthers(t *testing.T) {
+	value, dir := "old", t.TempDir()
+	tree := newTree(dir, entries{"lost": directory(entries{"value": live("%s", &value)}), "kept": live("%s", &value)})
+	if err := errors.Join(tree.RefreshAll(), os.RemoveAll(dir+"/lost")); err != nil {
+		t.Fatal(err)
+	}
+	value = "new"
+	if _, err := tree.Refresh("/lost/value"); !errors.Is(err, unix.ENOENT) {
+		t.Errorf("an attribute whose directory has gone gave %v", err)
+	}
+	must(tree.Refresh("/kept"))
+	if got := string(must(os.ReadFile(dir + "/kept"))); got != "new\n" {
+		t.Errorf("the other attribute reads %q", got)
+	}
+}
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
