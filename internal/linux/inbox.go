@@ -1,6 +1,12 @@
 package linux
 
-import "slices"
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/why"
+)
 
 // Inbox is a file's queue of messages to read. The first few short ones also lie in
 // shared memory, where the shim takes them with no call. It sets the file's
@@ -83,8 +89,22 @@ var endOfInbox = make([]byte, slotBytes+1)
 // End leaves the file readable for good, once the messages before have been read.
 func (in *Inbox) End() { in.Push(endOfInbox) }
 
-// Ended reports whether reading has come to the End.
-func (in *Inbox) Ended() bool {
+// ReadEvent is File.Read for a file whose messages are events. Once reading has come to the End, it fails with EIO.
+func (in *Inbox) ReadEvent(size int) ([]byte, error) {
+	if in.hasEnded() {
+		return nil, unix.EIO
+	}
+	event, taken := in.Take(size)
+	if event == nil {
+		return nil, ErrWouldBlock
+	}
+	if !taken {
+		return nil, why.Errorf(unix.EINVAL, "reading an event takes %d bytes, and the buffer has %d", len(event), size)
+	}
+	return event, nil
+}
+
+func (in *Inbox) hasEnded() bool {
 	return in.Len() > 0 && len(in.queue[0]) == len(endOfInbox) && &in.queue[0][0] == &endOfInbox[0]
 }
 

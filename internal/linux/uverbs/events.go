@@ -54,19 +54,7 @@ func eventFileAt(c linux.Caller, verb string, fd int, async bool) (*eventFile, e
 	return nil, why.Errorf(unix.EBADF, "%s: descriptor %d is not a completion channel", verb, fd)
 }
 
-func (e *eventFile) Read(_ linux.Caller, size int) ([]byte, error) {
-	if e.inbox.Ended() {
-		return nil, unix.EIO
-	}
-	event, taken := e.inbox.Take(size)
-	if event == nil {
-		return nil, linux.ErrWouldBlock
-	}
-	if !taken {
-		return nil, why.Errorf(unix.EINVAL, "reading an event takes %d bytes, and the buffer has %d", len(event), size)
-	}
-	return event, nil
-}
+func (e *eventFile) Read(_ linux.Caller, size int) ([]byte, error) { return e.inbox.ReadEvent(size) }
 
 func (e *eventFile) Close() { e.closed = true }
 

@@ -58,21 +58,11 @@ type eventChannel struct {
 }
 
 func (ch *eventChannel) Read(_ linux.Caller, size int) ([]byte, error) {
-	switch {
-	case ch.inbox.Ended():
-		return nil, unix.EIO
-	case ch.overflowed:
+	if ch.overflowed {
 		ch.overflowed = false
 		return nil, why.Errorf(unix.EOVERFLOW, "DEVX events were lost, since the program had left %d unread", maxUnreadEvents)
 	}
-	event, taken := ch.inbox.Take(size)
-	if event == nil {
-		return nil, linux.ErrWouldBlock
-	}
-	if !taken {
-		return nil, why.Errorf(unix.EINVAL, "reading a DEVX event takes %d bytes, and the buffer has %d", len(event), size)
-	}
-	return event, nil
+	return ch.inbox.ReadEvent(size)
 }
 
 func (ch *eventChannel) Close() { ch.closed = true }
