@@ -149,7 +149,7 @@ func (d *Description) Close() {
 	}
 }
 
-// Base returns the file's.
+// Base returns the Base of the described file.
 func (d *Description) Base() *Base { return d.base }
 
 // HasInbox reports whether the shim should look for messages in the page.
@@ -190,7 +190,7 @@ func (d *Description) Watch() { d.base.doorbell.watch() }
 // WokenAt returns when the program last woke the loop, in nanoseconds of CLOCK_MONOTONIC.
 func (d *Description) WokenAt() int64 { return d.page.wokenAt.Load() }
 
-// Poll is that of a loop.Source.
+// Poll rings the bells that the program has set, and reports whether there were any: see loop.Source.
 func (d *Description) Poll() bool { return d.base.doorbell.poll() }
 
 // SetSharedCPU is that of a sched.PostStats.
@@ -205,7 +205,7 @@ func (d *Description) CPU() (cpu int, ok bool) {
 	return cpu, cpu >= 0
 }
 
-// Rest is that of a loop.Source.
+// Rest has the program wake the loop from now on. It reports false, and does not, if a bell is waiting: see loop.Source.
 func (d *Description) Rest() bool { return d.base.doorbell.rest() }
 
 // FinishPosted finishes the work that Poll has found.

@@ -28,13 +28,13 @@ func TestPageMatchesC(t *testing.T) {
 	})
 }
 
-type deaf struct{}
+type unobserved struct{}
 
-func (deaf) TokensWentStale() {}
-func (deaf) Refused(error)    {}
+func (unobserved) TokensWentStale() {}
+func (unobserved) Refused(error)    {}
 
 func describe(t *testing.T, b *Base) *Description {
-	d, programEnd, err := Describe(b, deaf{}, nil)
+	d, programEnd, err := Describe(b, unobserved{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

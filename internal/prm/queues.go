@@ -51,8 +51,5 @@ const CQE128Padded = 2
 // RMPReady is the RMPState in which a pool is created.
 const RMPReady = 1
 
-// The values of WQType.
-const (
-	WQList   = 0
-	WQCyclic = 1
-)
+// WQCyclic is the WQType of a ring. That of a linked list is 0.
+const WQCyclic = 1

@@ -33,7 +33,7 @@ type mounted struct {
 type mountedTree struct {
 	host     *cluster.Host
 	counters []fabric.Counters // of the host's ports, at the last refresh
-	settled  bool              // no packet has passed since the refresh before that
+	wasIdle bool              // no packet has passed since the refresh before that
 	refresh  loop.Task
 	failed   bool
 }
@@ -104,9 +104,9 @@ func (s *System) pollCounters() {
 // isBehind also reports true once more after the last packet, whose completion may have been counted later.
 func (t *mountedTree) isBehind() bool {
 	isIdle := slices.EqualFunc(t.host.Ports, t.counters, func(p *fabric.Port, c fabric.Counters) bool { return *p.CurrentCounters() == c })
-	wasSettled := t.settled
-	t.settled = isIdle
-	return !isIdle || !wasSettled
+	wasIdle := t.wasIdle
+	t.wasIdle = isIdle
+	return !isIdle || !wasIdle
 }
 
 func (s *System) refresh(t *mountedTree) error {

@@ -15,11 +15,14 @@ import (
 	"github.com/softib/softib/internal/wire"
 )
 
+// One and eight data lanes, as PortInfo's VLCap encodes them.
 const (
-	vlCap1      = 1       // as PortInfo's VLCap counts
-	ipBasedGIDs = 1 << 26 // IBV_PORT_IP_BASED_GIDS
-	vlCap8      = 4
+	vlCap1 = 1
+	vlCap8 = 4
 )
+
+// ipBasedGIDs is IBV_PORT_IP_BASED_GIDS.
+const ipBasedGIDs = 1 << 26
 
 func (f *file) attributes() abi.QueryDeviceResp {
 	m, node := &f.Adapter.Model, f.Adapter.Node

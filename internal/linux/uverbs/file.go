@@ -39,8 +39,8 @@ type file struct {
 	asyncFiles []*eventFile
 	channels   []*eventFile
 
-	cqEvents map[*adapter.CQ]*cqEvents
-	holds    map[uint32]*adapter.XRCTargetRef // by the handles of XRC receiving queue pairs
+	cqEvents   map[*adapter.CQ]*cqEvents
+	targetRefs map[uint32]*adapter.XRCTargetRef // by the handles of XRC receiving queue pairs
 }
 
 // Open opens the device.

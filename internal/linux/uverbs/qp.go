@@ -58,7 +58,7 @@ func (f *file) qpInit(in *abi.ExCreateQP) (init adapter.QPInit, err error) {
 // newQP does the work of all three ways to create one.
 func (f *file) newQP(r *request, in *abi.ExCreateQP, asyncFD int) (resp abi.CreateQPResp, err error) {
 	if in.QPType == abi.QPTypeXRCReceive {
-		return f.newReceiver(r, in, asyncFD)
+		return f.newXRCTarget(r, in, asyncFD)
 	}
 	init, err := f.qpInit(in)
 	if err != nil {
@@ -144,8 +144,8 @@ func flag(set bool) uint8 {
 }
 
 func (f *file) destroyQP(r *request, handle uint32) (eventsRead uint32, err error) {
-	if hold, ok := f.holds[handle]; ok {
-		return f.releaseReceiver(handle, hold)
+	if ref, ok := f.targetRefs[handle]; ok {
+		return f.releaseTargetRef(handle, ref)
 	}
 	qp, err := f.QPs.Destroy(handle, func(qp *adapter.QP) error { return f.driver.DestroyQP(&r.UData, qp) })
 	if err != nil {

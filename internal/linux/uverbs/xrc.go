@@ -41,9 +41,9 @@ func (f *file) closeXRCDs() {
 	}
 }
 
-// newReceiver creates an XRC receiving queue pair, whose domain comes in place of a PD.
-func (f *file) newReceiver(r *request, in *abi.ExCreateQP, asyncFD int) (abi.CreateQPResp, error) {
-	return f.holdReceiver(r, provider.VerbCreateQP, in.PDHandle, asyncFD, in.UserHandle, (*adapter.XRCD).CreateTarget)
+// newXRCTarget creates an XRC receiving queue pair, whose domain comes in place of a PD.
+func (f *file) newXRCTarget(r *request, in *abi.ExCreateQP, asyncFD int) (abi.CreateQPResp, error) {
+	return f.addTargetRef(r, provider.VerbCreateQP, in.PDHandle, asyncFD, in.UserHandle, (*adapter.XRCD).CreateTarget)
 }
 
 func (f *file) openQP(r *request, in abi.OpenQP) error {
@@ -51,18 +51,19 @@ func (f *file) openQP(r *request, in abi.OpenQP) error {
 	if in.QPType != abi.QPTypeXRCReceive {
 		return why.Errorf(unix.EINVAL, "%s: the type is %d, and only XRC_RECV can be opened", verb, in.QPType)
 	}
-	resp, err := f.holdReceiver(r, verb, in.PDHandle, -1, in.UserHandle, func(x *adapter.XRCD) (*adapter.XRCTargetRef, error) {
+	resp, err := f.addTargetRef(r, verb, in.PDHandle, -1, in.UserHandle, func(x *adapter.XRCD) (*adapter.XRCTargetRef, error) {
 		return x.OpenTarget(wire.QPN(in.QPN))
 	})
 	if err == nil {
-		f.holds[resp.QPHandle].Owner.(*asyncSource).file = nil // ib_uverbs_open_qp gives it no file for events
+		f.targetRefs[resp.QPHandle].Owner.(*asyncSource).file = nil // ib_uverbs_open_qp gives it no file for events
 		respond(r, resp)
 	}
 	return err
 }
 
-func (f *file) holdReceiver(r *request, verb string, xrcd uint32, asyncFD int, userHandle uint64,
-	take func(*adapter.XRCD) (*adapter.XRCTargetRef, error)) (resp abi.CreateQPResp, err error) {
+// addTargetRef gives a handle to a new reference to an XRC receiving queue pair, which acquire creates or opens.
+func (f *file) addTargetRef(r *request, verb string, xrcd uint32, asyncFD int, userHandle uint64,
+	acquire func(*adapter.XRCD) (*adapter.XRCTargetRef, error)) (resp abi.CreateQPResp, err error) {
 	x, err := f.XRCDs.Get(verb, xrcd)
 	if err != nil {
 		return resp, err
@@ -71,22 +72,22 @@ func (f *file) holdReceiver(r *request, verb string, xrcd uint32, asyncFD int, u
 	if err != nil {
 		return resp, err
 	}
-	hold, err := take(x)
+	ref, err := acquire(x)
 	if err != nil {
 		return resp, err
 	}
-	if f.holds == nil {
-		f.holds = map[uint32]*adapter.XRCTargetRef{}
+	if f.targetRefs == nil {
+		f.targetRefs = map[uint32]*adapter.XRCTargetRef{}
 	}
-	handle := f.QPs.Add(hold.QP)
-	f.holds[handle], hold.Owner = hold, source
-	return abi.CreateQPResp{QPHandle: handle, QPN: uint32(hold.QP.Num)}, nil
+	handle := f.QPs.Add(ref.QP)
+	f.targetRefs[handle], ref.Owner = ref, source
+	return abi.CreateQPResp{QPHandle: handle, QPN: uint32(ref.QP.Num)}, nil
 }
 
-func (f *file) releaseReceiver(handle uint32, hold *adapter.XRCTargetRef) (eventsRead uint32, err error) {
-	if _, err := f.QPs.Destroy(handle, func(*adapter.QP) error { return hold.Release() }); err != nil {
+func (f *file) releaseTargetRef(handle uint32, ref *adapter.XRCTargetRef) (eventsRead uint32, err error) {
+	if _, err := f.QPs.Destroy(handle, func(*adapter.QP) error { return ref.Release() }); err != nil {
 		return 0, err
 	}
-	delete(f.holds, handle)
-	return withdrawAsyncEvents(hold.Owner), nil
+	delete(f.targetRefs, handle)
+	return withdrawAsyncEvents(ref.Owner), nil
 }

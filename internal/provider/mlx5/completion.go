@@ -118,7 +118,7 @@ func describeSender(e []byte, c *work.Completion) {
 	const hasGRH uint32 = 1 << 28
 	e[cqePathBits] = c.PathBits
 	be.PutUint16(e[cqeSLID:], uint16(c.SLID))
-	be.PutUint32(e[cqeSource:], mellanox.FlagIf(uint32(c.Flags&work.HasGRH), hasGRH)|uint32(c.SL)<<24|uint32(c.SrcQP&wire.MulticastQPN))
+	be.PutUint32(e[cqeSource:], mellanox.FlagIf(uint32(c.Flags&work.HasGRH), hasGRH)|uint32(c.SL)<<24|uint32(c.SrcQP&mask24))
 	switch {
 	case c.Flags&work.HasImmediate != 0:
 		binary.NativeEndian.PutUint32(e[cqeImmediate:], c.Immediate)

@@ -44,16 +44,16 @@ func (cmd *command) finish(err error) error {
 	return err
 }
 
-// refusal is a failure that has a status of its own.
-type refusal struct {
+// statusError is a failure that has a status of its own.
+type statusError struct {
 	status prm.Status
 	cause  string
 }
 
-func (r *refusal) Error() string { return r.cause }
+func (e *statusError) Error() string { return e.cause }
 
 func refuse(status prm.Status, format string, args ...any) error {
-	return &refusal{status, fmt.Sprintf(format, args...)}
+	return &statusError{status, fmt.Sprintf(format, args...)}
 }
 
 func badParameter(format string, args ...any) error {
@@ -62,8 +62,8 @@ func badParameter(format string, args ...any) error {
 
 // statusOf turns the adapter's errno into a status. Linux's cmd_status_to_err does the reverse.
 func statusOf(err error) prm.Status {
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return r.status
+	if e, ok := errors.AsType[*statusError](err); ok {
+		return e.status
 	}
 	switch why.Errno(err) {
 	case unix.ENOMEM:

@@ -106,8 +106,8 @@ func (c *context) createDevxQP(cmd *command, object *devxObject) error {
 		return err
 	}
 	size := uint64(rings.receives)<<rings.receiveShift + uint64(rings.sendBlocks)*blockSize
-	place := ringIn(cmd.in, prm.CreateQPUmemID, prm.CreateQPUmemOffset, size)
-	if rings.buffer, err = c.devx.placeBuffer(object, place, recordIn(qpc, prm.QPRecordUmemID, prm.QPRecordOffset)); err != nil {
+	ringRange := ringIn(cmd.in, prm.CreateQPUmemID, prm.CreateQPUmemOffset, size)
+	if rings.buffer, err = c.devx.locateBuffer(object, ringRange, recordIn(qpc, prm.QPRecordUmemID, prm.QPRecordOffset)); err != nil {
 		return err
 	}
 	create := pd.CreateQP

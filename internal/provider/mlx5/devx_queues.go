@@ -63,9 +63,9 @@ func (c *context) createDevxCQ(cmd *command, object *devxObject) error {
 	}
 	ring := cqRing{context: c, shift: cqeShift + min(prm.CQEntrySize.Uint8(cqc), 1), ignoreOverrun: prm.CQIgnoreOverrun.IsSet(cqc)}
 	entries := ringEntries(cqc, prm.CQLogSize)
-	place := ringIn(cmd.in, prm.CreateCQUmemID, prm.CreateCQUmemOffset, uint64(entries)<<ring.shift)
-	place.written = true
-	if ring.buffer, err = c.devx.placeBuffer(object, place, recordIn(cqc, prm.CQRecordUmemID, prm.CQRecordOffset)); err != nil {
+	ringRange := ringIn(cmd.in, prm.CreateCQUmemID, prm.CreateCQUmemOffset, uint64(entries)<<ring.shift)
+	ringRange.written = true
+	if ring.buffer, err = c.devx.locateBuffer(object, ringRange, recordIn(cqc, prm.CQRecordUmemID, prm.CQRecordOffset)); err != nil {
 		return err
 	}
 	cq, err := c.File.Context.CreateCQ(int(entries)-1, vector, ring)
@@ -97,8 +97,8 @@ func (c *context) createRMP(cmd *command, object *devxObject) error {
 		return err
 	}
 	ring := srqRing{context: c, shift: prm.WQLogStride.Uint8(wq), count: ringEntries(wq, prm.WQLogSize), cyclic: prm.WQType.Int(wq) == prm.WQCyclic}
-	place := ringIn(wq, prm.WQUmemID, prm.WQUmemOffset, uint64(ring.count)<<ring.shift)
-	if ring.buffer, err = c.devx.placeBuffer(object, place, recordIn(wq, prm.WQRecordUmemID, prm.WQRecordOffset)); err != nil {
+	ringRange := ringIn(wq, prm.WQUmemID, prm.WQUmemOffset, uint64(ring.count)<<ring.shift)
+	if ring.buffer, err = c.devx.locateBuffer(object, ringRange, recordIn(wq, prm.WQRecordUmemID, prm.WQRecordOffset)); err != nil {
 		return err
 	}
 	depth, limit := int(ring.count)-1, prm.WQLimit.Int(wq)

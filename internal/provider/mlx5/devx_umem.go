@@ -3,7 +3,6 @@ package mlx5
 import (
 	"fmt"
 	"math"
-	"os"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -57,7 +56,7 @@ func (c *context) registerUmem(u *provider.UData) error {
 		return fmt.Errorf("%s of %d bytes at %#x: %w", verb, length, addr, err)
 	}
 	for m.id == 0 || c.devx.umemsByID[m.id] != nil {
-		m.id = lastUmemID.Add(1) & 0xffffff
+		m.id = lastUmemID.Add(1) & mask24
 	}
 	c.devx.umemsByID[m.id] = m
 	u.Attrs.SetHandle(abi.AttrDevxHandle, c.devx.umems.Add(m))
@@ -68,7 +67,6 @@ func (c *context) registerUmem(u *provider.UData) error {
 // checkUmem follows ib_check_mr_access, ib_umem_get and devx_umem_find_best_pgsize. All pages have the base size.
 func (d *devx) checkUmem(attrs *ioctl.Bundle, m *umem, access work.Access) error {
 	const known = work.LocalWrite | work.RemoteWrite | work.RemoteRead | relaxedOrdering
-	pageSize := uint64(os.Getpagesize())
 	switch {
 	case access&^known != 0:
 		return why.Errorf(unix.EINVAL, "a umem cannot have the access flags %#x", uint32(access&^known))
@@ -111,16 +109,16 @@ func ringIn(b []byte, id, offset prm.Field, length uint64) umemRange {
 // recordIn reads the two fields of a struct that place a doorbell record.
 func recordIn(b []byte, id, offset prm.Field) umemRange { return ringIn(b, id, offset, recordSize) }
 
-// placeBuffer finds a new object's ring and record, and notes the umems that it uses.
-func (d *devx) placeBuffer(object *devxObject, ring, record umemRange) (b buffer, err error) {
-	if b.entries, err = d.place(object, "ring", ring, ringAlignment); err != nil {
+// locateBuffer finds a new object's ring and record, and notes the umems that it uses.
+func (d *devx) locateBuffer(object *devxObject, ring, record umemRange) (b buffer, err error) {
+	if b.entries, err = d.locate(object, "ring", ring, ringAlignment); err != nil {
 		return b, err
 	}
-	b.record, err = d.place(object, "doorbell record", record, recordAlignment)
+	b.record, err = d.locate(object, "doorbell record", record, recordAlignment)
 	return b, err
 }
 
-func (d *devx) place(object *devxObject, what string, r umemRange, alignment uint64) (at mellanox.Location, err error) {
+func (d *devx) locate(object *devxObject, what string, r umemRange, alignment uint64) (at mellanox.Location, err error) {
 	m := d.umemsByID[r.id]
 	switch {
 	case m == nil:

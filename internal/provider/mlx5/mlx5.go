@@ -31,6 +31,9 @@ const (
 	maxRecvWQEShift = 9
 )
 
+// mask24 covers the number of a queue or a umem, and a user index.
+const mask24 = 1<<24 - 1
+
 var be = binary.BigEndian
 
 type context struct {

@@ -112,7 +112,7 @@ func checkQPInput(in *abi.MLX5CreateQP) error {
 	switch {
 	case in.Flags&^known != 0:
 		return invalid("this adapter lacks the provider's flags %#x", in.Flags&^known)
-	case in.UIdx > uint32(wire.MulticastQPN):
+	case in.UIdx > mask24:
 		return invalid("the user index %#x has more than 24 bits", in.UIdx)
 	}
 	return nil

@@ -130,7 +130,7 @@ func (w *wqe) take(n int) []byte {
 func (w *wqe) readTransport() {
 	switch w.queue.service {
 	case wire.XRC:
-		w.wr.SRQ = wire.SRQN(be.Uint32(w.take(segmentSize)) & uint32(wire.MulticastQPN))
+		w.wr.SRQ = wire.SRQN(be.Uint32(w.take(segmentSize)) & mask24)
 	case wire.UD:
 		key := w.readAddress()
 		w.wr.To.QKey = wire.QKey(key >> 32)
@@ -167,7 +167,7 @@ func (w *wqe) readAddress() (key uint64) {
 	if err != nil {
 		w.fail("its address handle is of no use: %v", err)
 	}
-	w.wr.To.AH, w.wr.To.QP = ah, wire.QPN(destination)&wire.MulticastQPN
+	w.wr.To.AH, w.wr.To.QP = ah, wire.QPN(destination&mask24)
 	return be.Uint64(base)
 }
 

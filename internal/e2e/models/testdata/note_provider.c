@@ -1,5 +1,5 @@
 /*
- * Preloaded, this appends "NODE PROGRAM LIBRARY" to the file $WITNESS for each device that a program opens.
+ * Preloaded, this appends "NODE PROGRAM LIBRARY" to the file $PROVIDER_NOTES for each device that a program opens.
  * libibverbs maps every provider, so the one that serves is found by where the context's poll_cq lies.
  */
 #ifndef _GNU_SOURCE
@@ -15,7 +15,7 @@
 
 static void note_mapping_of(uintptr_t address)
 {
-	FILE *maps = fopen("/proc/self/maps", "r"), *notes = fopen(getenv("WITNESS"), "a");
+	FILE *maps = fopen("/proc/self/maps", "r"), *notes = fopen(getenv("PROVIDER_NOTES"), "a");
 	char line[4096];
 	uintptr_t start, end;
 

@@ -18,10 +18,10 @@ type rig struct {
 
 func startRig(t *testing.T, shape ...string) rig {
 	t.Helper()
-	witness := harness.CompileC(t, "testdata/witness.c", "-shared", "-fPIC")
+	preload := harness.CompileC(t, "testdata/note_provider.c", "-shared", "-fPIC")
 	shell := harness.Machine(t)
 	notes := filepath.Join(shell.Dir(), "providers")
-	return rig{shell.WithEnv("LD_PRELOAD="+witness, "WITNESS="+notes).Up(shape...), t, notes}
+	return rig{shell.WithEnv("LD_PRELOAD="+preload, "PROVIDER_NOTES="+notes).Up(shape...), t, notes}
 }
 
 // wantServed fails unless the program has opened a device on the node, and the model's provider has served every program there.
