@@ -56,7 +56,8 @@ func TestDoorbellReportsEachBellOnce(t *testing.T) {
 	if d.Rest() || !d.Poll() || d.Poll() || !d.Rest() || d.page.watched.Load() != 0 {
 		t.Error("the doorbell should rest only once it has been polled")
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("got bells %v, want %v", got, want)
 	}
 }

@@ -21,7 +21,8 @@ func TestPostsCrossTheEndOfTheRingAndOfItsIndex(t *testing.T) {
 	first, second := bytes.Repeat([]byte{1}, 96), bytes.Repeat([]byte{2}, 200)
 	p.area.put(first)
 	p.area.put(second)
-	if p.Drain(); !bytes.Equal(got, append(first, second...)) || p.area.head.Load() != 192 {
+	p.Drain()
+	if !bytes.Equal(got, append(first, second...)) || p.area.head.Load() != 192 {
 		t.Errorf("took %v, and the head is %d", got, p.area.head.Load())
 	}
 }
@@ -38,13 +39,15 @@ func FuzzPosts(f *testing.F) {
 		p := &Posts{area: new(postArea), take: func(command []byte) { taken += len(command) }}
 		copy(p.area.ring[:], ring)
 		p.area.tail.Store(tail)
-		if p.Drain(); taken > int(min(tail, postRingBytes)) {
+		p.Drain()
+		if taken > int(min(tail, postRingBytes)) {
 			t.Fatalf("took %d bytes with the tail at %d", taken, tail)
 		}
 		taken = 0
 		p.area.tail.Store(p.head)
 		p.area.put(make([]byte, 96))
-		if p.Drain(); taken != 96 {
+		p.Drain()
+		if taken != 96 {
 			t.Errorf("afterwards a command of 96 bytes gave %d", taken)
 		}
 	})
@@ -57,7 +60,8 @@ func TestSlotsNeverExceedTheDepth(t *testing.T) {
 	var s Slots
 	s.Reset(depth)
 	s.Take()
-	if s.Lend(p, handle, PostRules{}); room.Load() != depth-1 {
+	s.Lend(p, handle, PostRules{})
+	if room.Load() != depth-1 {
 		t.Fatalf("lent %d slots of the %d free", room.Load(), depth-1)
 	}
 	room.Store(1 << 30)
@@ -65,10 +69,12 @@ func TestSlotsNeverExceedTheDepth(t *testing.T) {
 	for s.TakeLent() {
 		taken++
 	}
-	if s.Withhold(); taken != depth || !s.Full() || room.Load() != 0 {
+	s.Withhold()
+	if taken != depth || !s.Full() || room.Load() != 0 {
 		t.Errorf("with its count written over, the queue gave %d slots; full: %v", taken, s.Full())
 	}
-	if s.Release(1); s.Full() || room.Load() != 0 {
+	s.Release(1)
+	if s.Full() || room.Load() != 0 {
 		t.Error("a slot that is freed after Withhold should stay with the daemon")
 	}
 }

@@ -74,7 +74,8 @@ func TestOrdinaryProgramNeverConnects(t *testing.T) {
 	p := f.Node("node1").Start("bash", "-c", "ls /dev /sys/class >/dev/null; echo ready; read; true")
 	p.AwaitOutput("^ready$")
 	var status struct{ Programs []any }
-	if f.Status(&status); len(status.Programs) != 0 {
+	f.Status(&status)
+	if len(status.Programs) != 0 {
 		t.Errorf("the fabric has the programs %v", status.Programs)
 	}
 	p.Succeed()

@@ -19,20 +19,23 @@ func TestUnreadMessagesAreBoundedInBytesAndNumber(t *testing.T) {
 		l.Do(func() { (&fileAgent{file: f}).receive(&agent.Message{Port: port, MAD: make([]byte, 256)}) })
 	}
 	f.inbox.Push(make([]byte, maxUnreadBytes))
-	if arrive(); f.inbox.Len() != 1 {
+	arrive()
+	if f.inbox.Len() != 1 {
 		t.Fatal("a full inbox took another message")
 	}
 	if _, err := f.Read(nil, maxUnreadBytes); err != nil {
 		t.Fatal(err)
 	}
-	if arrive(); f.inbox.Len() != 1 || f.inbox.Bytes() != f.headerLen+256 {
+	arrive()
+	if f.inbox.Len() != 1 || f.inbox.Bytes() != f.headerLen+256 {
 		t.Fatalf("after a read and an arrival the inbox has %d messages of %d bytes", f.inbox.Len(), f.inbox.Bytes())
 	}
 	for f.inbox.Len() < 200000-1 {
 		f.inbox.Push([]byte{0})
 	}
 	arrive()
-	if arrive(); f.inbox.Len() != 200000 {
+	arrive()
+	if f.inbox.Len() != 200000 {
 		t.Errorf("the inbox has %d messages, want its limit", f.inbox.Len())
 	}
 }

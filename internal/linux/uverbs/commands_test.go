@@ -144,7 +144,8 @@ func TestCompletionEventsAreCountedAndWithdrawn(t *testing.T) {
 			ring[producerOffset]++
 			ask[uint32](p, abi.CmdPostSend, abi.PostSend{QPHandle: o.qp.QPHandle})
 		}
-		if flushOne(); p.Readable(o.channel) {
+		flushOne()
+		if p.Readable(o.channel) {
 			t.Error("an event came with the CQ not armed")
 		}
 		for range 3 {

@@ -50,7 +50,8 @@ func openDriver(t testing.TB, shape cluster.Shape, driver *provider.Driver) *pro
 	p.file = Device{Adapter: p.adapter, Driver: driver, Interfaces: []int{interfaceIndex, interfaceIndex + 1}}.Open()
 	fd := p.Add(p.file)
 	t.Cleanup(func() {
-		if p.Close(fd); p.adapter.Counts() != (adapter.Counts{}) {
+		p.Close(fd)
+		if p.adapter.Counts() != (adapter.Counts{}) {
 			t.Errorf("closing the device left %+v", p.adapter.Counts())
 		}
 	})

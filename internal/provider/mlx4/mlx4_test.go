@@ -36,7 +36,8 @@ func TestShowsNoCompletionUntilItsLastWrite(t *testing.T) {
 		for range 5 {
 			q.Push(&work.Completion{})
 		}
-		if q.Publish(); !visible() || q.Unpolled() != 5 {
+		q.Publish()
+		if !visible() || q.Unpolled() != 5 {
 			t.Fatalf("from %d on, %d completions are published", index, q.Unpolled())
 		}
 		be.PutUint32(space.Bytes, index+5)
@@ -56,7 +57,8 @@ func TestArmingBehindTheProducerFiresOnce(t *testing.T) {
 	}{{1<<28 | armSolicited, 0}, {1<<28 | armAny | 1, 0}, {1<<28 | armAny, 1}, {1<<28 | armAny, 1}, {2<<28 | armAny, 2}} {
 		be.PutUint32(space.Bytes[armRecord:], c.arm)
 		be.PutUint32(b.context.UAR.Bytes[mellanox.CQDoorbell:], c.arm)
-		if b.context.PollDoorbells(); events != c.want {
+		b.context.PollDoorbells()
+		if events != c.want {
 			t.Errorf("after the request %#x there are %d events, want %d", c.arm, events, c.want)
 		}
 	}
@@ -80,7 +82,8 @@ func TestSurvivesRingsOfNoise(t *testing.T) {
 		receives, _ := srqBuffer(b).NewReceiveQueue(15, 3)
 		for range receives.Pending() {
 			var wr work.ReceiveRequest
-			if receives.Fetch(&wr); wr.WRID > 15 || len(wr.SGEs) > 3 {
+			receives.Fetch(&wr)
+			if wr.WRID > 15 || len(wr.SGEs) > 3 {
 				t.Fatalf("a receive lies outside its queue: %+v", wr)
 			}
 		}

@@ -55,7 +55,8 @@ func (p *program) checkSends() {
 func (p *program) checkReceives(q work.ReceiveQueue) {
 	for i := range q.Pending() {
 		var wr work.ReceiveRequest
-		if q.Fetch(&wr); i >= q.Depth() || wr.WRID%minEntry != 0 || wr.WRID >= ringEntries*minEntry || len(wr.SGEs) > 3 {
+		q.Fetch(&wr)
+		if i >= q.Depth() || wr.WRID%minEntry != 0 || wr.WRID >= ringEntries*minEntry || len(wr.SGEs) > 3 {
 			p.t.Fatalf("receive %d lies outside its queue: %+v", i, wr)
 		}
 	}

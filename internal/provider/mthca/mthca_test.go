@@ -110,7 +110,8 @@ func TestShowsNoCompletionUntilItsLastWrite(t *testing.T) {
 		pushed := 0
 		for ; p.cq.Queue.Push(&work.Completion{}); pushed++ {
 		}
-		if p.cq.Queue.Publish(); *owner != 0 || pushed != 3 {
+		p.cq.Queue.Publish()
+		if *owner != 0 || pushed != 3 {
 			t.Fatalf("from %d on, %d completions fitted, and the first's ownership byte is %#x", index, pushed, *owner)
 		}
 		p.store(consumerRecord, index+3)

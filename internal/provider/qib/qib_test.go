@@ -55,14 +55,16 @@ func TestQIBRingsKeepOrderAcrossWrapsAndResizes(t *testing.T) {
 		for range random.IntN(cq.Depth() + 1) {
 			next++
 			want = append(want, next)
-			if rq.post(next, 1); !cq.Push(&work.Completion{WRID: next}) {
+			rq.post(next, 1)
+			if !cq.Push(&work.Completion{WRID: next}) {
 				t.Fatalf("completion %d of %d did not fit", len(want), cq.Depth())
 			}
 		}
 		if len(want) == cq.Depth() && cq.Push(&work.Completion{}) {
 			t.Fatal("a full queue took another completion")
 		}
-		if cq.Publish(); random.IntN(4) == 0 {
+		cq.Publish()
+		if random.IntN(4) == 0 {
 			depth := max(1, len(want)+random.IntN(3))
 			if err := errors.Join(rq.Resize(depth), cq.Resize(depth)); err != nil || rq.Depth() != depth || cq.Depth() != depth {
 				t.Fatalf("resizing to %d gave %d and %d: %v", depth, rq.Depth(), cq.Depth(), err)
@@ -71,7 +73,8 @@ func TestQIBRingsKeepOrderAcrossWrapsAndResizes(t *testing.T) {
 		var received []uint64
 		for range rq.Pending() {
 			var wr work.ReceiveRequest
-			if rq.Fetch(&wr); len(wr.SGEs) != 1 || wr.SGEs[0].Addr != wr.WRID<<8 {
+			rq.Fetch(&wr)
+			if len(wr.SGEs) != 1 || wr.SGEs[0].Addr != wr.WRID<<8 {
 				t.Fatalf("fetched %+v", wr)
 			}
 			received = append(received, wr.WRID)
@@ -90,12 +93,14 @@ func TestQIBRingsIgnoreHostileIndices(t *testing.T) {
 	cq.Push(&work.Completion{})
 	for _, index := range []uint32{testDepth + 1, 1 << 31, 1<<32 - 1} {
 		rq.header.Head.Store(index)
-		if rq.Clear(); rq.Pending() != 0 || rq.header.Tail.Load() != 0 {
+		rq.Clear()
+		if rq.Pending() != 0 || rq.header.Tail.Load() != 0 {
 			t.Errorf("a head of %d gave %d receives and the tail %d", index, rq.Pending(), rq.header.Tail.Load())
 		}
 	}
 	for _, index := range []uint32{3, testDepth, testDepth + 1, 1<<32 - 1} {
-		if cq.header.Tail.Store(index); cq.Unpolled() != 3 {
+		cq.header.Tail.Store(index)
+		if cq.Unpolled() != 3 {
 			t.Errorf("a tail of %d, past what was published, left %d of 3 completions", index, cq.Unpolled())
 		}
 	}
@@ -103,7 +108,8 @@ func TestQIBRingsIgnoreHostileIndices(t *testing.T) {
 	rq.header.Tail.Store(3) // ours, which we never read
 	rq.post(7, testSGEs+1)
 	var wr work.ReceiveRequest
-	if rq.Fetch(&wr); wr.WRID != 7 || wr.Malformed == "" || len(wr.SGEs) != 0 {
+	rq.Fetch(&wr)
+	if wr.WRID != 7 || wr.Malformed == "" || len(wr.SGEs) != 0 {
 		t.Errorf("a receive with too many SGEs gave %+v", wr)
 	}
 }
@@ -191,7 +197,8 @@ func FuzzQIBRings(f *testing.F) {
 			}
 			for range rq.Pending() {
 				var wr work.ReceiveRequest
-				if rq.Fetch(&wr); len(wr.SGEs) > testSGEs {
+				rq.Fetch(&wr)
+				if len(wr.SGEs) > testSGEs {
 					t.Fatalf("fetched %+v", wr)
 				}
 			}
@@ -209,7 +216,8 @@ func FuzzSendCommand(f *testing.F) {
 		for used := abi.Size[abi.PostSend](); err == nil && c.More(); {
 			var wr work.SendRequest
 			_, _ = c.Next(&wr, datagram) // the requests after a bad one are read too
-			if used += abi.Size[abi.SendWR]() + len(wr.SGEs)*provider.SGESize; used > len(data) || wr.Flags&work.Inline != 0 {
+			used += abi.Size[abi.SendWR]() + len(wr.SGEs)*provider.SGESize
+			if used > len(data) || wr.Flags&work.Inline != 0 {
 				t.Fatalf("%d bytes gave %d bytes of requests, the last %+v", len(data), used, wr)
 			}
 		}

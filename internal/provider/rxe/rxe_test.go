@@ -89,7 +89,8 @@ func TestQuirksOfRDMACore44(t *testing.T) {
 	if len(*warnings) != 0 {
 		t.Errorf("empty sends gave %q", *warnings)
 	}
-	if post(0, 0, 'x'); len(*warnings) != 1 || !strings.Contains((*warnings)[0], "ibv_wr_set_inline_data_list") {
+	post(0, 0, 'x')
+	if len(*warnings) != 1 || !strings.Contains((*warnings)[0], "ibv_wr_set_inline_data_list") {
 		t.Errorf("lost inline data gave %q", *warnings)
 	}
 
@@ -154,14 +155,16 @@ func FuzzRXERings(f *testing.F) {
 		}
 		for range sq.Pending() {
 			var wr work.SendRequest
-			if sq.Fetch(&wr); len(wr.SGEs) > 2 || len(wr.Inline) > 40 {
+			sq.Fetch(&wr)
+			if len(wr.SGEs) > 2 || len(wr.Inline) > 40 {
 				t.Fatalf("fetched %+v", wr)
 			}
 		}
 		_, _ = rq.Resize(7), cq.(*completionQueue).Resize(7)
 		for range rq.Pending() {
 			var wr work.ReceiveRequest
-			if rq.Fetch(&wr); len(wr.SGEs) > 2 {
+			rq.Fetch(&wr)
+			if len(wr.SGEs) > 2 {
 				t.Fatalf("fetched %+v", wr)
 			}
 		}
