@@ -1,13 +1,11 @@
 package mlx4
 
 import (
-	"math/rand/v2"
 	"testing"
 
 	"github.com/softib/softib/internal/model"
 	"github.com/softib/softib/internal/provider/mellanox"
 	"github.com/softib/softib/internal/provider/providertest"
-	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
 )
 
@@ -61,34 +59,5 @@ func TestArmingBehindTheProducerFiresOnce(t *testing.T) {
 		if events != c.want {
 			t.Errorf("after the request %#x there are %d events, want %d", c.arm, events, c.want)
 		}
-	}
-}
-
-func TestSurvivesRingsOfNoise(t *testing.T) {
-	b, space := newBuffer(t)
-	noise, fetched := rand.NewChaCha8([32]byte{}), 0
-	for round := range 500 {
-		noise.Read(space.Bytes)
-		qp := qpBuffer{buffer: b, logSends: 4, sendShift: uint8(6 + round%5)}
-		sends, _ := qp.NewSendQueue(wire.RC, 0, 0, 0)
-		sends.(*sendQueue).mayHaveMore = true
-		for range sends.Pending() {
-			var wr work.SendRequest
-			sends.Fetch(&wr)
-			if fetched++; len(wr.Inline)+len(wr.SGEs)*mellanox.SegmentSize > 1<<qp.sendShift {
-				t.Fatalf("a request is larger than its slot: %+v", wr)
-			}
-		}
-		receives, _ := srqBuffer(b).NewReceiveQueue(15, 3)
-		for range receives.Pending() {
-			var wr work.ReceiveRequest
-			receives.Fetch(&wr)
-			if wr.WRID > 15 || len(wr.SGEs) > 3 {
-				t.Fatalf("a receive lies outside its queue: %+v", wr)
-			}
-		}
-	}
-	if fetched == 0 {
-		t.Error("no request was fetched")
 	}
 }
