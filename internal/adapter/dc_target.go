@@ -180,7 +180,9 @@ func (d *dct) all() []*dcConnection {
 func (d *dct) tick() {
 	a := d.Context.Adapter
 	for _, c := range d.all() {
-		if !a.frozen {
+		if c.awaitsLinks() {
+			c.silence = 0
+		} else if !a.frozen {
 			c.silence += dctTick
 		}
 		if c.silence > dctPatience+time.Duration(c.header.RetryCount+1)*c.header.Timeout.Duration() {
@@ -191,6 +193,20 @@ func (d *dct) tick() {
 	if len(d.connections) > 0 {
 		a.loop.Set(&d.ticker, dctTick)
 	}
+}
+
+// awaitsLinks reports whether links take time and the initiator still has the connection. Its timeouts wait for
+// slow links, so its silence says nothing.
+func (c *dcConnection) awaitsLinks() bool {
+	if !c.config.Timed {
+		return false
+	}
+	peer := QPAt(c.port.Trace(c.peer.lid), c.peer.qpn)
+	if peer == nil || peer.Context.Adapter.frozen {
+		return false
+	}
+	d, isDCI := peer.env.Host.(*dci)
+	return isDCI && d.connection != disconnected && d.header.Initiator == c.header.Initiator
 }
 
 // stop is for a DCT that enters ERR, which only the loss of its CQ, its SRQ or its adapter brings about.

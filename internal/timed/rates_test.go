@@ -200,17 +200,8 @@ func TestMulticastGoesAtItsSlowestMembersPace(t *testing.T) {
 
 func TestDCSharesItsTargetsLink(t *testing.T) {
 	r := newRig(t, star("4xEDR"), cluster.Shape{Model: &model.MLX5, Slowdown: 10_000})
-	target := r.open("h1")
-	target.qp = must(target.pd.CreateDCT(must(target.pd.CreateSRQ(1, 1, work.Local{})), target.cq, 0))
-	target.raise(defaultAttr(target), toInit|adapter.AttrAccess, adapter.AttrPath|adapter.AttrPathMTU|adapter.AttrMinRNRTimer)
-	var readers []*pair
-	for _, host := range []string{"h2", "h3"} {
-		p := &pair{end: r.open(host), peer: target}
-		p.qp = must(p.pd.CreateDCI(adapter.QPInit{SendCQ: p.cq, Capacity: adapter.Capacity{SendDepth: depth, SendSGEs: 1}}, work.Local{}))
-		p.raise(defaultAttr(target), toInit, adapter.AttrPathMTU, forRetries)
-		p.to = work.Datagram{AH: must(p.pd.CreateAH(target.address())).Number, QP: target.qp.Num}
-		readers = append(readers, p.post(work.Read, 10, heapSize))
-	}
+	target := r.openDCT("h1")
+	readers := []*pair{r.openDCI("h2", target).post(work.Read, 10, heapSize), r.openDCI("h3", target).post(work.Read, 10, heapSize)}
 	r.wantRates(readers, edr/2, edr/2)
 	r.run(time.Millisecond)
 	for _, p := range readers {

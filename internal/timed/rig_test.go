@@ -226,6 +226,21 @@ func (r rig) connect(service wire.Service, from, to string, changes ...func(*ada
 	return p
 }
 
+func (r rig) openDCT(host string) *end {
+	e := r.open(host)
+	e.qp = must(e.pd.CreateDCT(must(e.pd.CreateSRQ(1, 1, work.Local{})), e.cq, 0))
+	e.raise(defaultAttr(e), toInit|adapter.AttrAccess, adapter.AttrPath|adapter.AttrPathMTU|adapter.AttrMinRNRTimer)
+	return e
+}
+
+func (r rig) openDCI(host string, target *end) *pair {
+	p := &pair{end: r.open(host), peer: target}
+	p.qp = must(p.pd.CreateDCI(adapter.QPInit{SendCQ: p.cq, Capacity: adapter.Capacity{SendDepth: depth, SendSGEs: 1}}, work.Local{}))
+	p.raise(defaultAttr(target), toInit, adapter.AttrPathMTU, forRetries)
+	p.to = work.Datagram{AH: must(p.pd.CreateAH(target.address())).Number, QP: target.qp.Num}
+	return p
+}
+
 func (e *end) sges(length int) []work.SGE {
 	return []work.SGE{{Addr: base, Length: uint32(length), Key: e.mr.Key()}}
 }

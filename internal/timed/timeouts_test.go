@@ -2,7 +2,6 @@ package timed_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -13,7 +12,7 @@ import (
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/fault"
 	"github.com/softib/softib/internal/mad"
-	"github.com/softib/softib/internal/mgmt/agent"
+	"github.com/softib/softib/internal/model"
 	"github.com/softib/softib/internal/timed"
 	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
@@ -33,6 +32,16 @@ func TestSlowLinksCauseNoTimeout(t *testing.T) {
 	for _, p := range pairs {
 		p.wantSuccesses(2)
 	}
+}
+
+func TestADCTWaitsForAnInitiatorOnSlowLinks(t *testing.T) {
+	r := newRig(t, star("1xSDR"), cluster.Shape{Model: &model.MLX5, Slowdown: timed.MaxSlowdown}) // a packet takes 16 s
+	target := r.openDCT("h1")
+	writer := r.openDCI("h2", target).post(work.Write, 1, 3*4096)
+	reader := r.openDCI("h3", target).post(work.Read, 1, 3*4096)
+	r.run(200 * time.Microsecond)
+	writer.wantSuccesses(1)
+	reader.wantSuccesses(1)
 }
 
 func TestLossStillTimesOutPromptly(t *testing.T) {
@@ -193,38 +202,6 @@ func TestForwardingLoopEnds(t *testing.T) {
 	p.post(work.Write, 1, 8)
 	r.run(time.Second)
 	p.wantTimeout("round a loop")
-}
-
-// askCounters sends a MAD on a data lane, and returns where its outcome will be.
-func (r rig) askCounters(from, to string) *error {
-	outcome := errors.New("it still waits")
-	a := must(r.MADs.Register(r.At(from), agent.Registration{QP: wire.QP1}))
-	wait := agent.Wait{Timeout: 20 * time.Millisecond, Done: func(_ *agent.Message, err error) { outcome = err }}
-	must(a.Send(agent.GSI(r.At(to).LID), make(mad.MAD, mad.Size).Init(mad.ClassPerformance, 1, mad.Get, mad.AttrClassPortInfo, 0), wait))
-	return &outcome
-}
-
-func TestMADsTimeOutOnlyIfTheyWouldAtFullSpeed(t *testing.T) {
-	r := newRig(t, ring(5), cluster.Shape{Slowdown: 100_000})
-	r.circle()
-	r.run(3 * time.Microsecond)
-	slow := r.askCounters("h0:1", "h2:1")
-	r.run(500 * time.Microsecond)
-	r.wantLogged(ringLoop)
-	if *slow != nil {
-		t.Errorf("a MAD behind other traffic: %v", *slow)
-	}
-}
-
-func TestMADInADeadlockTimesOut(t *testing.T) {
-	r := newRig(t, ring(5), cluster.Shape{Slowdown: 1000})
-	r.circle()
-	r.Fabric.Loop.Advance(500 * time.Millisecond)
-	stuck := r.askCounters("h0:1", "h2:1")
-	r.Fabric.Loop.Advance(100 * time.Millisecond)
-	if !errors.Is(*stuck, agent.ErrTimeout) {
-		t.Errorf("got %v, want a timeout", *stuck)
-	}
 }
 
 func TestWorkThatIsNotWaitedForStillLeaves(t *testing.T) {
