@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/softib/softib/internal/abi/abitest"
+	"github.com/softib/softib/internal/work"
 )
 
 func TestCapabilitiesAreThoseOfLibibverbs(t *testing.T) {
@@ -17,4 +18,21 @@ func TestCapabilitiesAreThoseOfLibibverbs(t *testing.T) {
 		constants["IBV_DEVICE_"+name] = uint64(c)
 	}
 	abitest.Constants(t, []string{"infiniband/verbs.h"}, constants)
+}
+
+func TestACardWithNoAtomicsHasNoneOfAnyKind(t *testing.T) {
+	for _, original := range All {
+		m := *original
+		if err := m.SetLimit("atomic_cap", atomicNone); err != nil {
+			t.Fatal(err)
+		}
+		for _, op := range []work.Opcode{
+			work.CompareSwap, work.FetchAdd, work.MaskedCompareSwap, work.MaskedFetchAdd,
+			work.MaskedCompareSwap32, work.MaskedFetchAdd32, work.AtomicWrite,
+		} {
+			if m.Opcodes.Has(op) {
+				t.Errorf("%s still has %v", m.Name, op)
+			}
+		}
+	}
 }

@@ -49,7 +49,7 @@ func (m *Model) AtomicCap() uint32 {
 
 func (m *Model) narrowAtomics(level uint64) {
 	if level == atomicNone {
-		m.Opcodes &^= work.AtomicOpcodes | work.MaskedAtomicOpcodes
+		m.Opcodes &^= work.AtomicOpcodes | work.MaskedAtomicOpcodes | work.MaskedAtomic32Opcodes
 		m.ODP.RC &^= abi.ODPAtomic
 		m.ODP.XRC &^= abi.ODPAtomic
 		m.withdraw(CapAtomicWrite)
