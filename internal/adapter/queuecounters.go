@@ -55,12 +55,12 @@ func sum(counts []uint64) (total uint64) {
 	return total
 }
 
-// RegisteredPages returns how many pages the adapter's regions pin.
+// RegisteredPages returns how many pages the adapter's regions pin. Linux's mlx5/mr.c adds only those of a umem to reg_pages.
 func (a *Adapter) RegisteredPages() (pages uint64) {
 	size := uint64(os.Getpagesize())
 	for _, c := range a.contexts {
 		for mr := range c.mrs {
-			if mr.memory != nil && mr.length > 0 && mr.access&work.OnDemand == 0 {
+			if mr.dm == nil && mr.length > 0 && mr.access&work.OnDemand == 0 {
 				pages += (mr.iova%size + mr.length + size - 1) / size
 			}
 		}

@@ -62,3 +62,13 @@ func TestMLX5CountersCountTheirEvents(t *testing.T) {
 		})
 	}
 }
+
+func TestDeviceMemoryPinsNoPages(t *testing.T) {
+	a := modelRig(t, &model.MLX5, &model.MLX5).a
+	before := a.adapter.RegisteredPages()
+	dm := must(a.ctx.AllocDM(64, func(length int) ([]byte, error) { return make([]byte, length), nil }))
+	must(a.pd.RegisterDM(dm, 0, 64, work.ZeroBased))
+	if before == 0 || a.adapter.RegisteredPages() != before {
+		t.Errorf("%d pages were pinned, and now %d are", before, a.adapter.RegisteredPages())
+	}
+}
