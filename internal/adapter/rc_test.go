@@ -106,6 +106,17 @@ func TestSilenceIsExplained(t *testing.T) {
 	}
 }
 
+func TestSilenceIsBlamedOnTheLatestQueuePairOfThatNumber(t *testing.T) {
+	a, b := pair(t, wire.RC)
+	wr := a.request(work.Write, b, 8)
+	must(0, b.qp.Destroy())
+	must(b.pd.CreateNumberedQP(b.qp.Num, b.qp.QPInit, work.Local{}))
+	b.ctx.Close()
+	a.post(wr)
+	a.wait()
+	a.wantFailure(work.RetryExceeded, "ended or closed the device")
+}
+
 func TestAPeerThatIsStillConnectingGetsTheTimeThatWasAskedFor(t *testing.T) {
 	r := newRig(t, fabric.InfiniBand)
 	r.a.create(wire.RC, nil)

@@ -29,14 +29,17 @@ func (a *Adapter) addTombstone(qp *QP) {
 	a.tombstones = append(a.tombstones, t)
 }
 
+// whyNoQP looks at the latest tombstones first, since a number may have been used again.
 func (a *Adapter) whyNoQP(num wire.QPN) string {
-	i := slices.IndexFunc(a.tombstones, func(t tombstone) bool { return t.num == num })
-	if i < 0 {
-		return fmt.Sprintf("%v has no qp %v", a.Node, num)
+	for _, t := range slices.Backward(a.tombstones) {
+		if t.num != num {
+			continue
+		}
+		how := "destroyed it"
+		if t.closed {
+			how = "ended or closed the device"
+		}
+		return fmt.Sprintf("%v qp %v is gone: %s (pid %d) %s", a.Node, num, t.program, t.pid, how)
 	}
-	t, how := a.tombstones[i], "destroyed it"
-	if t.closed {
-		how = "ended or closed the device"
-	}
-	return fmt.Sprintf("%v qp %v is gone: %s (pid %d) %s", a.Node, num, t.program, t.pid, how)
+	return fmt.Sprintf("%v has no qp %v", a.Node, num)
 }
