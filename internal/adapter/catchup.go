@@ -6,7 +6,6 @@ import (
 
 	"github.com/softib/softib/internal/lateness"
 	"github.com/softib/softib/internal/loop"
-	"github.com/softib/softib/internal/why"
 )
 
 // An adapter works on what is posted at the rate of its link, whatever the program does next. The daemon
@@ -154,11 +153,7 @@ func (qp *QP) explainCutOff(how string) bool {
 	if qp.state != RTS || !qp.task.Queued() || unfinished == 0 {
 		return false
 	}
-	kind := why.Warning
-	if qp.Context.Adapter.isStrict() {
-		kind = why.Violation
-	}
-	qp.Context.record(kind, qp.Num, fmt.Sprintf(
+	qp.Context.record(qp.Context.Adapter.misuseKind(), qp.Num, fmt.Sprintf(
 		"%s while sends are still under way (%d requests), so they are cut off, as on an adapter: poll for their completions first",
 		how, unfinished))
 	return true

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/softib/softib/internal/why"
 	"github.com/softib/softib/internal/wire"
 	"github.com/softib/softib/internal/work"
 )
@@ -109,11 +108,7 @@ func (o *occupancy) recheck(room int) {
 	if o.held() <= room {
 		return
 	}
-	kind := why.Warning
-	if o.context.Adapter.isStrict() {
-		kind = why.Violation
-	}
-	o.context.record(kind, o.qp, fmt.Sprintf("the %s overran: it holds more requests than %s, which is %d; on a ConnectX "+
+	o.context.record(o.context.Adapter.misuseKind(), o.qp, fmt.Sprintf("the %s overran: it holds more requests than %s, which is %d; on a ConnectX "+
 		"a request keeps its slot until its completion is polled, and the post would fail", o.kind.name, o.kind.limit, o.depth))
 	*o = occupancy{}
 }

@@ -154,14 +154,10 @@ func spoil(p *fabric.Port, random *rand.Rand, drop, repeat, reorder float64) {
 func TestRCDeliversExactlyOnceOverABadLink(t *testing.T) {
 	var retransmits, duplicates, rnr uint64
 	rapid.Check(t, func(t *rapid.T) {
-		r := newRig(t, rapid.SampledFrom([]fabric.LinkLayer{fabric.InfiniBand, fabric.Ethernet}).Draw(t, "layer"))
+		r := newRig(t, bothLayers.Draw(t, "layer"))
 		p := drawProgram(t, r.a, r.b, rcOpcodes)
 		r.connect(wire.RC, p.attributes)
-		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		rate := func(name string) float64 { return rapid.SampledFrom([]float64{0.08, 0.02, 0}).Draw(t, name) }
-		drop, repeat, reorder := rate("drop"), rate("repeat"), rate("reorder")
-		spoil(r.a.port(1), random, drop, repeat, reorder)
-		spoil(r.b.port(1), random, drop, repeat, reorder)
+		badLinks(t, r.a, r.b)
 		late := rapid.Bool().Draw(t, "late receives")
 		for id, sges := range p.receives {
 			if late {

@@ -29,6 +29,14 @@ func (qp *QP) isStrict() bool { return qp.interceptor != nil && qp.interceptor.s
 
 func (a *Adapter) isStrict() bool { return a.driver.fabric.Strict }
 
+// misuseKind is the kind of entry for a program's mistake that is reported with or without strict mode.
+func (a *Adapter) misuseKind() why.Kind {
+	if a.isStrict() {
+		return why.Violation
+	}
+	return why.Warning
+}
+
 // hasExactDepths is false for a provider that sizes its own rings, and tells the program their depths itself.
 func (a *Adapter) hasExactDepths() bool { return a.isStrict() && a.Model.DriverRoundsDepths }
 

@@ -1,6 +1,13 @@
 package fabric
 
-import "github.com/softib/softib/internal/wire"
+import (
+	"time"
+
+	"github.com/softib/softib/internal/wire"
+)
+
+// XmitWaitTick is the unit of PortXmitWait, on the links' own clock. PortSamplesControl gives it as Tick.
+const XmitWaitTick = time.Microsecond
 
 // defaultErrorThreshold is OpenSM's OSM_DEFAULT_ERROR_THRESHOLD.
 const defaultErrorThreshold = 8

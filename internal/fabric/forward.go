@@ -9,6 +9,12 @@ import (
 // MaxHops ends a packet that the tables send round in a circle.
 const MaxHops = 64
 
+// The explanations that a dropped train and TraceRoute share.
+const (
+	loopingRoute = "the forwarding tables send LID %d round a loop through %v"
+	deadEndRoute = "the table of %v sends LID %d to port %d, which leads nowhere new"
+)
+
 // transit is a train on its way, with what every hop would otherwise work out again.
 type transit struct {
 	*wire.Train
@@ -167,7 +173,7 @@ func (p *Port) relay(tr transit) {
 		tr.drop(errors, "%s", sw.whyNoRoute(tr.Train))
 	case out == p || num == 0:
 		p.Counters.LoopErrors += tr.size.Packets
-		tr.drop(errors, "the table of %v sends LID %d to port %d, which leads nowhere new", sw, tr.DLID, num)
+		tr.drop(errors, deadEndRoute, sw, tr.DLID, num)
 	default:
 		out.transmit(tr, sw.Tables.SL2VL(p.Num, num))
 	}
@@ -175,8 +181,11 @@ func (p *Port) relay(tr transit) {
 
 func (p *Port) dropLooping(tr transit) {
 	p.Counters.LoopErrors += tr.size.Packets
-	tr.drop(&p.Counters.RelayErrors, "the forwarding tables send LID %d round a loop through %v", tr.DLID, p.Node)
+	tr.drop(&p.Counters.RelayErrors, loopingRoute, tr.DLID, p.Node)
 }
+
+// DropLooping drops a train that has come into a switch by p after more than MaxHops, for a link that counts them itself.
+func (p *Port) DropLooping(t *wire.Train) { p.dropLooping(transit{Train: t, size: t.Size()}) }
 
 func (n *Node) whyNoRoute(t *wire.Train) string {
 	address := fmt.Sprintf("LID %d", t.DLID)

@@ -39,9 +39,9 @@ func (p *Port) TraceRoute(dlid wire.LID) (exits []*Port, err error) {
 		case out == nil || num == NoRoute:
 			return exits, errors.New(sw.whyNoRoute(p.trainFor(dlid)))
 		case out == in || num == 0:
-			return exits, fmt.Errorf("the table of %v sends LID %d to port %d, which leads nowhere new", sw, dlid, num)
+			return exits, fmt.Errorf(deadEndRoute, sw, dlid, num)
 		case slices.Contains(exits, out):
-			return exits, fmt.Errorf("the forwarding tables send LID %d round a loop through %v", dlid, sw)
+			return exits, fmt.Errorf(loopingRoute, dlid, sw)
 		}
 	}
 }
@@ -51,7 +51,7 @@ func (p *Port) trainFor(dlid wire.LID) *wire.Train {
 	t := new(wire.Train)
 	t.DLID = dlid
 	to := p.Destination(dlid)
-	if p.IsRoCE() && to != nil && to.Address().IsValid() {
+	if p.IsRoCE() && to != nil {
 		t.IP, t.GRH.DGID = true, wire.GID(to.Address().As16())
 	}
 	return t

@@ -79,9 +79,7 @@ func (x *transmitter) admit(t *wire.Train, isRelayed bool) *lane {
 	case p.State == fabric.Down: // a fault rule has held it
 		x.drop(t, &p.Counters.InactiveDiscards, p.WhyNotActive())
 	case isRelayed && n.arrival.hops > fabric.MaxHops:
-		n.arrival.in.Counters.RelayErrors++
-		n.arrival.in.Counters.LoopErrors++
-		t.ReportDrop(fmt.Sprintf("the forwarding tables send LID %d round a loop through %v", t.DLID, p.Node))
+		n.arrival.in.DropLooping(t)
 	case !isOperational:
 		x.drop(t, nil, fmt.Sprintf("%v maps SL %d to VL %d, which is not among its OperationalVLs", p, t.SL, vl))
 	case vl == wire.ManagementVL && x.isSwitch() && x.lane(vl).octets >= maxManagementBytes:

@@ -12,8 +12,8 @@ const (
 	propagation = 50 * nanosecond
 	// switchLatency is how long a switch takes to begin forwarding a packet.
 	switchLatency = 100 * nanosecond
-	// xmitWaitTick is the unit of PortXmitWait, which PortSamplesControl gives as Tick.
-	xmitWaitTick = microsecond
+
+	xmitWaitTick = picoseconds(fabric.XmitWaitTick) * nanosecond
 )
 
 // transmitter is the sending half of a port. It is the port's lowest fabric.Link.

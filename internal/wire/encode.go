@@ -115,7 +115,6 @@ func (t *Train) AppendInfiniBand(buf []byte, p *Burst, vl VL) []byte {
 
 // AppendRoCEv1 appends a packet from its GRH to its ICRC. Those are as on InfiniBand, whose ICRC leaves out the LRH ahead of a GRH.
 func (t *Train) AppendRoCEv1(buf []byte, p *Burst) []byte {
-	const vcrcLen = 2
 	start := len(buf)
 	buf = t.AppendInfiniBand(buf, p, 0)
 	return append(buf[:start], buf[start+LRHLen:len(buf)-vcrcLen]...)

@@ -8,9 +8,6 @@ import (
 	"net/netip"
 )
 
-// vcrcLen is the size of the CRC that ends a packet on an InfiniBand link.
-const vcrcLen = 2
-
 var errVCRC = errors.New("its VCRC is wrong")
 
 // parseIPv4 reads a header with no options, of a whole UDP datagram.

@@ -5,6 +5,9 @@ import (
 	"sync"
 )
 
+// vcrcLen is the size of the CRC that ends a packet on an InfiniBand link.
+const vcrcLen = 2
+
 // vcrcPolynomial is x^16 + x^12 + x^3 + x + 1, reflected.
 const vcrcPolynomial = 0xd008
 
