@@ -55,7 +55,7 @@ type Adapter struct {
 	Name  string
 	Node  *fabric.Node
 	Model model.Model
-	// OnPresence, if set, is called after Remove and Return.
+	// OnPresence, if set, is called after Unplug and Replug.
 	OnPresence func()
 
 	driver     *Driver
@@ -83,7 +83,7 @@ type Adapter struct {
 	counters   []portCounters // by port number
 	cqOverruns uint64
 	frozen     bool
-	gone       error // once removed
+	gone       error // while it is unplugged
 }
 
 // ID tells an adapter's objects apart in listings.

@@ -25,7 +25,7 @@ type AHAttr struct {
 	FlowLabel    uint32
 }
 
-// path is an Address that has been checked and resolved.
+// path is an AHAttr that has been checked and resolved.
 type path struct {
 	AHAttr
 	port *fabric.Port

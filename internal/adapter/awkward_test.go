@@ -121,7 +121,8 @@ func TestRepeatedAtomicIsNotAnsweredFromBeforeThePSNWrapped(t *testing.T) {
 		take(wire.Burst{Op: wire.Read, PSN: b.qp.responder.PSN(), RKey: key, Length: packets * 256})
 	}
 	take(add)
-	if take(add); original != 1 {
+	take(add)
+	if original != 1 {
 		t.Fatalf("the repeat was told of the value %d, want 1", original)
 	}
 }

@@ -18,7 +18,8 @@ type ledger struct {
 }
 
 func (l *ledger) post(mustComplete bool) uint64 {
-	if l.posted++; mustComplete {
+	l.posted++
+	if mustComplete {
 		l.owed = append(l.owed, l.posted)
 	}
 	return l.posted
@@ -26,27 +27,29 @@ func (l *ledger) post(mustComplete bool) uint64 {
 
 func (l *ledger) complete(id uint64) bool {
 	ok := id > l.completed && id <= l.posted && (len(l.owed) == 0 || id <= l.owed[0])
-	if l.completed = id; len(l.owed) > 0 && l.owed[0] == id {
+	l.completed = id
+	if len(l.owed) > 0 && l.owed[0] == id {
 		l.owed = l.owed[1:]
 	}
 	return ok
 }
 
-// madman is a program that does anything at any time.
-type madman struct {
+// randomProgram is a program that does anything at any time.
+type randomProgram struct {
 	*side
 	*rand.Rand
-	peer            *madman
+	peer            *randomProgram
 	sends, receives ledger
 	statuses        map[work.Status]int
 }
 
-func (m *madman) rarely() bool { return m.IntN(25) == 0 }
+func (m *randomProgram) rarely() bool { return m.IntN(25) == 0 }
 
-func (m *madman) list(length int) (sges []work.SGE) {
+func (m *randomProgram) list(length int) (sges []work.SGE) {
 	for parts := 1 + m.IntN(3); parts > 0; parts-- {
 		sge := m.sge(m.IntN(heapSize/2), length/parts)
-		if length -= int(sge.Length); m.rarely() && m.IntN(3) == 0 {
+		length -= int(sge.Length)
+		if m.rarely() && m.IntN(3) == 0 {
 			sge.Length = m.Uint32()
 		}
 		sges = append(sges, sge)
@@ -54,7 +57,7 @@ func (m *madman) list(length int) (sges []work.SGE) {
 	return sges
 }
 
-func (m *madman) send() {
+func (m *randomProgram) send() {
 	opcodes := map[wire.Service][]work.Opcode{wire.RC: rcOpcodes, wire.DC: rcOpcodes, wire.UC: ucOpcodes, wire.UD: {work.Send, work.Nop}}[m.qp.Service]
 	wr := m.request(opcodes[m.IntN(len(opcodes))], m.peer.side, 0)
 	wr.SGEs, wr.Flags = m.list(8+m.IntN(4000)), work.SendFlags(m.IntN(int(work.Inline)))
@@ -72,7 +75,7 @@ func (m *madman) send() {
 }
 
 // try makes a change that may be refused, and collects first what a reset would make ambiguous.
-func (m *madman) try(attr QPAttr, mask AttrMask) {
+func (m *randomProgram) try(attr QPAttr, mask AttrMask) {
 	m.collect()
 	m.loop.Do(func() { _ = m.qp.Modify(&attr, mask) })
 	if m.qp.state == Reset {
@@ -81,7 +84,7 @@ func (m *madman) try(attr QPAttr, mask AttrMask) {
 	}
 }
 
-func (m *madman) reconnect() {
+func (m *randomProgram) reconnect() {
 	m.try(QPAttr{State: Reset}, AttrState)
 	attr := defaultAttr()
 	attr.DestQP, attr.Path = m.peer.qp.Num, m.peer.address(1, 1)
@@ -89,7 +92,7 @@ func (m *madman) reconnect() {
 	m.raiseTo(RTS, attr)
 }
 
-func (m *madman) act() {
+func (m *randomProgram) act() {
 	switch n := m.IntN(100); {
 	case n < 35:
 		m.send()
@@ -117,13 +120,14 @@ func (m *madman) act() {
 	}
 }
 
-func (m *madman) collect() {
+func (m *randomProgram) collect() {
 	for _, c := range m.poll() {
 		queue := &m.sends
 		if c.Opcode&work.WCReceive != 0 {
 			queue = &m.receives
 		}
-		if m.statuses[c.Status]++; !queue.complete(c.WRID) {
+		m.statuses[c.Status]++
+		if !queue.complete(c.WRID) {
 			m.t.Fatalf("%v: %+v is repeated, or out of order before %v", m.qp, c, queue.owed)
 		}
 	}
@@ -134,14 +138,15 @@ func TestAnyProgramGetsEachCompletionOnceAndInOrder(t *testing.T) {
 	for seed := range uint64(150) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r, random := newRig(t, fabric.InfiniBand), rand.New(rand.NewPCG(seed, 0))
-			both := []*madman{{side: r.a, Rand: random, statuses: statuses}, {side: r.b, Rand: random, statuses: statuses}}
+			both := []*randomProgram{{side: r.a, Rand: random, statuses: statuses}, {side: r.b, Rand: random, statuses: statuses}}
 			for i, m := range both {
 				var srq *SRQ
-				if m.peer = both[1-i]; random.IntN(4) == 0 {
+				m.peer = both[1-i]
+				if random.IntN(4) == 0 {
 					srq = must(m.pd.CreateSRQ(1024, 4, work.Local{}))
 				}
 				if m.create([]wire.Service{wire.RC, wire.RC, wire.UC, wire.UD}[seed%4], srq); seed%3 != 0 {
-					spoil(m.port(1), random, 0.03, 0.03, 0.03)
+					impair(m.port(1), random, 0.03, 0.03, 0.03)
 				}
 			}
 			both[0].reconnect()
@@ -154,7 +159,8 @@ func TestAnyProgramGetsEachCompletionOnceAndInOrder(t *testing.T) {
 			for _, m := range both {
 				m.try(QPAttr{State: Error}, AttrState)
 				m.loop.Advance(lastFlushPoll)
-				if m.collect(); len(m.sends.owed)+len(m.receives.owed) > 0 && !m.cq.overrun {
+				m.collect()
+				if len(m.sends.owed)+len(m.receives.owed) > 0 && !m.cq.overrun {
 					t.Fatalf("%v never completed the sends %v and the receives %v", m.qp, m.sends.owed, m.receives.owed)
 				}
 				m.loop.Do(m.ctx.Close)
@@ -176,18 +182,18 @@ func TestAnyDCIGetsEachCompletionOnceAndCostsNoReceive(t *testing.T) {
 	statuses := map[work.Status]int{}
 	for seed := range uint64(40) {
 		r, random := newDCRig(t, fabric.InfiniBand), rand.New(rand.NewPCG(seed, 0))
-		var initiators, targets []*madman
+		var initiators, targets []*randomProgram
 		for _, s := range []*side{r.a, r.c} {
-			initiators = append(initiators, &madman{side: s.createDCI(), Rand: random, statuses: statuses})
+			initiators = append(initiators, &randomProgram{side: s.createDCI(), Rand: random, statuses: statuses})
 		}
 		for _, s := range []*side{r.b, r.c.sibling()} {
-			targets = append(targets, &madman{side: s.createDCT().raiseDC(defaultAttr())})
+			targets = append(targets, &randomProgram{side: s.createDCT().raiseDC(defaultAttr())})
 			for id := range uint64(receives) {
 				s.postReceive(id, s.sge(0, 3900))
 			}
 		}
 		for _, s := range []*side{r.a, r.b, r.c} {
-			spoil(s.port(1), random, 0.05, 0.05, 0.05)
+			impair(s.port(1), random, 0.05, 0.05, 0.05)
 		}
 		for range 600 {
 			m := initiators[random.IntN(2)]

@@ -19,7 +19,7 @@ type CQ struct {
 	// Unseen is set where Queue.Unpolled also counts completions that the program has been given, and leaves those out.
 	Unseen func() int
 
-	requestedDepth int    // the depth
+	requestedDepth int
 	produced       uint64 // how many completions it has had
 	users          int
 	pushed         bool

@@ -81,7 +81,7 @@ func badLinks(t *rapid.T, sides ...*side) {
 	rate := func(name string) float64 { return rapid.SampledFrom([]float64{0.08, 0.02, 0}).Draw(t, name) }
 	drop, repeat, reorder := rate("drop"), rate("repeat"), rate("reorder")
 	for _, s := range sides {
-		spoil(s.port(1), random, drop, repeat, reorder)
+		impair(s.port(1), random, drop, repeat, reorder)
 	}
 }
 

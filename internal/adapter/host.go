@@ -131,9 +131,9 @@ func (h *host) request(p *path, t *wire.Train) {
 }
 
 // Respond has drops reported to the peer's requester, since it is the one that will time out.
-func (h *host) Respond(bursts []wire.Burst, refusal string) {
+func (h *host) Respond(bursts []wire.Burst, nakCause string) {
 	t := h.train(bursts, h.upstream)
-	t.NakCause = refusal
+	t.NakCause = nakCause
 	h.path.route(&t.Route)
 	h.path.port.Send(t)
 }

@@ -23,7 +23,7 @@ func (a *Adapter) Unplug(cause string) {
 	a.announcePresence()
 }
 
-// Replug undoes Remove, for those who open the adapter anew.
+// Replug undoes Unplug, for those who open the adapter anew.
 func (a *Adapter) Replug() {
 	a.gone = nil
 	a.announcePresence()
@@ -36,7 +36,7 @@ func (a *Adapter) announcePresence() {
 	}
 }
 
-// IsPresent reports false from Remove until Return.
+// IsPresent reports false from Unplug until Replug.
 func (a *Adapter) IsPresent() bool { return a.gone == nil }
 
 // CheckOpen says whether a program may open the adapter now.

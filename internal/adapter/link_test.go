@@ -138,8 +138,8 @@ func TestLongMessagesCrossABadNetwork(t *testing.T) {
 		a.fill()
 		b.fill()
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		spoil(a.port(1), random, 0.01, 0.01, 0.01)
-		spoil(b.port(1), random, 0.01, 0.01, 0.01)
+		impair(a.port(1), random, 0.01, 0.01, 0.01)
+		impair(b.port(1), random, 0.01, 0.01, 0.01)
 		const messages, place = 4, heapSize / 4
 		var lengths [messages]int
 		for i := range lengths {

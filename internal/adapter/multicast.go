@@ -133,7 +133,7 @@ func (qp *QP) CheckMulticastAttach() error {
 	return quota.CheckHeap()
 }
 
-// membership is a group as a queue pair's first Attach named it.
+// membership is a group as a queue pair's first AttachMulticast named it.
 type membership struct {
 	gid wire.GID
 	lid wire.LID
@@ -181,7 +181,7 @@ func (qp *QP) mayBeOnRoCE() bool {
 	return qp.Context.Adapter.Node.Has(fabric.Ethernet)
 }
 
-// DetachMulticast undoes Attach.
+// DetachMulticast undoes AttachMulticast.
 func (qp *QP) DetachMulticast(gid wire.GID, lid wire.LID) error {
 	if err := qp.Context.checkFault("detach_mcast", qp); err != nil {
 		return err

@@ -140,7 +140,8 @@ func TestRegionAtAnotherIOVA(t *testing.T) {
 	wr := a.request(work.Write, b, 5)
 	wr.RKey, wr.RemoteAddr = must(b.pd.RegisterMR(&b.heap, base+0x2010, 100, 0x7000010, allAccess)).Key(), 0x7000012
 	a.post(wr)
-	if a.want(work.Success); string(b.bytes[0x2012:][:5]) != "hello" {
+	a.want(work.Success)
+	if string(b.bytes[0x2012:][:5]) != "hello" {
 		t.Error("the bytes went elsewhere")
 	}
 	_, err := b.pd.RegisterMR(&b.heap, base, 100, base, work.RemoteWrite)
@@ -160,7 +161,8 @@ func TestWindows(t *testing.T) {
 		write = a.request(work.Write, b, 8)
 		write.RKey, write.RemoteAddr = w.Key(), base+100
 		a.post(write)
-		if a.want(work.Success); string(b.bytes[100:108]) != "a window" {
+		a.want(work.Success)
+		if string(b.bytes[100:108]) != "a window" {
 			t.Fatal("the bytes went elsewhere")
 		}
 		wantRefusal(t, b.mr.Deregister(), syscall.EBUSY, "still bound")
@@ -214,7 +216,8 @@ func TestPathMigration(t *testing.T) {
 		r.wait()
 		r.a.want(work.Success, work.Success)
 		for _, s := range []*side{r.a, r.b} {
-			if s.wantState(RTS, PathMigrated); s.qp.Query().Port != 2 || s.port(2).Counters.XmitPackets == 0 {
+			s.wantState(RTS, PathMigrated)
+			if s.qp.Query().Port != 2 || s.port(2).Counters.XmitPackets == 0 {
 				t.Errorf("%v did not move to port 2", s.qp)
 			}
 		}

@@ -136,8 +136,8 @@ func packets(t *wire.Train) (all []*wire.Train) {
 	return all
 }
 
-// spoil makes a port drop, repeat and reorder what it sends.
-func spoil(p *fabric.Port, random *rand.Rand, drop, repeat, reorder float64) {
+// impair makes a port drop, repeat and reorder what it sends.
+func impair(p *fabric.Port, random *rand.Rand, drop, repeat, reorder float64) {
 	p.Tap = func(t *wire.Train) {
 		for _, packet := range packets(t) {
 			for again := random.Float64() >= drop; again; again = random.Float64() < repeat {
@@ -245,7 +245,7 @@ func TestUCDeliversWholeMessagesOrNone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := pair(t, wire.UC)
 		a.fill()
-		spoil(a.port(1), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), 0.1, 0, 0.1)
+		impair(a.port(1), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), 0.1, 0, 0.1)
 		const messages, size = 50, 3000
 		for i := range messages {
 			b.postReceive(uint64(i), b.sge(i*size, size))
@@ -274,7 +274,8 @@ func TestGroupTableAgreesWithAMap(t *testing.T) {
 			gid, qp := wire.GID{0: 0xff, 15: rapid.ByteRange(0, 11).Draw(t, "group")}, rapid.SampledFrom(qps).Draw(t, "qp")
 			if i := slices.Index(model[gid], qp); i >= 0 {
 				table.detach(gid, qp)
-				if model[gid] = slices.Delete(model[gid], i, i+1); len(model[gid]) == 0 {
+				model[gid] = slices.Delete(model[gid], i, i+1)
+				if len(model[gid]) == 0 {
 					delete(model, gid)
 				}
 			} else {

@@ -20,7 +20,8 @@ func TestReregisteringNeedsNoRoomForAnotherRegion(t *testing.T) {
 	wantRefusal(t, b.mr.Reregister(&b.heap, to), syscall.EINVAL, "the length is 0")
 	copy(a.bytes, "hello")
 	a.post(a.request(work.Write, b, 5))
-	if a.want(work.Success); string(b.bytes[pageSize:][:5]) != "hello" {
+	a.want(work.Success)
+	if string(b.bytes[pageSize:][:5]) != "hello" {
 		t.Error("the bytes went elsewhere")
 	}
 	to.PD, to.Length = must(b.ctx.AllocPD()), 5

@@ -112,7 +112,7 @@ func newRig(t tester, layer fabric.LinkLayer) *rig {
 	return r
 }
 
-// failOnBug keeps QP.contain from hiding a panic from the tests.
+// failOnBug keeps QP.recoverPanic from hiding a panic from the tests.
 func failOnBug(e why.Entry) {
 	if strings.Contains(e.Text, bugCause) {
 		panic(e.Text)

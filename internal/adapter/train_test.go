@@ -76,7 +76,8 @@ func TestATrainIsLongOnlyIfItIsCheapAndNotARepeat(t *testing.T) {
 				for i := range train.Bursts {
 					payload += len(train.Bursts[i].Payload)
 				}
-				if gotKiB = append(gotKiB, payload>>10); !c.loseOne || len(gotKiB) > 1 {
+				gotKiB = append(gotKiB, payload>>10)
+				if !c.loseOne || len(gotKiB) > 1 {
 					sender.Peer.Arrive(train)
 				}
 			}

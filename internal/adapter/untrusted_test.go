@@ -68,7 +68,8 @@ func TestOnlyTheRightPacketTouchesMemory(t *testing.T) {
 		e := newExposed(t)
 		train := e.fromPeer()
 		spoil(train, &train.Bursts[0])
-		if e.take(train); bytes.Equal(e.bytes, e.before) != (name != "") {
+		e.take(train)
+		if bytes.Equal(e.bytes, e.before) != (name != "") {
 			t.Errorf("with a wrong %q, memory changed is %v", name, name != "")
 		}
 	}
@@ -128,7 +129,8 @@ func FuzzPeer(f *testing.F) {
 			}
 			e.take(t)
 		})
-		if e.wait(); !bytes.Equal(e.bytes[exposedLen:], e.before[exposedLen:]) {
+		e.wait()
+		if !bytes.Equal(e.bytes[exposedLen:], e.before[exposedLen:]) {
 			t.Fatalf("memory changed outside what the peer was given")
 		}
 	})

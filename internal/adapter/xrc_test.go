@@ -77,7 +77,8 @@ func TestLateXRCCompletionComesThoughTheOldestHolderLeaves(t *testing.T) {
 	if err := r.hold.Release(); err != nil {
 		t.Fatal(err)
 	}
-	if r.wait(); cq.Queue.Unpolled() != 1 {
+	r.wait()
+	if cq.Queue.Unpolled() != 1 {
 		t.Error("the receive never completed")
 	}
 }

@@ -61,11 +61,13 @@ func TestEveryDropNamesItsPlace(t *testing.T) {
 		`switch "b" port 1 enforces partitions`:           func(_ *ring, _, b *Node) { b.Port(1).EnforceOut, b.Port(1).PKeys = true, nil },
 	} {
 		r := newRing()
-		if r.send(2); r.got != [3]int{0, 1, 0} {
+		r.send(2)
+		if r.got != [3]int{0, 1, 0} {
 			t.Fatalf("a sound fabric delivered %v: %s", r.got, r.cause)
 		}
 		spoil(r, r.switches[0], r.switches[1])
-		if r.send(2); r.got != [3]int{0, 1, 0} || !strings.Contains(r.cause, cause) {
+		r.send(2)
+		if r.got != [3]int{0, 1, 0} || !strings.Contains(r.cause, cause) {
 			t.Errorf("delivered %v with the cause %q, want %q", r.got, r.cause, cause)
 		}
 	}
@@ -76,7 +78,8 @@ func TestAFloodReachesEachNodeOnceDespiteLoops(t *testing.T) {
 	for _, sw := range r.switches {
 		sw.Tables.Flood = true
 	}
-	if r.send(wire.FirstMulticastLID); r.got != [3]int{1, 1, 1} {
+	r.send(wire.FirstMulticastLID)
+	if r.got != [3]int{1, 1, 1} {
 		t.Errorf("delivered %v", r.got)
 	}
 }
@@ -89,7 +92,8 @@ func TestMulticastTablesThatLoopMakeFewCopies(t *testing.T) {
 			sw.Tables.MFT = map[wire.LID]PortMask{wire.FirstMulticastLID: {0b1110}}
 			if out := sw.Port(2); tapped { // a tap starts the count of hops afresh
 				out.Tap = func(t *wire.Train) {
-					if copies++; copies < 1000 {
+					copies++
+					if copies < 1000 {
 						out.Peer.Arrive(t)
 					}
 				}

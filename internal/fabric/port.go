@@ -77,7 +77,7 @@ type Port struct {
 	addresses      []netip.Addr
 	roceGIDs       []roceGID // the GID table after its default entries
 
-	// PKeys may be shorter than the node's PKeySlots: the rest is zeros. Ports share the
+	// PKeys may be shorter than PKeyTableLen: the rest is zeros. Ports share the
 	// slice, so replace it, never write to it.
 	PKeys []wire.PKey
 	// EnforceIn and EnforceOut make a switch port hold packets to PKeys.

@@ -12,10 +12,10 @@ import (
 type Grace struct {
 	// Allowed is how much of its own time the program has. It may be raised until the grace is over.
 	Allowed time.Duration
-	// OnExpire, if set, is called when the time is up, unless End came first.
+	// OnExpire, if set, is called when the time is up, unless Cancel came first.
 	OnExpire func()
 
-	clock    *clock // nil once it is over or has been ended
+	clock    *clock // nil once it is over or has been cancelled
 	began    loop.Time
 	ownBegan time.Duration // on the clock
 }
@@ -31,7 +31,7 @@ func (tr *Tracker) StartGrace(cause Cause, program *why.Program, allowed time.Du
 	return g
 }
 
-// Done reports whether the program's time is up, or the grace has been ended.
+// Done reports whether the program's time is up, or the grace has been cancelled.
 func (g *Grace) Done() bool { return g == nil || g.clock == nil }
 
 // Cancel stops a wait that is no longer needed.

@@ -56,7 +56,7 @@ type Tracker struct {
 	loop   *loop.Loop
 	log    *why.Log
 	strict *bool
-	// threads is Threads, but in tests.
+	// threads is Threads, unless a test has replaced it.
 	threads func(pid int) ([]Thread, error)
 
 	clocks   map[*why.Program]*clock // of the programs that are being waited for

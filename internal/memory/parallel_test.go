@@ -53,7 +53,8 @@ func TestLargeCopiesAreTheSameOnManyCores(t *testing.T) {
 				got := make([]byte, size)
 				b.Add([]Span{r.Span(0, size)}, got, 0)
 				_, readErr := b.Read()
-				if total += size; writeErr != nil || readErr != nil || !bytes.Equal(m, want) || !bytes.Equal(got, want) {
+				total += size
+				if writeErr != nil || readErr != nil || !bytes.Equal(m, want) || !bytes.Equal(got, want) {
 					t.Fatalf("the bytes differ; errors %v and %v", writeErr, readErr)
 				}
 			}

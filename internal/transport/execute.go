@@ -63,10 +63,10 @@ func (s *Scratch) stage(b *wire.Burst) *stagedWrite {
 
 // completeReceive attaches the current receive's completion to a message's last burst. Its fields follow do_complete in
 // rxe_resp.c.
-func (r *Responder) completeReceive(c *stagedWrite, b *wire.Burst, from *work.Completion, done work.WCOpcode, bytes int) {
+func (r *Responder) completeReceive(c *stagedWrite, b *wire.Burst, from *work.Completion, opcode work.WCOpcode, bytes int) {
 	r.hasReceive, c.completes, c.completion = false, true, *from
 	wc := &c.completion
-	wc.WRID, wc.Opcode, wc.Bytes, wc.Solicited = r.receive.WRID, done, uint32(bytes), b.Has(wire.Solicited)
+	wc.WRID, wc.Opcode, wc.Bytes, wc.Solicited = r.receive.WRID, opcode, uint32(bytes), b.Has(wire.Solicited)
 	if b.Has(wire.WithImmediate) {
 		wc.Flags, wc.Immediate = wc.Flags|work.HasImmediate, b.Immediate
 	} else if b.Has(wire.WithInvalidate) {

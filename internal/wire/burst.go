@@ -195,7 +195,7 @@ type HostID uint32
 // IsSubnetManagement reports whether the train travels on ManagementVL.
 func (t *Train) IsSubnetManagement() bool { return t.DestQP == QP0 && t.Service == UD }
 
-// ReportDrop tells the train's origin and its witness, if it has them, why it went no further.
+// ReportDrop tells the train's Origin and its DropObserver, if it has them, why it went no further.
 func (t *Train) ReportDrop(cause string) {
 	if len(t.Bursts) > 0 {
 		t.tellOrigin(&t.Bursts[0], cause)
@@ -217,7 +217,7 @@ func (t *Train) tellOrigin(b *Burst, cause string) {
 	}
 }
 
-// Discard tells the witness alone of a burst that was dropped in consequence of an earlier loss.
+// Discard tells only the DropObserver of a burst that was dropped in consequence of an earlier loss.
 func (t *Train) Discard(b *Burst, cause string) {
 	if t.DropObserver != nil {
 		t.DropObserver.Dropped(t, *b, cause)

@@ -177,7 +177,8 @@ func TestJoiningLosesNothing(t *testing.T) {
 			sent = append(sent, encode(&p.Headers, &p.Burst))
 			j.Add(&p)
 		}
-		if j.Flush(); !slices.EqualFunc(got, sent, bytes.Equal) {
+		j.Flush()
+		if !slices.EqualFunc(got, sent, bytes.Equal) {
 			t.Fatalf("%d packets came out as %d others", len(sent), len(got))
 		}
 	})
@@ -202,12 +203,14 @@ func TestFlowAgreesWithWholePackets(t *testing.T) {
 			if err := in.Parse(&p, datagram, likelyID, j.Room()); err != nil {
 				t.Fatalf("from a socket: %v", err)
 			}
-			if clear(datagram); rapid.Bool().Draw(t, "flush") {
+			clear(datagram)
+			if rapid.Bool().Draw(t, "flush") {
 				j.Flush()
 			}
 			j.Add(&p)
 		}
-		if j.Flush(); !slices.EqualFunc(got, frames(train), bytes.Equal) {
+		j.Flush()
+		if !slices.EqualFunc(got, frames(train), bytes.Equal) {
 			t.Fatalf("other packets came out")
 		}
 	})
@@ -263,7 +266,8 @@ func FuzzPacket(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		g := &routes[2].GRH
 		var p, again Packet
-		if _ = p.parseDatagram(data, g, 0); len(data) < BTHLen || len(data)%4 != 0 {
+		_ = p.parseDatagram(data, g, 0)
+		if len(data) < BTHLen || len(data)%4 != 0 {
 			return
 		}
 		if p.parseDatagram(binary.LittleEndian.AppendUint32(slices.Clip(data), icrc(envelopeCRC(g.appendEnvelope(nil, Envelope{}, len(data)+ICRCLen)), data)), g, 0) != nil {

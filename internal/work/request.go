@@ -12,7 +12,7 @@ import (
 // Opcode is what a send request asks for.
 type Opcode uint32
 
-// The opcodes. Those from MaskedCompareSwap on exist only inside Linux, and so only for Go programs.
+// The opcodes of libibverbs.
 const (
 	Write Opcode = iota
 	WriteImmediate
@@ -28,7 +28,7 @@ const (
 	AtomicWrite Opcode = 15
 )
 
-// See Write.
+// The opcodes that libibverbs lacks. They come from Go programs, and from those that write a ConnectX's requests themselves.
 const (
 	MaskedCompareSwap Opcode = 0x20 + iota
 	MaskedFetchAdd
