@@ -45,10 +45,14 @@ static void crowd_a_core(void)
 
 	CPU_SET(sched_getcpu(), &crowded_core);
 	for (int i = 0; i < HOGS && delay_is("held-up"); i++) {
-		if (fork())
+		pid_t hog = fork();
+
+		CHECK(hog >= 0);
+		if (hog > 0) { /* on a busy machine the child may not run before the race */
+			OK(sched_setaffinity(hog, sizeof(crowded_core), &crowded_core));
 			continue;
+		}
 		OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
-		OK(sched_setaffinity(0, sizeof(crowded_core), &crowded_core));
 		while (getppid() == parent)
 			;
 		_exit(0);
