@@ -99,7 +99,7 @@ func (l *Log) Record(p *Program, kind Kind, qp wire.QPN, text string) {
 		}
 	}
 	if kind == Violation {
-		l.noteViolation(e)
+		l.noteViolation(p, e)
 	}
 	for i := len(l.entries) - 1; i >= max(0, len(l.entries)-repeatWindow); i-- {
 		old := l.entries[i]

@@ -27,3 +27,15 @@ func TestTheOldestEntriesGo(t *testing.T) {
 		t.Errorf("%d entries from %v", len(entries), entries[0])
 	}
 }
+
+func TestEachProgramsFirstViolationIsKept(t *testing.T) {
+	var log Log
+	earlier, later := &Program{PID: 7}, &Program{PID: 7}
+	log.Record(earlier, Violation, 0, "first")
+	log.Record(earlier, Violation, 0, "second")
+	log.Record(later, Violation, 0, "third")
+	kept := log.Violations()
+	if len(kept) != 2 || kept[0].Text != "first" || kept[1].Text != "third" {
+		t.Errorf("got %v", kept)
+	}
+}

@@ -18,6 +18,8 @@ type Program struct {
 	Notify func(Entry)
 	// ShimSleep, if set, returns how long the shim has put the program to sleep to give the daemon a core.
 	ShimSleep func() ShimSleep
+
+	hasViolation bool
 }
 
 // Identity tells a program from the others of its node in the same way on every run, which its pid does not.

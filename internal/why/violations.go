@@ -6,11 +6,13 @@ import "slices"
 const keptViolations = 4096
 
 // noteViolation keeps each program's first, which the log itself may have dropped by the time its run ends.
-func (l *Log) noteViolation(e Entry) {
-	for _, old := range slices.Backward(l.violations) {
-		if old.PID == e.PID {
+// It does not go by the pid, which a later program may have too.
+func (l *Log) noteViolation(p *Program, e Entry) {
+	if p != nil {
+		if p.hasViolation {
 			return
 		}
+		p.hasViolation = true
 	}
 	l.violations = append(l.violations[max(0, len(l.violations)+1-keptViolations):], e)
 }
