@@ -89,7 +89,7 @@ func samplePort(p *fabric.Port) control.PortSample {
 		XmitWait: n.XmitWait,
 	}
 	if f.Timing != nil {
-		s.Waited = time.Duration(float64(n.XmitWait) * f.Slowdown * float64(time.Microsecond)) // a tick is one of the links' microseconds
+		s.Waited = time.Duration(float64(n.XmitWait) * f.Slowdown * float64(fabric.XmitWaitTick))
 		s.QueuedBytes = uint64(f.Timing.QueuedBytes(p))
 	}
 	return s

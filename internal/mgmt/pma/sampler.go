@@ -11,8 +11,8 @@ import (
 const (
 	sampleCounters = 5
 
-	tick     = time.Microsecond
-	tickCode = 249 // one less than the tick in periods of 4 ns
+	tick     = fabric.XmitWaitTick
+	tickCode = uint8(tick/(4*time.Nanosecond)) - 1 // one less than the tick in periods of 4 ns
 
 	width32           = 4
 	extendedWidth64   = 2
