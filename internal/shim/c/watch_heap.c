@@ -123,6 +123,37 @@ static const size_t *size_indicator(const struct extent *extent)
 	return arena_is_known ? (const size_t *)((char *)extent->heap->arena + SYSTEM_MEM_OFFSET) : NULL;
 }
 
+/* A block's heap as it was before a call that may trim it. */
+struct trim_watch {
+	struct extent heap;
+	const size_t *indicator;
+	size_t before;
+};
+
+static inline __attribute__((always_inline)) struct trim_watch watch_for_trim(const void *block)
+{
+	const struct extent heap = heap_of((const struct chunk *)block - 1);
+	const size_t *indicator = size_indicator(&heap);
+
+	return (struct trim_watch){ heap, indicator, indicator ? LOAD(*indicator) : 0 };
+}
+
+static inline __attribute__((always_inline)) void report_trim(struct trim_watch watch, uint64_t serial, const char *by)
+{
+	if (!watch.indicator || LOAD(*watch.indicator) != watch.before)
+		report_shrinking(serial, watch.heap, by);
+}
+
+static inline bool is_watched(const void *block, uint64_t serial)
+{
+	return (serial || LOAD(softib_moved_end)) && block && heap_is_glibcs;
+}
+
+static inline bool has_own_mapping(const void *block)
+{
+	return ((const struct chunk *)block - 1)->size & OWN_MAPPING;
+}
+
 static __attribute__((noinline)) void free_mapping(void *block, uint64_t serial)
 {
 	const struct chunk *chunk = (struct chunk *)block - 1;
@@ -134,22 +165,19 @@ static __attribute__((noinline)) void free_mapping(void *block, uint64_t serial)
 
 static __attribute__((noinline)) void free_in_heap(void *block, uint64_t serial)
 {
-	const struct extent heap = heap_of((struct chunk *)block - 1);
-	const size_t *indicator = size_indicator(&heap);
-	size_t before = indicator ? LOAD(*indicator) : 0;
+	const struct trim_watch watch = watch_for_trim(block);
 
 	REAL(free)(block);
-	if (!indicator || LOAD(*indicator) != before)
-		report_shrinking(serial, heap, "free, which trimmed the heap");
+	report_trim(watch, serial, "free, which trimmed the heap");
 }
 
 EXPORT void softib_free(void *block)
 {
 	uint64_t serial = softib_serial();
 
-	if (!(serial || LOAD(softib_moved_end)) || !block || !heap_is_glibcs)
+	if (!is_watched(block, serial))
 		REAL(free)(block);
-	else if (((struct chunk *)block - 1)->size & OWN_MAPPING)
+	else if (has_own_mapping(block))
 		free_mapping(block, serial);
 	else
 		free_in_heap(block, serial);
@@ -178,21 +206,15 @@ EXPORT void *softib_realloc(void *block, size_t size)
 {
 	uint64_t serial = softib_serial();
 
-	if (!(serial || LOAD(softib_moved_end)) || !block || !heap_is_glibcs)
+	if (!is_watched(block, serial))
 		return REAL(realloc)(block, size);
-
-	const struct chunk *chunk = (struct chunk *)block - 1;
-
-	if (chunk->size & OWN_MAPPING)
+	if (has_own_mapping(block))
 		return reallocate_mapping(block, size);
 
-	const struct extent heap = heap_of(chunk);
-	const size_t *indicator = size_indicator(&heap);
-	size_t before = indicator ? LOAD(*indicator) : 0;
+	const struct trim_watch watch = watch_for_trim(block);
 	void *result = REAL(realloc)(block, size);
 
-	if (!indicator || LOAD(*indicator) != before)
-		report_shrinking(serial, heap, "realloc, which trimmed the heap");
+	report_trim(watch, serial, "realloc, which trimmed the heap");
 	return result;
 }
 EXPORT_TO_LINKER(realloc);
