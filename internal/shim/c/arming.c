@@ -4,24 +4,12 @@
  * looks, and would lose the event. So we stand in the provider's place, and make it look in between.
  */
 #include "core.h"
-
-struct context;
-
-typedef int req_notify_cq_fn(struct context **cq, int solicited_only);
-
-/* The start of libibverbs' struct ibv_context, which its inline functions make part of its ABI. A CQ starts with a pointer to it. */
-struct context {
-	void *device;
-	void *earlier_ops[12];
-	req_notify_cq_fn *req_notify_cq;
-	void *later_ops[19];
-	int cmd_fd;
-};
+#include "verbs_context.h"
 
 static req_notify_cq_fn *providers[SOFTIB_ARMING_PROVIDERS];
 static bool armed_for_any; /* some CQ has been, since the daemon was last made to look */
 
-static int arm(unsigned provider, struct context **cq, int solicited_only)
+static int arm(unsigned provider, struct ibv_context **cq, int solicited_only)
 {
 	if (solicited_only && __atomic_exchange_n(&armed_for_any, false, __ATOMIC_SEQ_CST))
 		softib_notify(SOFTIB_OP_LOOK, 0);
@@ -33,17 +21,17 @@ static int arm(unsigned provider, struct context **cq, int solicited_only)
 	return result;
 }
 
-static int arm_first(struct context **cq, int solicited_only)
+static int arm_first(struct ibv_context **cq, int solicited_only)
 {
 	return arm(0, cq, solicited_only);
 }
 
-static int arm_second(struct context **cq, int solicited_only)
+static int arm_second(struct ibv_context **cq, int solicited_only)
 {
 	return arm(1, cq, solicited_only);
 }
 
-static int arm_third(struct context **cq, int solicited_only)
+static int arm_third(struct ibv_context **cq, int solicited_only)
 {
 	return arm(2, cq, solicited_only);
 }
@@ -51,7 +39,7 @@ static int arm_third(struct context **cq, int solicited_only)
 void softib_watch_arming(const struct softib_arming *arming, int fd)
 {
 	static req_notify_cq_fn *const stand_ins[SOFTIB_ARMING_PROVIDERS] = { arm_first, arm_second, arm_third };
-	struct context *context = (void *)(uintptr_t)arming->context;
+	struct ibv_context *context = (void *)(uintptr_t)arming->context;
 	req_notify_cq_fn *own = LOAD(context->req_notify_cq);
 
 	/* A program that makes its own commands may have anything for a user handle. */

@@ -78,7 +78,7 @@ static bool lock_in_time(pthread_spinlock_t *lock)
 
 void softib_clean_cqs(const struct softib_cq_cleaning *cleaning)
 {
-	for (size_t i = 0; i < sizeof(cleaning->cqs) / sizeof(cleaning->cqs[0]); i++) {
+	for (size_t i = 0; i < COUNT(cleaning->cqs); i++) {
 		struct locked_ring *cq = (void *)(uintptr_t)cleaning->cqs[i];
 
 		if (!cq)

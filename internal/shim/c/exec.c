@@ -62,7 +62,7 @@ __attribute__((constructor)) static void remember_node(void)
 	for (char **variable = environ; own_depth > OUTERMOST && *variable; variable++) {
 		size_t size = strlen(*variable) + 1;
 
-		if (tells_node(*variable) && count + 1 < sizeof(own) / sizeof(own[0]) && used + size <= sizeof(own_text)) {
+		if (tells_node(*variable) && count + 1 < COUNT(own) && used + size <= sizeof(own_text)) {
 			own[count++] = memcpy(own_text + used, *variable, size);
 			used += size;
 		}
@@ -180,7 +180,7 @@ static int exec_list(__typeof__(execve) *exec, const char *path, const char *fir
 	EXPORT int function(const char *path, const char *first, ...)             \
 	{                                                                         \
 		va_list rest;                                                     \
-		__asm__("" : "+r"(first)); /* it may be null, whatever libc's headers say */ \
+		MAY_BE_NULL(first);                                               \
 		va_start(rest, first);                                            \
 		int result = exec_list(exec, path, first, rest, has_environment); \
 		va_end(rest);                                                     \

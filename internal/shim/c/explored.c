@@ -57,7 +57,7 @@ __attribute__((constructor)) static void watch_for_crashes(void)
 		return;
 	strcpy(explorer_address.sun_path, path + 1);
 	explorer = atoi(value);
-	for (size_t i = 0; i < sizeof(fatal) / sizeof(fatal[0]); i++) {
+	for (size_t i = 0; i < COUNT(fatal); i++) {
 		struct sigaction action = { .sa_handler = tell_of_crash, .sa_flags = SA_ONSTACK }, before;
 
 		if (sigaction(fatal[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)

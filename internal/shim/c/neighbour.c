@@ -8,19 +8,13 @@
 #include <string.h>
 
 #include "core.h"
+#include "verbs_context.h"
 
 enum { MAC_LENGTH = 6, NO_VLAN = 0xffff };
 
-/* The start of struct ibv_context, which libibverbs' ABI fixes. */
-struct verbs_context_head {
-	void *device;
-	void *operations[32];
-	int command_fd;
-};
-
-EXPORT int ibv_resolve_eth_l2_from_gid(struct verbs_context_head *context, void *address, uint8_t *mac, uint16_t *vlan)
+EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, void *address, uint8_t *mac, uint16_t *vlan)
 {
-	if (softib_file(context->command_fd)) {
+	if (softib_file(context->cmd_fd)) {
 		memset(mac, 0, MAC_LENGTH);
 		if (vlan)
 			*vlan = NO_VLAN;

@@ -12,8 +12,6 @@
 #include <netpacket/packet.h>
 #include <sys/socket.h>
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-
 /* No path of ours is longer. PATH_MAX would be too much for a signal handler's stack. */
 #define SOFTIB_PATH_SIZE 512
 

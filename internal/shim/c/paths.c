@@ -213,8 +213,7 @@ const char *softib_locate(int dirfd, const char *path, struct softib_place *plac
 {
 	place->in_tree = place->unreadable = false;
 	place->device = 0;
-	/* Programs probe for system calls with a null path, which libc's headers tell the compiler cannot be. */
-	__asm__("" : "+r"(path));
+	MAY_BE_NULL(path);
 	if (!path || !path[0] || !softib_has_node())
 		return path;
 	int saved = errno;
@@ -225,8 +224,7 @@ const char *softib_locate(int dirfd, const char *path, struct softib_place *plac
 
 const char *softib_path_to_open(int dirfd, const char *path, int flags, struct softib_place *place)
 {
-	/* libc declares that paths are never null, but gives EFAULT for one. */
-	__asm__("" : "+r"(path));
+	MAY_BE_NULL(path);
 	if (!path) {
 		errno = EFAULT;
 		return NULL;

@@ -104,7 +104,7 @@ static int finish_stat(int result, const struct softib_place *place, struct stat
 
 static bool names_descriptor(const char *path, int flags)
 {
-	__asm__("" : "+r"(path)); /* it may be null, whatever libc's headers say */
+	MAY_BE_NULL(path);
 	return (flags & AT_EMPTY_PATH) && (!path || !path[0]);
 }
 

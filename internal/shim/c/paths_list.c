@@ -226,7 +226,7 @@ EXPORT void rewinddir(DIR *directory)
 
 EXPORT int closedir(DIR *directory)
 {
-	__asm__("" : "+r"(directory)); /* it may be null, whatever libc's headers say */
+	MAY_BE_NULL(directory);
 	struct listing *listing = directory ? find_listing(directory) : NULL;
 	if (listing) {
 		__atomic_sub_fetch(&open_listings, 1, __ATOMIC_RELAXED);

@@ -24,6 +24,11 @@
 /* Exports a second name, such as open64, for a wrapper in the same file. */
 #define EXPORT_ALIAS(name, target) __asm__(".globl " #name "\n.set " #name ", " #target)
 
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Keeps the compiler from dropping a test for null. libc's headers say that many arguments never are, but programs pass null. */
+#define MAY_BE_NULL(pointer) __asm__("" : "+r"(pointer))
+
 /* libc.c */
 
 struct softib_symbol {

@@ -178,10 +178,9 @@ int softib_tag(const struct softib_file *file)
 
 static int map_page(struct softib_file *file, int memfd)
 {
-	int flags = MAP_SHARED | (file->range ? MAP_FIXED : 0);
-	void *page = (void *)syscall(SYS_mmap, file->range, sizeof(struct softib_page), PROT_READ | PROT_WRITE, flags, memfd, 0L);
+	void *page = softib_map_shared(file->range, sizeof(struct softib_page), PROT_READ | PROT_WRITE, memfd);
 
-	if (page == MAP_FAILED)
+	if (!page)
 		return -1;
 	file->range = page;
 	STORE(file->page, page);
