@@ -19,6 +19,7 @@ var seeds = map[string][][]byte{
 		[]byte("/sys/bus/pci/devices/51b0:" + strings.Repeat("long/", 90)),
 	},
 	"interfaces": {[]byte(oneInterface(0) + " ib1,770001,127.77.0.2,fe80::2,9000,02:00:7f:4d:00:02"), []byte(manyInterfaces())},
+	"hosts":      {[]byte("127.77.0.1 node1 node1-ib0\n127.77.0.2 node2\n"), []byte("127.77.0.3 " + strings.Repeat("long ", 77))},
 	"maps": {
 		pack(uint64(0), uint64(math.MaxUint64), []byte(mapsText)),
 		pack(uint64(0x7f0000001000), uint64(0x7f0000005000), []byte(mapsText)),

@@ -35,8 +35,8 @@ static bool search(size_t *offset, matcher *matches, const void *key, struct sof
 		return false;
 
 	int saved = errno, fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-	long size = fd < 0 ? 0 : syscall(SYS_lseek, fd, 0, SEEK_END);
-	const char *text = size > 0 ? (void *)syscall(SYS_mmap, NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+	long size = fd < 0 ? 0 : syscall(SYS_lseek, fd, 0L, SEEK_END);
+	const char *text = size > 0 ? (void *)syscall(SYS_mmap, NULL, size, PROT_READ, MAP_PRIVATE, fd, 0L) : MAP_FAILED;
 	bool found = false;
 
 	while (text != MAP_FAILED && !found && *offset < (size_t)size) {

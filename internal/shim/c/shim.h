@@ -63,7 +63,10 @@ void *softib_resolve_in_glibc(struct softib_symbol *symbol);
 		(__typeof__(function) *)(address_ ? address_ : softib_resolve_in_glibc(&symbol_)); \
 	})
 
-/* The shim's own system calls go past its wrapper of syscall. */
+/*
+ * The shim's own system calls go past its wrapper of syscall. Where the kernel takes a long, pass one:
+ * the sixth argument goes on the stack, and there clang leaves the upper half of an int as it was.
+ */
 void *softib_libc_syscall(void);
 #define syscall(...) ((__typeof__(&syscall))softib_libc_syscall())(__VA_ARGS__)
 
