@@ -56,7 +56,7 @@ func TestThreadSanitizer(t *testing.T) {
 			program := harness.CompileCWith(t, build[0], args...)
 			onEachModel(t, func(_ *testing.T, _ harness.Model, f *harness.Fabric) {
 				node := f.Node("node1")
-				wantPasses(node, program, "nothing", "independent_threads", "mads_order_threads")
+				wantPasses(node, program, "nothing", "independent_threads", "mads_order_threads", "completion_left_behind")
 				node.Try(program, "own_race").Want("ThreadSanitizer: data race", "reported 1 warnings")
 			})
 		})

@@ -90,6 +90,6 @@ void softib_clean_cqs(const struct softib_cq_cleaning *cleaning)
 		}
 		if (is_sound(cq))
 			remove_completions(cq->ring, cleaning->qpn);
-		REAL(pthread_spin_unlock)(&cq->lock);
+		pthread_spin_unlock(&cq->lock);
 	}
 }

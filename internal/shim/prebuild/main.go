@@ -35,7 +35,7 @@ var formerHomes = []struct {
 	{"libdl.so.2", []string{"dladdr", "dlerror", "dlsym"}},
 	{"libpthread.so.0", []string{
 		"pthread_attr_getguardsize", "pthread_attr_getstack", "pthread_getattr_np", "pthread_key_create", "pthread_once",
-		"pthread_setspecific", "pthread_spin_trylock",
+		"pthread_setspecific", "pthread_spin_trylock", "pthread_spin_unlock",
 	}},
 }
 

@@ -81,6 +81,24 @@ static void mads_order_threads(void)
 	in_threads(send_or_receive, 3);
 }
 
+static struct loop abandoned;
+
+static void *poll_abandoned(void *unused)
+{
+	CHECK(ibv_poll_cq(abandoned.cq, 1, &(struct ibv_wc){ 0 }) >= 0);
+	return unused;
+}
+
+/* For rxe's provider, the shim takes the CQ's lock to remove the completion. */
+static void completion_left_behind(void)
+{
+	abandoned = open_loop(open_device());
+	CHECK(ibv_req_notify_cq(abandoned.cq, 0) == 0 && post_write(&abandoned) == 0);
+	read_cq_event(&abandoned);
+	CHECK(ibv_destroy_qp(abandoned.qp) == 0);
+	in_threads(poll_abandoned, 1);
+}
+
 static int unguarded, turn;
 
 /* The threads take turns, by means that order nothing. On Linux the calls between do not order them either. */
@@ -108,6 +126,7 @@ int main(int argc, char **argv)
 {
 	static const struct scenario all[] = {
 		SCENARIO(nothing), SCENARIO(independent_threads), SCENARIO(mads_order_threads), SCENARIO(own_race),
+		SCENARIO(completion_left_behind),
 	};
 
 	return run_scenario(all, LENGTH(all), argv[argc - 1]);
