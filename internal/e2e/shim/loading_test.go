@@ -32,3 +32,8 @@ func TestALibraryThatHidesMmapIsNamed(t *testing.T) {
 	harness.Start(t).Node("node1").WithEnv("LD_PRELOAD=" + library).Try("ibv_rc_pingpong").
 		Want("^softib: " + library + " has its own mmap.* put it last in LD_PRELOAD")
 }
+
+func TestEachComplaintIsMadeOnce(t *testing.T) {
+	harness.Start(t).Node("node1").Run(harness.CompileC(t, "testdata/complaints.c")).
+		Want(`\Asoftib: fopen cannot open .*\nsoftib: libc's fts cannot see .*\n\z`)
+}

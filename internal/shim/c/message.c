@@ -116,16 +116,13 @@ void softib_close_all(const int *fds, int count)
 	errno = saved;
 }
 
-void softib_complain(const char *format, ...)
+void softib_print_line(const char *format, ...)
 {
-	static bool complained; /* programs retry, and once is enough */
 	char line[512] = "softib: ";
 	size_t length = strlen(line);
 	int saved = errno;
 	va_list list;
 
-	if (__atomic_exchange_n(&complained, true, __ATOMIC_RELAXED))
-		return;
 	va_start(list, format);
 	vsnprintf(line + length, sizeof(line) - length, format, list);
 	va_end(list);

@@ -110,8 +110,15 @@ int softib_ioctl(int fd, unsigned long request, void *arg, int msg_flags);
 
 /* message.c */
 
-/* Prints a line on standard error, the first time only. */
-void softib_complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Prints a line on standard error. Programs retry, so each place does that only the first time. */
+#define softib_complain(...)                                                    \
+	({                                                                      \
+		static bool complained_;                                        \
+		if (!__atomic_exchange_n(&complained_, true, __ATOMIC_RELAXED)) \
+			softib_print_line(__VA_ARGS__);                         \
+	})
+
+void softib_print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* io.c */
 
