@@ -252,6 +252,7 @@ func TestLendingLeavesProgramsAsTheyWere(t *testing.T) {
 	c.client.do("close")
 	c.server.want("EOF", "receive")
 	c.client.do("unshare")
+	connect(s.start(t, "node2", withShim(t)), s.start(t, "node1", withShim(t)), "0.0.0.0", s.f.Addr("node2")).client.do("unshare_by_number")
 	fmt.Fprintln(c.server.Stdin, "pthread_exit")
 	c.server.Succeed()
 }

@@ -1,6 +1,7 @@
 package shim
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -41,4 +42,15 @@ func TestWritesFailAfterDroppingRoot(t *testing.T) {
 	}
 	node := harness.Start(t).Node("node1").WithEnv("POST_IS_A_WRITE=1")
 	wantPasses(node, compile(t, "credentials.c"), "after_dropping_root")
+}
+
+// Yama keeps one tracer for each process. strace makes the call succeed on a kernel that has no Yama.
+func TestAProgramKeepsTheTracerThatItNamed(t *testing.T) {
+	f, program := harness.Start(t), compile(t, "tracer.c")
+	traced := f.Node("node1").WithWrapper("strace", "-e", "trace=prctl", "-e", "inject=prctl:retval=0")
+	namesDaemon := fmt.Sprintf(`PR_SET_PTRACER, %d\b`, f.DaemonPID())
+	traced.Run(program, "none").Want("^passed$", namesDaemon)
+	for _, way := range []string{"by_function", "by_number"} {
+		traced.Run(program, way).Want("^passed$").Reject(namesDaemon)
+	}
 }

@@ -186,6 +186,8 @@ long softib_syscall_watching_credentials(long number, const long args[6])
 
 void softib_note_prctl(int option, unsigned long first_arg)
 {
+	if (option == PR_SET_PTRACER)
+		softib_note_ptracer(first_arg != 0);
 	if (option == PR_SET_KEEPCAPS || option == PR_SET_SECUREBITS || option == PR_CAPBSET_DROP ||
 	    (option == PR_CAP_AMBIENT && first_arg != PR_CAP_AMBIENT_IS_SET))
 		note_thread_change();
@@ -200,8 +202,6 @@ EXPORT int prctl(int option, ...)
 	for (int i = 0; i < 4; i++)
 		args[i] = va_arg(list, unsigned long);
 	va_end(list);
-	if (option == PR_SET_PTRACER)
-		softib_note_ptracer(args[0] != 0);
 
 	int result = REAL(prctl)(option, args[0], args[1], args[2], args[3]);
 

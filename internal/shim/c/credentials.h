@@ -30,7 +30,7 @@ void softib_fork_credentials(void);
 /* Makes a system call, and notes if it has replaced the thread's credentials. */
 long softib_syscall_watching_credentials(long number, const long args[6]);
 
-/* The same for a prctl that has succeeded. */
+/* Notes what a prctl that has succeeded did to the thread's credentials, or to the process's tracer. */
 void softib_note_prctl(int option, unsigned long first_arg);
 
 #endif

@@ -172,7 +172,7 @@ static bool stop_lender(void)
 }
 
 /* Linux lets only a process with one thread enter a user or mount namespace. The next new socket brings the lender back. */
-static int change_namespaces(long number, long args[6])
+int softib_change_namespaces(long number, const long args[6])
 {
 	int result = softib_syscall_watching_credentials(number, args);
 	bool retry = result < 0 && (errno == EINVAL || errno == EUSERS) && stop_lender();
@@ -182,12 +182,12 @@ static int change_namespaces(long number, long args[6])
 
 EXPORT int unshare(int flags)
 {
-	return change_namespaces(SYS_unshare, (long[6]){ flags });
+	return softib_change_namespaces(SYS_unshare, (long[6]){ flags });
 }
 
 EXPORT int setns(int fd, int kinds)
 {
-	return change_namespaces(SYS_setns, (long[6]){ fd, kinds });
+	return softib_change_namespaces(SYS_setns, (long[6]){ fd, kinds });
 }
 
 /* Servers that are started for one connection, and a shell's commands, get their sockets at low numbers. */

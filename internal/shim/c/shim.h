@@ -130,6 +130,9 @@ bool softib_is_generic_ioctl(uint32_t request);
 /* The program has an IP socket, which the daemon may want to cut. */
 void softib_start_lender(void);
 
+/* Makes the system call unshare or setns, and ends the lender's thread if that is in the way. */
+int softib_change_namespaces(long number, const long args[6]);
+
 /* adopt.c */
 
 /* Notes the descriptors that a message has brought. */

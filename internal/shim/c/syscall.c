@@ -72,7 +72,7 @@ static long use_descriptor(long number, const long args[6])
 {
 	int fd = args[0];
 
-	if (!softib_file(fd))
+	if (!softib_file_or_adopted(fd))
 		return pass_on(number, args);
 	if (number == SYS_read)
 		return softib_read(fd, (void *)args[1], args[2], 0);
@@ -153,9 +153,10 @@ static long dispatch(long number, long args[6])
 	case SYS_setfsgid:
 	case SYS_setgroups:
 	case SYS_capset:
+		return softib_syscall_watching_credentials(number, args);
 	case SYS_unshare:
 	case SYS_setns:
-		return softib_syscall_watching_credentials(number, args);
+		return softib_change_namespaces(number, args);
 	default:
 		return pass_on(number, args);
 	}

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -97,6 +98,8 @@ static const char *perform(const char *verb, char *first, char *second, int port
 		return continue_in_child();
 	if (!strcmp(verb, "unshare"))
 		return outcome(unshare(CLONE_THREAD)); /* which succeeds only in a process with one thread */
+	if (!strcmp(verb, "unshare_by_number"))
+		return outcome(syscall(SYS_unshare, CLONE_THREAD));
 	if (!strcmp(verb, "pthread_exit"))
 		pthread_exit(NULL);
 	errx(2, "there is no command %s", verb);

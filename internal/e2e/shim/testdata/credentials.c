@@ -120,12 +120,14 @@ enum { INHERITED_FD = 40 };
 static void after_exec(void)
 {
 	CHECK(dup2(MADE(rdma_create_event_channel())->fd, INHERITED_FD) == INHERITED_FD);
+	CHECK(dup2(INHERITED_FD, INHERITED_FD + 1) == INHERITED_FD + 1);
 	CHECK(execl("/proc/self/exe", "credentials", "inherited", NULL) == 0);
 }
 
 static void inherited(void)
 {
 	check_write(INHERITED_FD, EACCES);
+	FAILS(syscall(SYS_write, INHERITED_FD + 1, "", 1), EACCES); /* its first use */
 }
 
 /* Sends fd, or with -1 receives one. */
