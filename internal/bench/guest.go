@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 
 	"github.com/softib/softib/internal/e2e/harness"
 )
@@ -50,12 +49,7 @@ func guest(r *run) {
 
 func guestWrites(r *run, g *harness.Guest, on stack) float64 {
 	pair := harness.Pair{Server: g.Shell, Client: g.Shell, Addr: on.addr}
-	_, client := pair.TryPerftest(harness.Argv("ib_write_bw -s 65536 -n 8000 -N -F %s", on.perftestFlags)...)
-	rows := harness.PerftestRows(client.Stdout)
-	if len(rows) != 1 {
-		r.Fatalf("ib_write_bw printed no figures: %v", client)
-	}
-	return rows[0].GiBPerSecond() * 1024
+	return perftest(r, pair, "ib_write_bw -s 65536 -n 8000 -N %s", on.perftestFlags).GiBPerSecond() * 1024
 }
 
 // guestReads returns MiB/s, from a target and a host that are made as the manual says.
@@ -77,7 +71,7 @@ func guestReads(r *run, g *harness.Guest, on stack) float64 {
 		}
 	}
 	if err := json.Unmarshal([]byte(output), &result); err != nil {
-		r.check(fmt.Errorf("fio printed no figures: %w", err))
+		r.Fatalf("fio printed no figures: %v", err)
 	}
 	return result.Jobs[0].Read.BytesPerSecond / (1 << 20)
 }

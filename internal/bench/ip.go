@@ -44,5 +44,5 @@ func iperf3GiBPerSecond(r *run, client harness.Shell, address string) float64 {
 		}
 	}
 	r.check(json.Unmarshal([]byte(client.Run("iperf3", "-c", address, "-t", "2", "--json").Stdout), &report))
-	return report.End.Received.BitsPerSecond / 8 / (1 << 30)
+	return report.End.Received.BitsPerSecond / 8 / gib
 }

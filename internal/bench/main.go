@@ -31,7 +31,7 @@ func main() {
 	all := slices.Sorted(maps.Keys(groups))
 	if *list {
 		for _, name := range all {
-			fmt.Printf("%-12s %s\n", name, groups[name].about)
+			fmt.Printf("%-18s %s\n", name, groups[name].about)
 		}
 		return
 	}

@@ -13,7 +13,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // The environment that the shim reads.
@@ -73,7 +74,7 @@ func Path() (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX) // without it, each builds its own
+	_ = unix.Flock(int(lock.Fd()), unix.LOCK_EX) // without it, each builds its own
 	if usable(path) {
 		return path, nil
 	}
@@ -158,10 +159,9 @@ func CacheDir() (string, error) {
 
 // holdsOwnCode reports whether a library in dir can be loaded, and can only be ours.
 func holdsOwnCode(dir string) bool {
-	const noExec = 8 // ST_NOEXEC
-	var st syscall.Stat_t
-	var mount syscall.Statfs_t
-	return syscall.Lstat(dir, &st) == nil && st.Mode&syscall.S_IFMT == syscall.S_IFDIR &&
+	var st unix.Stat_t
+	var mount unix.Statfs_t
+	return unix.Lstat(dir, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR &&
 		int(st.Uid) == os.Geteuid() && st.Mode&0o022 == 0 &&
-		syscall.Statfs(dir, &mount) == nil && mount.Flags&(noExec|syscall.MS_RDONLY) == 0
+		unix.Statfs(dir, &mount) == nil && mount.Flags&(unix.ST_NOEXEC|unix.ST_RDONLY) == 0
 }

@@ -2,8 +2,6 @@ package shim
 
 import (
 	"fmt"
-	"os"
-	"strings"
 	"testing"
 
 	"github.com/softib/softib/internal/e2e/harness"
@@ -42,10 +40,7 @@ func TestSchedOffInTheDaemonReachesItsPrograms(t *testing.T) {
 	f := harness.Machine(t).WithEnv("SOFTIB_SCHED=off").Up()
 	traceStockPrograms(t, f, "on").Reject(schedulingCalls)
 
-	maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", f.DaemonPID()))
-	if strings.Contains(string(maps), "softib-daemon-cpu") {
-		t.Error("the daemon publishes its CPU")
-	}
+	f.Shell.Run("cat", fmt.Sprintf("/proc/%d/maps", f.DaemonPID())).Reject("softib-daemon-cpu")
 }
 
 func TestAnUnknownSchedValueIsAnError(t *testing.T) {

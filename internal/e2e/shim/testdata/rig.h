@@ -1,4 +1,4 @@
-/* What the test programs here share. Each runs the scenario that its argument names, and then prints "passed". */
+/* What the test programs here share. Most run the scenario that their argument names, and then print "passed". */
 #include <dirent.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
@@ -110,6 +110,19 @@ static inline void close_loop(struct loop *l)
 {
 	CHECK(ibv_destroy_qp(l->qp) == 0 && ibv_destroy_cq(l->cq) == 0 && ibv_destroy_comp_channel(l->channel) == 0);
 	CHECK(ibv_dereg_mr(l->mr) == 0 && ibv_dealloc_pd(l->pd) == 0 && munmap(l->bytes, 2 * HALF) == 0);
+}
+
+/* Returns a queue pair in ERR, which completes each request at once and needs no peer. The channel may be NULL. */
+static inline struct ibv_qp *open_flushing_qp(struct ibv_context *context, struct ibv_comp_channel *channel)
+{
+	struct ibv_cq *cq = MADE(ibv_create_cq(context, 4, NULL, channel, 0));
+	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = { 4, 4, 1, 1, 0 } };
+	struct ibv_qp *qp = MADE(ibv_create_qp(MADE(ibv_alloc_pd(context)), &init));
+
+	CHECK(ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_INIT, .port_num = 1 },
+			    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) == 0);
+	CHECK(ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE) == 0);
+	return qp;
 }
 
 /* Posts a WRITE of the first half to the second. */

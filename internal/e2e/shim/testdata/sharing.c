@@ -1,14 +1,6 @@
 /* Plays the daemon's part in the pages that say how to share cores, and checks what the shim then does. */
-#include <infiniband/verbs.h>
-#include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "../../../shim/c/page.h"
-
-#define CHECK(condition) \
-	((condition) ? (void)0 : (fprintf(stderr, "line %d: %s (%m)\n", __LINE__, #condition), exit(1)))
+#include "rig.h"
 
 static struct ibv_qp *qp;
 
@@ -31,7 +23,6 @@ static int has_doorbell(const void *page)
 	return ((const struct softib_page *)page)->may_ring[0] != 0;
 }
 
-/* A queue pair in ERR completes each request at once, and needs no peer. */
 static void post_and_poll(void)
 {
 	struct ibv_send_wr request = { .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED }, *bad;
@@ -58,19 +49,9 @@ static void check_shared_cpu_keeps_affinity(const cpu_set_t *allowed)
 
 int main(void)
 {
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_context *context = devices && devices[0] ? ibv_open_device(devices[0]) : NULL;
-
-	CHECK(context);
-
-	struct ibv_cq *cq = ibv_create_cq(context, 4, NULL, NULL, 0);
-	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = { 4, 4, 1, 1, 0 } };
 	cpu_set_t all, one;
 
-	CHECK((qp = ibv_create_qp(ibv_alloc_pd(context), &init)));
-	CHECK(ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_INIT, .port_num = 1 },
-			    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) == 0);
-	CHECK(ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE) == 0);
+	qp = open_flushing_qp(open_device(), NULL);
 	CHECK(sched_getaffinity(0, sizeof(all), &all) == 0);
 	CPU_ZERO(&one);
 	CPU_SET(sched_getcpu(), &one);
