@@ -75,6 +75,13 @@ func rejectBug(t T, stderr string) {
 	}
 }
 
+// For returns the same fabric for a subtest: the commands that it starts end with t, and fail t.
+func (f *Fabric) For(t T) *Fabric {
+	shell := f.Shell
+	shell.t = t
+	return &Fabric{Name: f.Name, Shell: shell}
+}
+
 // Node returns a Shell whose commands run on the named node.
 func (f *Fabric) Node(name string) Shell {
 	f.Shell.t.Helper()
@@ -109,14 +116,6 @@ func (f *Fabric) Status(v any) {
 	check(f.Shell.t, json.Unmarshal([]byte(f.Softib("status", "--json").Stdout), v))
 }
 
-// Bytes returns the payload that the fabric has delivered so far.
-func (f *Fabric) Bytes() uint64 {
-	f.Shell.t.Helper()
-	var status struct{ Bytes uint64 }
-	f.Status(&status)
-	return status.Bytes
-}
-
 // DaemonPID returns the id of the process that is the fabric.
 func (f *Fabric) DaemonPID() int {
 	f.Shell.t.Helper()
@@ -126,15 +125,4 @@ func (f *Fabric) DaemonPID() int {
 		f.Shell.t.Fatalf("softib status gives the daemon's pid as %d", status.PID)
 	}
 	return status.PID
-}
-
-// WantBytes runs transfer, and fails the test unless softib meanwhile delivered that much payload.
-// Middleware falls back to TCP or shared memory in silence.
-func (f *Fabric) WantBytes(least uint64, transfer func()) {
-	f.Shell.t.Helper()
-	before := f.Bytes()
-	transfer()
-	if got := f.Bytes() - before; got < least {
-		f.Shell.t.Errorf("softib carried %d bytes, want at least %d", got, least)
-	}
 }

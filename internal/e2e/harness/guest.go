@@ -107,6 +107,12 @@ func (g *Guest) StartIPoIB() {
 		until [[ $(</sys/class/net/ib0/carrier) == 1 ]]; do sleep 0.2; done`, g.Addr())
 }
 
+// AwaitNVMeDisk waits until the guest has an NVMe disk, and returns its path. It must have no other.
+func (g *Guest) AwaitNVMeDisk() string {
+	g.t.Helper()
+	return strings.TrimSpace(g.Script("until compgen -G '/dev/nvme*n1'; do sleep 0.1; done").Stdout)
+}
+
 // PowerOff ends QEMU, and waits until the node is free.
 func (g *Guest) PowerOff() {
 	g.VM.Signal(unix.SIGCONT)
