@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// guestLifetime bounds a guest, which many checks may share.
-const guestLifetime = 30 * time.Minute
+// guestPatience is Patience for a virtual machine. Its CPU may be emulated, and its first command includes its boot.
+const guestPatience = 5 * Patience
 
 // A Guest is a virtual machine in tools/rxe-vm that has a node's adapter. Its Shell runs commands in it as
 // root, with no stdin. It sees the machine's programs, those that the harness has built, and the fabric's
@@ -43,11 +43,12 @@ func (f *Fabric) BootAt(node, socket string, options ...string) *Guest {
 func (f *Fabric) boot(node string, options []string) *Guest {
 	s := f.Shell
 	s.t.Helper()
+	s = s.WithTimeout(max(s.timeout, guestPatience))
 	tool, dir := vmTool(s.t), TempDir(s.t)
 	argv := slices.Concat([]string{tool, "--keep", dir, "--share", buildDir(s.t)}, options)
 	g := &Guest{Shell: s.WithWrapper(tool, "--in", dir, "--"), Node: node, fabric: f, tolerated: new([]string)}
 	g.isGuest = true
-	g.VM = s.WithEnv("XDG_CACHE_HOME=" + toolCache(s.t)).WithTimeout(guestLifetime).Start(argv...)
+	g.VM = s.WithEnv("XDG_CACHE_HOME=" + toolCache(s.t)).Start(argv...)
 	s.t.Cleanup(func() {
 		if s.t.Failed() {
 			console, _ := os.ReadFile(filepath.Join(dir, "console")) // a guest that did not start has none
@@ -65,7 +66,7 @@ func (f *Fabric) boot(node string, options []string) *Guest {
 // QEMU returns the path of a QEMU that has a vfio-user client.
 func QEMU(t T) string {
 	t.Helper()
-	s := Machine(t).WithEnv("XDG_CACHE_HOME=" + toolCache(t)).WithTimeout(guestLifetime)
+	s := Machine(t).WithEnv("XDG_CACHE_HOME=" + toolCache(t)).WithTimeout(vmLifetime)
 	return strings.TrimSpace(s.Run(vmTool(t), "--qemu").Stdout)
 }
 

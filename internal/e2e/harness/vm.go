@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// vmLifetime bounds a whole run of tools/rxe-vm, which may have to fetch its kernel or its QEMU first.
+const vmLifetime = 30 * time.Minute
+
 // guestPrelude starts every script of InVM.
 const guestPrelude = `set -eu
 export PATH=$PWD:$PATH HOME=$PWD XDG_CACHE_HOME=$PWD/.cache LC_ALL=C
@@ -46,7 +49,7 @@ func (s Shell) StartVM(args ...string) *Process {
 		s.Run("bash", "-c", `mkdir -p perftest && cp -a "$0"/{launch,clock.so,ib_*} perftest`, perftestLaunchers(s.t))
 		s = s.WithEnv("PATH=" + filepath.Join(s.dir, "perftest") + ":" + searchPath())
 	}
-	return s.WithEnv("XDG_CACHE_HOME=" + toolCache(s.t)).WithTimeout(10 * time.Minute).
+	return s.WithEnv("XDG_CACHE_HOME=" + toolCache(s.t)).WithTimeout(vmLifetime).
 		Start(append([]string{vmTool(s.t)}, args...)...)
 }
 
