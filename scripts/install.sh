@@ -8,6 +8,22 @@ PATH=$PATH:/usr/local/go/bin:/usr/sbin:/sbin
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf '%s: %s\n' "$0" "$*" >&2; exit 1; }
 
+# usage prints the comment that heads the script.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "scripts/${0##*/}" >&2; exit 2; }
+
+# Scripts that start together, from any clone, install one after the other. Neither apt nor conda would wait.
+begin_installing() {
+	mkdir -p "$tool_cache"
+	exec {install_lock}>"$tool_cache/lock"
+	flock -n "$install_lock" || { say "Waiting for another script to finish installing"; flock "$install_lock"; }
+}
+
+# This also unlocks the copy that a newly started service may have inherited.
+end_installing() {
+	flock -u "$install_lock"
+	exec {install_lock}>&-
+}
+
 as_root() {
 	if ((EUID == 0)); then
 		"$@"
