@@ -60,7 +60,7 @@ static struct extent main_heap(void)
 	return (struct extent){ .end = (uintptr_t)LOAD(__curbrk) };
 }
 
-static struct extent heap_of(const struct chunk *chunk)
+static inline __attribute__((always_inline)) struct extent heap_of(const struct chunk *chunk)
 {
 	if (!(chunk->size & THREAD_ARENA))
 		return main_heap();
