@@ -139,20 +139,37 @@ func TestBadAcknowledgementAbortsTheTransfer(t *testing.T) {
 	}
 }
 
-func TestUnfinishedTransferIsAbortedAfterFortySeconds(t *testing.T) {
-	l := newLine(t)
-	registerSA(l, l.B, true, func(*agent.Message) { t.Error("half a message was delivered") })
-	var last uint8
-	client := registerSA(l, l.A, false, func(m *agent.Message) { last = mad.RMPPStatus.Get(m.MAD) })
-	first := wholeMessage(mad.Get, 200)
-	mad.RMPPVersion.Set(first, 1)
-	mad.RMPPType.Set(first, mad.RMPPData)
-	mad.RMPPFirst.Set(first, true)
-	mad.RMPPSegmentNumber.Set(first, 1)
-	send(l, client, first, agent.Wait{})
-	l.Loop.Advance(39 * time.Second)
-	early := last
-	if l.Loop.Advance(time.Second); early != 0 || last != 118 {
-		t.Errorf("RMPP status %d after 39 s and %d after 40, want 0 and 118", early, last)
+// slowedLinks has a transaction's MADs on their way for one more minute.
+type slowedLinks struct {
+	fabric.Timing
+	fabric *fabric.Fabric
+}
+
+func (s slowedLinks) MADDelay(mad.TID, time.Duration) time.Duration {
+	s.fabric.Timing = nil
+	return time.Minute
+}
+
+func TestUnfinishedTransferIsAbortedAfterFortySecondsUnlessLinksAreSlowed(t *testing.T) {
+	for isSlowed, limit := range map[bool]time.Duration{false: 40 * time.Second, true: 100 * time.Second} {
+		l := newLine(t)
+		registerSA(l, l.B, true, func(*agent.Message) { t.Error("half a message was delivered") })
+		var last uint8
+		client := registerSA(l, l.A, false, func(m *agent.Message) { last = mad.RMPPStatus.Get(m.MAD) })
+		first := wholeMessage(mad.Get, 200)
+		mad.RMPPVersion.Set(first, 1)
+		mad.RMPPType.Set(first, mad.RMPPData)
+		mad.RMPPFirst.Set(first, true)
+		mad.RMPPSegmentNumber.Set(first, 1)
+		send(l, client, first, agent.Wait{})
+		if isSlowed {
+			l.Layer.Fabric.Timing = slowedLinks{fabric: l.Layer.Fabric}
+		}
+		l.Loop.Advance(limit - time.Second)
+		early := last
+		l.Loop.Advance(time.Second)
+		if early != 0 || last != 118 {
+			t.Errorf("RMPP status %d just before %v and %d then, want 0 and 118", early, limit, last)
+		}
 	}
 }

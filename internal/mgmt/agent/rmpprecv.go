@@ -217,11 +217,19 @@ func (s *rmppRecv) sendACK() {
 }
 
 // expire aborts a transfer that is incomplete (recv_timeout_handler), or forgets a complete one
-// (recv_cleanup_handler).
+// (recv_cleanup_handler). A transfer on links that are slowed down gets longer.
 func (s *rmppRecv) expire() {
-	if !s.complete() {
-		s.agent.layer.sendRMPPControl(&s.message, mad.RMPPAbort, rmppTotalTimeTooLong, 0, 0)
+	if s.complete() {
+		s.destroy()
+		return
 	}
+	l := s.agent.layer
+	delay := l.Fabric.MADDelay(s.key.tid, totalTimeout)
+	if delay > 0 {
+		l.Fabric.Loop.Set(&s.timer, delay)
+		return
+	}
+	l.sendRMPPControl(&s.message, mad.RMPPAbort, rmppTotalTimeTooLong, 0, 0)
 	s.destroy()
 }
 
