@@ -76,7 +76,10 @@ func checkWritable(path string) error {
 func (o runOptions) finishFaults(c *control.Client, own bool, argv []string, status syscall.WaitStatus, failed bool) error {
 	var recording control.Recording
 	isRecorded := own && c.Call(control.Request{Op: control.OpRecord}, &recording) == nil
-	if o.replay.recorded != nil && isRecorded {
+	if o.replay.recorded != nil {
+		if !isRecorded {
+			return unlessCommandFailed(errors.New("the fabric ended too soon for the replay to be checked"), status != 0)
+		}
 		return o.replay.checkDivergence(recording.Divergence, argv, status)
 	}
 	unfired := o.checkFaultsFired(c, status != 0)

@@ -120,26 +120,29 @@ func (o runOptions) watch(c *control.Client, command func() (syscall.WaitStatus,
 	status, err := command()
 	close(finished)
 	ended := <-watched
-	if !ended && err == nil {
-		err = checkDaemonBugs(c, status != 0)
-	}
-	_, stalled := errors.AsType[*control.StalledError](err)
-	if stalled {
-		return status, unlessCommandFailed(err, status != 0)
-	}
-	if !ended && err == nil {
-		reportRefusals(c, status)
-	}
 	if err != nil {
 		return status, err
 	}
+
+	failed := status != 0
+	bug := checkDaemonBugs(c)
+	_, stalled := errors.AsType[*control.StalledError](bug)
+	if stalled {
+		return status, unlessCommandFailed(bug, failed)
+	}
+	if !ended {
+		reportRefusals(c, failed)
+	}
+	if err = unlessCommandFailed(bug, failed); err != nil {
+		return status, err
+	}
 	violation := checkStrictViolations(c)
-	err = finishFaults(status, status != 0 || violation != nil)
+	err = finishFaults(status, failed || violation != nil)
 	if err == nil {
-		err = unlessCommandFailed(violation, status != 0)
+		err = unlessCommandFailed(violation, failed)
 	}
 	if err == nil {
-		err = checkTraffic(c, o.requireTraffic, status != 0)
+		err = checkTraffic(c, o.requireTraffic, failed)
 	}
 	return status, err
 }
@@ -190,14 +193,14 @@ func openShared(place control.Place, shape control.Shape, defaultAdapter string)
 
 // reportRefusals prints the calls that softib refused, if the command failed. It asks the daemon even after a
 // success, because the command may have seen the fabric end, and exited, before this process did.
-func reportRefusals(c *control.Client, status syscall.WaitStatus) {
+func reportRefusals(c *control.Client, failed bool) {
 	const shown = 10
 	var refusals []why.Entry
 	if err := c.Call(control.Request{Op: control.OpRefusals}, &refusals); err != nil {
 		logf("%v", err)
 		return
 	}
-	if status == 0 {
+	if !failed {
 		return
 	}
 	lines := why.Fold(refusals)

@@ -34,17 +34,22 @@ func watchFabric(c *control.Client, finished <-chan struct{}) (ended bool) {
 }
 
 // checkDaemonBugs fails a run during which softib itself went wrong, since a pass would then mean nothing.
-func checkDaemonBugs(c *control.Client, failed bool) error {
+func checkDaemonBugs(c *control.Client) error {
 	var bugs why.Bugs
 	err := c.Call(control.Request{Op: control.OpBugs}, &bugs)
-	_, stalled := errors.AsType[*control.StalledError](err)
-	if stalled {
+	ended, hasEnded := errors.AsType[*control.EndedError](err)
+	switch {
+	case hasEnded && ended.HasCrashed:
+		return errors.New("the run cannot be trusted: the fabric's daemon crashed")
+	case hasEnded:
+		bugs = ended.Bugs
+	case err != nil:
 		return err
 	}
-	if bugs.Count <= c.Hello.EarlierBugs { // if the fabric has ended, watchFabric has reported that
-		return nil
+	if bugs.Count > c.Hello.EarlierBugs {
+		return fmt.Errorf("the run cannot be trusted: %v", bugs.Latest)
 	}
-	return unlessCommandFailed(fmt.Errorf("the run cannot be trusted: %v", bugs.Latest), failed)
+	return nil
 }
 
 // unlessCommandFailed returns err, or only prints it if the command has failed, so that the command keeps its exit status.

@@ -22,6 +22,10 @@ var ErrNotRunning = errors.New("is not running")
 type EndedError struct {
 	Fabric string
 	How    string
+	// HasCrashed says that the daemon died of a bug of its own, and was not killed.
+	HasCrashed bool
+	// Bugs are those that it had survived, if it could still tell.
+	Bugs why.Bugs
 }
 
 func (e *EndedError) Error() string { return fmt.Sprintf("fabric %s %s", e.Fabric, e.How) }
@@ -40,8 +44,7 @@ type Client struct {
 	replies      chan Reply
 	captured     chan Captured
 	ended        chan struct{}
-	endReason    string      // set before ended is closed
-	bugs         why.Bugs    // likewise
+	end          EndedError  // set before ended is closed
 	unread       []why.Entry // likewise
 	replyPending bool        // a call was given up on, and its reply is still to come
 }
@@ -132,12 +135,12 @@ func (c *Client) receive() {
 		err := in.Decode(&reply)
 		switch {
 		case err != nil:
-			if c.endReason == "" {
-				c.endReason = c.describeDeath()
+			if c.end.How == "" {
+				c.end = c.describeDeath()
 			}
 			return
 		case reply.Ended != "":
-			c.endReason, c.bugs, c.unread = reply.Ended, reply.Bugs, reply.Unread
+			c.end, c.unread = EndedError{How: reply.Ended, Bugs: reply.Bugs}, reply.Unread
 		case reply.Captured != nil:
 			c.captured <- *reply.Captured
 		default:
@@ -149,7 +152,7 @@ func (c *Client) receive() {
 // RecoveredPanicPrefix starts each line of a daemon's standard error that is not about its death.
 const RecoveredPanicPrefix = "survived: "
 
-func (c *Client) describeDeath() string {
+func (c *Client) describeDeath() EndedError {
 	const wholeLog, enough = 1 << 20, 4 << 10
 	log, _ := io.ReadAll(io.LimitReader(c.stderr, wholeLog))
 	words := string(log)
@@ -157,9 +160,10 @@ func (c *Client) describeDeath() string {
 		_, words, _ = strings.Cut(words, "\n")
 	}
 	if words == "" {
-		return "died: its daemon was killed"
+		return EndedError{How: "died: its daemon was killed"}
 	}
-	return "died: its daemon crashed, which is a bug in softib:\n" + strings.TrimSpace(words[:min(len(words), enough)])
+	words = strings.TrimSpace(words[:min(len(words), enough)])
+	return EndedError{How: "died: its daemon crashed, which is a bug in softib:\n" + words, HasCrashed: true}
 }
 
 // Call makes a request, and decodes the answer into result unless that is nil.
@@ -226,7 +230,9 @@ func (c *Client) Ended() <-chan struct{} { return c.ended }
 // Err waits for the connection to end, and returns an *EndedError.
 func (c *Client) Err() error {
 	<-c.ended
-	return &EndedError{Fabric: c.Place.Name(), How: c.endReason}
+	end := c.end
+	end.Fabric = c.Place.Name()
+	return &end
 }
 
 // Unread waits for the connection to end, and returns the log's entries since the client last asked for them.

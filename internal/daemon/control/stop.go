@@ -49,9 +49,8 @@ func Stop(place Place) (Ending, error) {
 		case <-time.After(killTimeout):
 		}
 	}
-	_, ended := errors.AsType[*EndedError](err)
-	if ended {
-		return Ending{Bugs: c.bugs}, nil
+	if ended, ok := errors.AsType[*EndedError](err); ok {
+		return Ending{Bugs: ended.Bugs}, nil
 	}
 	return Ending{}, err
 }

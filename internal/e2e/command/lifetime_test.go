@@ -143,6 +143,7 @@ func TestKilledDaemonsAreToldOfAndClearedAway(t *testing.T) {
 	}
 	unix.Kill(again.daemon, unix.SIGABRT)
 	again.AwaitOutput("its daemon crashed.*\nSIGABRT")
+	again.Wait().WantStatus(125).Want("the run cannot be trusted")
 }
 
 func TestNestedRunsShareTheFabric(t *testing.T) {

@@ -72,6 +72,7 @@ func TestAReplayOfAnotherProgramSaysWhereItDiverged(t *testing.T) {
 	if r.Status != 125 {
 		t.Errorf("%v", r)
 	}
+	sh.Try("softib", "run", "--replay", "run.yaml", "--", "softib", "down").WantStatus(125).Want("ended too soon for the replay to be checked")
 	for flags, want := range map[string]string{
 		"--replay run.yaml --fault drop": "cannot go with --fault",
 		"--replay run.yaml --fabric lab": "cannot go with --fabric",

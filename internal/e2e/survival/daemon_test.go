@@ -51,6 +51,9 @@ func TestAPanicReachesProgramsAndFailsTheRunAndTheTest(t *testing.T) {
 	f := buggyFabric(quiet)
 	bystander := f.Node("node1").Start("sh", "-c", "ibv_asyncwatch >/dev/null & read _; kill $!")
 	bystander.Await("it has opened its device", func() bool { return f.NodeStatus("node1").Adapters[0].Objects.Contexts > 0 })
+	outlasting := f.Node("node2").Start("sh", "-c", "echo ready; cat")
+	outlasting.AwaitOutput("ready")
+
 	f.Softib("link", "down", "node3:1")
 	bystander.AwaitOutput("^softib: " + bug)
 	if result := bystander.Wait(); result.Status != 125 || !result.Has("the run cannot be trusted: "+bug) {
@@ -65,6 +68,7 @@ func TestAPanicReachesProgramsAndFailsTheRunAndTheTest(t *testing.T) {
 	if down := f.Try("down"); down.Status == 0 || !down.Has("cannot be trusted: "+bug) {
 		t.Errorf("%v", down)
 	}
+	outlasting.Wait().WantStatus(125).Want("the run cannot be trusted: " + bug)
 }
 
 func pageState(t *testing.T, address string) string {
