@@ -35,14 +35,30 @@ func (d *daemon) announceBug(e why.Entry, stack string) {
 	}
 }
 
-// performSafely makes a panic the request's error.
+// performSafely makes a panic the request's error. It runs within the loop.
 func (c *client) performSafely(request control.Request) (result any, err error) {
 	defer func() {
 		cause := recover()
 		if cause != nil {
 			c.recordPanic(cause)
-			err = fmt.Errorf("a bug in softib has cut the request short: %v; softib why has more", cause)
+			err = cutShort(cause)
 		}
 	}()
 	return c.perform(request)
+}
+
+// finishSafely does the same for the part of a request that runs outside the loop.
+func (c *client) finishSafely(finish deferred) (result any, err error) {
+	defer func() {
+		cause := recover()
+		if cause != nil {
+			c.poller.Do(func() { c.recordPanic(cause) })
+			err = cutShort(cause)
+		}
+	}()
+	return finish()
+}
+
+func cutShort(cause any) error {
+	return fmt.Errorf("a bug in softib has cut the request short: %v; softib why has more", cause)
 }

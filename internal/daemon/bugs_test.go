@@ -11,6 +11,7 @@ import (
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/loop"
+	"github.com/softib/softib/internal/why"
 )
 
 func TestPanicsAreRecordedWithTheirStackAndLoggedAFewTimes(t *testing.T) {
@@ -41,5 +42,17 @@ func TestPanicsAreRecordedWithTheirStackAndLoggedAFewTimes(t *testing.T) {
 	c := &client{daemon: d}
 	if _, err := c.performSafely(control.Request{Op: control.OpPrograms}); err == nil || !strings.Contains(err.Error(), "a bug in softib") {
 		t.Errorf("a request that panics ended with %v", err)
+	}
+}
+
+func TestAPanicOutsideTheLoopFailsOnlyItsRequest(t *testing.T) {
+	d := runDaemon(t, "lab", pair)
+	d.poller.Do(func() { d.fabric.log().OnBug = nil }) // it would print the stack
+	c := &client{daemon: d.daemon}
+	_, err := c.finishSafely(func() (any, error) { panic("a check's bug") })
+	var bugs why.Bugs
+	d.starter.do(control.Request{Op: control.OpBugs}, &bugs)
+	if err == nil || bugs.Count != 1 || !strings.Contains(bugs.Latest.Text, "a check's bug") {
+		t.Errorf("the request ended with %v, and the daemon has %+v", err, bugs)
 	}
 }

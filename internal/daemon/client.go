@@ -161,7 +161,7 @@ func (c *client) answer(line []byte) (json.RawMessage, error) {
 		}
 	})
 	if later, ok := result.(deferred); ok && err == nil {
-		result, err = later()
+		result, err = c.finishSafely(later)
 	}
 	if err != nil {
 		return nil, err
