@@ -9,8 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// signalTimeout bounds the wait for processes that are stuck within the kernel.
-const signalTimeout = 2 * time.Second
+// signalTimeout bounds the wait for processes that are stuck within the kernel. The others need a core
+// before they can stop or end, which takes seconds on a loaded machine.
+const signalTimeout = 10 * time.Second
+
+// longestPause bounds the time between two looks at the processes.
+const longestPause = 100 * time.Millisecond
 
 // Stop stops the processes that list returns, and any that they start meanwhile.
 // It returns those that were not stopped already. The error names the ones that it may not signal.
@@ -44,7 +48,7 @@ func Resume(processes []Process) {
 func signalUntil(list func() []Process, signal unix.Signal, done func(Process) bool) (signalled []Process, err error) {
 	refused := map[int]bool{} // has each process that has been seen
 	deadline := time.Now().Add(signalTimeout)
-	for pause := time.Millisecond; ; pause *= 2 {
+	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
 		waiting := false
 		for _, p := range list() {
 			hasRefused, seen := refused[p.PID]

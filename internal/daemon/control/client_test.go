@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/softib/softib/internal/lateness"
 )
 
 func askPID(t *testing.T, c *Client) (pid int) {
@@ -211,5 +213,14 @@ func TestADaemonThatCannotBeSeenIsGivenLonger(t *testing.T) {
 	}
 	if waited != unseenTimeout || notices != 1 {
 		t.Errorf("gave up after %v, with %d notices", waited, notices)
+	}
+}
+
+func TestADaemonThatWaitsForACoreOrADiskIsBusy(t *testing.T) {
+	for state, want := range map[lateness.State]bool{lateness.Runnable: true, lateness.Blocked: true, lateness.Asleep: false} {
+		sample := sampleThreads(1, []lateness.Thread{{State: state}, {State: lateness.Asleep}})
+		if sample.busy != want {
+			t.Errorf("with a thread in state %d, got %+v", state, sample)
+		}
 	}
 }

@@ -49,20 +49,28 @@ func lockHolder(file *os.File) int {
 
 // daemonSample is what the scheduler tells of a daemon's threads.
 type daemonSample struct {
-	pid               int
-	cpu               time.Duration
-	stopped, runnable bool
+	pid     int
+	cpu     time.Duration
+	stopped bool
+	busy    bool // a thread has a core, or waits for one or for a disk
 }
 
 // sampleDaemon takes the open lock file, which still names a daemon that has removed its place and is ending.
-func sampleDaemon(lock *os.File) (o daemonSample) {
-	o.pid = lockHolder(lock)
-	threads, err := lateness.Threads(o.pid)
-	o.runnable = err != nil // for all we know
-	for _, t := range threads {
-		o.cpu += t.Ran
-		o.stopped = o.stopped || t.State == lateness.Stopped
-		o.runnable = o.runnable || t.State == lateness.Runnable
+func sampleDaemon(lock *os.File) daemonSample {
+	pid := lockHolder(lock)
+	threads, err := lateness.Threads(pid)
+	if err != nil {
+		return daemonSample{pid: pid, busy: true} // for all we know
 	}
-	return o
+	return sampleThreads(pid, threads)
+}
+
+func sampleThreads(pid int, threads []lateness.Thread) daemonSample {
+	s := daemonSample{pid: pid}
+	for _, t := range threads {
+		s.cpu += t.Ran
+		s.stopped = s.stopped || t.State == lateness.Stopped
+		s.busy = s.busy || t.State == lateness.Runnable || t.State == lateness.Blocked
+	}
+	return s
 }

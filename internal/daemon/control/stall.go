@@ -33,7 +33,7 @@ type DaemonState uint8
 
 // The states.
 const (
-	Busy    DaemonState = iota // it is using the CPU, or cannot be seen
+	Busy    DaemonState = iota // it is using the CPU, waits for a core or a disk, or cannot be seen
 	Blocked                    // it sleeps
 	Stopped                    // by a signal or a debugger
 )
@@ -83,7 +83,7 @@ func (s *stallDetector) check(impatient bool) error {
 		impatient = impatient || time.Duration(s.steps)*s.step() >= unseenTimeout
 	case now.stopped && s.before.stopped:
 		err.State = Stopped
-	case now.cpu-s.before.cpu < s.timeout/idleShare && !(now.runnable && s.before.runnable):
+	case now.cpu-s.before.cpu < s.timeout/idleShare && !(now.busy && s.before.busy):
 		err.State = Blocked
 	}
 	if err.State != Busy || impatient {
