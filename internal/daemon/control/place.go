@@ -124,7 +124,7 @@ func (p Place) parent() string { return filepath.Dir(string(p)) }
 // environment, so nothing else is touched. The caller holds the lock.
 func (p Place) Remove() {
 	os.RemoveAll(p.Trees())
-	for _, path := range []string{p.ControlSocket(), p.CallSocket(), p.GoSocket(), p.stderr(), p.daemonLock(), string(p)} {
+	for _, path := range []string{p.ControlSocket(), p.CallSocket(), p.GoSocket(), p.NoticeSocket(), p.stderr(), p.daemonLock(), string(p)} {
 		os.Remove(path)
 	}
 }

@@ -93,7 +93,7 @@ func TestRemoveLeavesWhatIsNotTheFabrics(t *testing.T) {
 	place := newPlace(t)
 	check(os.MkdirAll(filepath.Join(place.Trees(), "0"), 0o700))
 	notes := filepath.Join(string(place), "notes")
-	for _, path := range []string{place.ControlSocket(), place.CallSocket(), place.GoSocket(), place.stderr(), place.daemonLock(), notes} {
+	for _, path := range []string{place.ControlSocket(), place.CallSocket(), place.GoSocket(), place.NoticeSocket(), place.stderr(), place.daemonLock(), notes} {
 		check(os.WriteFile(path, nil, 0o600))
 	}
 	place.Remove()

@@ -41,6 +41,9 @@ func TestNothingOutlivesASearch(t *testing.T) {
 				return !running
 			})
 		}
+		if signal != syscall.SIGKILL { // which may come while it has made a directory, and no daemon yet
+			sh.Run("sh", "-c", `ls "$XDG_RUNTIME_DIR/softib"`).Reject("private-")
+		}
 	}
 }
 
