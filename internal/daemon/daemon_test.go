@@ -86,6 +86,8 @@ func TestOnlyTheStarterHearsWhyAFabricCannotBeBuilt(t *testing.T) {
 	for cause, shape := range map[string]control.Shape{
 		"/no/such/file":        {Topology: "/no/such/file"},
 		"abacus":               {Adapter: "abacus"},
+		"no link layer":        {LinkLayer: "RoCE"},
+		"no subnet manager":    {SM: "opensm"},
 		"read the seed":        {Seed: "x"},
 		"so it cannot go with": {Netdev: "lo", LinkLayer: InfiniBand},
 	} {

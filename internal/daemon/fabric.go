@@ -50,6 +50,17 @@ func withDefaults(s control.Shape) control.Shape {
 	return s
 }
 
+// checkShape is for the values that a replay file has given, since the flags check their own.
+func checkShape(s control.Shape) error {
+	switch {
+	case s.LinkLayer != InfiniBand && s.LinkLayer != RoCE:
+		return fmt.Errorf("%q is no link layer: use %s or %s", s.LinkLayer, InfiniBand, RoCE)
+	case s.SM != BuiltinSM && s.SM != NoSM:
+		return fmt.Errorf("%q is no subnet manager: use %s or %s", s.SM, BuiltinSM, NoSM)
+	}
+	return nil
+}
+
 // progress can be read while the loop is busy building.
 type progress struct {
 	routing atomic.Pointer[control.Progress]
@@ -85,6 +96,9 @@ type fabricState struct {
 
 // buildFabric runs within the loop.
 func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
+	if err := checkShape(d.shape); err != nil {
+		return nil, err
+	}
 	shape := cluster.Shape{Topology: t, LinkLayer: fabric.InfiniBand, NoSM: d.shape.SM == NoSM, Progress: d.progress.report}
 	shape.Namespaces, shape.Slowdown = d.shape.Namespaces, d.shape.Slowdown
 	if d.shape.LinkLayer == RoCE {
