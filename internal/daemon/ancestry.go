@@ -5,20 +5,13 @@ import (
 
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/process"
-	"github.com/softib/softib/internal/program"
 )
 
 // maxDescendants bounds what a run that starts programs for ever costs. The log holds far fewer entries.
 const maxDescendants = 1 << 16
 
-func (d *daemon) programStarted(p *program.Program) {
-	d.assignToRun(p.PID)
-	d.updateIdleTimer()
-}
-
-// assignToRun gives a new program to the nearest softib run above it, which shows its refusals if the command fails.
-func (d *daemon) assignToRun(pid int) {
-	c := d.clientAbove(pid)
+// assignToRun gives a new program to a softib run, which shows its refusals if the command fails. The run may be nil.
+func assignToRun(pid int, c *client) {
 	for c != nil && c.isSSH && c.outer != nil { // a launcher's ranks are part of the launcher's run
 		c = c.outer
 	}

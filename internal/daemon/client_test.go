@@ -181,7 +181,7 @@ func TestAProgramBelongsToTheRunAboveIt(t *testing.T) {
 	defer input.Close()
 	d.poller.Do(func() {
 		for _, pid := range []int{child.Process.Pid, os.Getppid()} {
-			d.assignToRun(pid)
+			assignToRun(pid, d.clientAbove(pid))
 			d.fabric.log().Record(&why.Program{PID: pid}, why.Refusal, 0, "refused")
 			d.fabric.log().Record(&why.Program{PID: pid}, why.Violation, 0, "violated")
 		}

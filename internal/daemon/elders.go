@@ -1,8 +1,10 @@
 package daemon
 
 import (
+	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/daemon/control"
@@ -13,36 +15,63 @@ import (
 // maxElders bounds the processes that are looked at for one new program. Later ones are numbered as they come.
 const maxElders = 64
 
-func (d *daemon) identify(p *program.Program) { p.Host.Enrol(&p.Program, d.findElders(p)) }
+// identify numbers a new program among those of its host, and gives it to the softib run above it.
+func (d *daemon) identify(p *program.Program) {
+	run := d.clientAbove(p.PID)
+	p.Host.Enrol(&p.Program, d.findElders(p.PID, p.Host, run))
+	assignToRun(p.PID, run)
+}
 
 // findElders walks the trees of processes that were started on a program's node, in the order in which
 // they were forked. That order is the same on every run, which the order of their first calls is not.
-func (d *daemon) findElders(p *program.Program) cluster.Elders {
-	self, found := process.Lookup(p.PID)
-	own := d.clientAbove(p.PID)
+// The run may be nil.
+func (d *daemon) findElders(pid int, h *cluster.Host, run *client) cluster.Elders {
+	self, found := process.Lookup(pid)
 	if !found {
 		return cluster.Elders{}
 	}
 	w := elderWalk{self: self}
-	if own == nil { // such as a rank whose launcher has made itself a daemon
-		w.visitChildren(self.Parent)
+	if run == nil { // such as a rank whose launcher has made itself a daemon
+		w.visit(d.siblingsOn(h, self))
 		return w.Elders
 	}
-	run, _ := process.Lookup(own.pid)
-	w.runName = run.Name
-	var earlierRuns []int
-	for c := range d.clients {
-		if c.host == p.Host && c.pid < own.pid {
-			earlierRuns = append(earlierRuns, c.pid)
-		}
-	}
-	slices.Sort(earlierRuns)
-	for _, pid := range earlierRuns {
-		w.visitChildren(pid)
+
+	own, _ := process.Lookup(run.pid)
+	w.runName = own.Name
+	for _, earlier := range d.runsBefore(own, h) {
+		w.visitChildren(earlier.PID)
 	}
 	w.Rivals = 0 // a run's first program has the first queue pair numbers, whatever else is running
-	w.visitChildren(own.pid)
+	w.visitChildren(run.pid)
 	return w.Elders
+}
+
+// siblingsOn lists the children of a program's parent that are in its session or on its node.
+// The parent of an orphan is init, whose other children have nothing to do with the program.
+func (d *daemon) siblingsOn(h *cluster.Host, self process.Process) []process.Process {
+	node := slices.Index(h.Cluster.Hosts, h)
+	return slices.DeleteFunc(process.Children(self.Parent, maxElders), func(p process.Process) bool {
+		if p.Session == self.Session { // it may not have its mark yet: softib env gives one only at exec
+			return false
+		}
+		mark := d.id.MarkOf(p.PID)
+		return mark == 0 || mark.Node() != node
+	})
+}
+
+// runsBefore lists the runs on a host that are older than one of them, oldest first.
+func (d *daemon) runsBefore(run process.Process, h *cluster.Host) (earlier []process.Process) {
+	for c := range d.clients {
+		if c.host != h {
+			continue
+		}
+		p, found := process.Lookup(c.pid)
+		if found && process.OldestFirst(p, run) < 0 {
+			earlier = append(earlier, p)
+		}
+	}
+	slices.SortFunc(earlier, process.OldestFirst)
+	return earlier
 }
 
 type elderWalk struct {
@@ -52,22 +81,25 @@ type elderWalk struct {
 	visited int
 }
 
-// visitChildren reports whether the walk has ended.
 func (w *elderWalk) visitChildren(parent int) (ended bool) {
-	for _, child := range process.Children(parent, maxElders) {
+	return w.visit(process.Children(parent, maxElders))
+}
+
+// visit reports whether the walk has ended.
+func (w *elderWalk) visit(siblings []process.Process) (ended bool) {
+	for _, p := range siblings {
 		w.visited++
-		if child.PID == w.self.PID || w.visited > maxElders {
+		if p.PID == w.self.PID || w.visited > maxElders {
 			return true
 		}
-		// Below softib's own commands is another run, which may be on another node. Launchers call it by the name of a link.
-		if child.Name == w.runName || strings.HasPrefix(child.Name, control.AgentPrefix) {
+		if w.isSoftib(p) { // below it is another run, which may be on another node
 			continue
 		}
-		isNamesake := child.Name == w.self.Name
+		isNamesake := p.Name == w.self.Name
 		if isNamesake {
-			w.Namesakes = append(w.Namesakes, child.PID)
+			w.Namesakes = append(w.Namesakes, p.PID)
 		}
-		ended = w.visitChildren(child.PID)
+		ended = w.visitChildren(p.PID)
 		if isNamesake || !ended { // an ancestor of another name, such as a shell, only waits
 			w.Rivals++
 		}
@@ -77,3 +109,14 @@ func (w *elderWalk) visitChildren(parent int) (ended bool) {
 	}
 	return false
 }
+
+// isSoftib goes by the name, which a command has from its start. Its mark and its connection come later, so what they
+// tell would depend on timing. Launchers call softib by the name of a link.
+func (w *elderWalk) isSoftib(p process.Process) bool {
+	return p.Name == daemonName() || p.Name == w.runName || strings.HasPrefix(p.Name, control.AgentPrefix)
+}
+
+var daemonName = sync.OnceValue(func() string {
+	self, _ := process.Lookup(os.Getpid())
+	return self.Name
+})

@@ -128,9 +128,10 @@ func (d *daemon) buildFabric(t *topology.Topology) (*fabricState, error) {
 	if err := d.startNamespaces(f); err != nil {
 		return nil, err
 	}
+	programsChanged := func(*program.Program) { d.updateIdleTimer() }
 	f.programs = program.NewRegistry(program.Config{
 		Log: f.log(), AdmitUser: d.admitUser, Memlock: d.shape.Memlock, Strict: d.shape.Strict,
-		Identify: d.identify, OnStart: d.programStarted, OnEnd: func(*program.Program) { d.updateIdleTimer() },
+		Identify: d.identify, OnStart: programsChanged, OnEnd: programsChanged,
 	})
 	f.shimServer, err = session.Listen(d.place.CallSocket(), session.Config{
 		Poller: d.poller, Scheduler: scheduler, Programs: f.programs, Lateness: c.Fabric.Lateness,

@@ -1,7 +1,6 @@
 package process
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -26,6 +25,6 @@ func Children(pid, limit int) (children []Process) {
 			}
 		}
 	}
-	slices.SortFunc(children, func(a, b Process) int { return cmp.Or(cmp.Compare(a.Start, b.Start), a.PID-b.PID) })
+	slices.SortFunc(children, OldestFirst)
 	return children
 }

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MarkVariable holds a process's Mark, in decimal.
-const MarkVariable = "SOFTIB_MARK"
+// markVariable holds a process's Mark, in decimal.
+const markVariable = "SOFTIB_MARK"
 
 // A Mark says on which fabric and node a process was started. A process has it in its environment and as its
 // soft RLIMIT_LOCKS, which Linux has not enforced since 2.4.25 (getrlimit(2)). The limit passes through fork and
@@ -44,12 +44,12 @@ func (m Mark) Node() int { return int(uint16(m >> 16)) }
 func (m Mark) Run() Run { return Run(m) }
 
 // Variable returns the mark as NAME=VALUE.
-func (m Mark) Variable() string { return MarkVariable + "=" + strconv.FormatUint(uint64(m), 10) }
+func (m Mark) Variable() string { return markVariable + "=" + strconv.FormatUint(uint64(m), 10) }
 
 // MarkIn returns the mark in an environment, or 0.
 func MarkIn(environment []string) Mark {
 	for _, variable := range environment {
-		if value, ok := strings.CutPrefix(variable, MarkVariable+"="); ok {
+		if value, ok := strings.CutPrefix(variable, markVariable+"="); ok {
 			mark, _ := strconv.ParseUint(value, 10, 64)
 			return Mark(mark)
 		}

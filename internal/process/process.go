@@ -17,6 +17,8 @@ type Process struct {
 	PID    int    `json:"pid"`
 	Parent int    `json:"parent"`
 	Name   string `json:"name"`
+	// Session is the id of its session's leader.
+	Session int `json:"session"`
 	// Start is in clock ticks since the machine booted. It tells the process from a later one with the same id.
 	Start uint64 `json:"start"`
 	// State is the letter in /proc/PID/stat.
@@ -28,6 +30,9 @@ func (p Process) String() string { return fmt.Sprintf("%s (pid %d)", p.Name, p.P
 
 // Is reports whether both were seen of the same process.
 func (p Process) Is(other Process) bool { return p.PID == other.PID && p.Start == other.Start }
+
+// OldestFirst orders processes by their start, and by their ids within one tick of the clock.
+func OldestFirst(a, b Process) int { return cmp.Or(cmp.Compare(a.Start, b.Start), a.PID-b.PID) }
 
 // IsStopped reports whether a signal or a debugger had stopped the process.
 func (p Process) IsStopped() bool { return strings.EqualFold(p.State, "T") }
@@ -45,7 +50,7 @@ func describe(proc procfs.Proc) (Process, bool) {
 	stat, err := proc.Stat()
 	// A process shows as a zombie as soon as its first thread has ended.
 	hasEnded := err != nil || (stat.State == "Z" || stat.State == "X") && stat.NumThreads <= 1
-	return Process{PID: proc.PID, Parent: stat.PPID, Name: stat.Comm, Start: stat.Starttime, State: stat.State}, !hasEnded
+	return Process{PID: proc.PID, Parent: stat.PPID, Session: stat.Session, Name: stat.Comm, Start: stat.Starttime, State: stat.State}, !hasEnded
 }
 
 // Ancestors yields the ids of a process's parent, of that one's parent, and so on.
@@ -76,7 +81,7 @@ func (f Fabric) Processes() []Process {
 			all, marks[p.PID] = append(all, p), f.markOf(proc)
 		}
 	}
-	slices.SortFunc(all, func(a, b Process) int { return cmp.Or(cmp.Compare(a.Start, b.Start), a.PID-b.PID) })
+	slices.SortFunc(all, OldestFirst)
 	for i, p := range all {
 		marks[p.PID] = cmp.Or(marks[p.PID], marks[p.Parent])
 		all[i].Mark = marks[p.PID]
