@@ -3,41 +3,12 @@ package daemon
 import (
 	"errors"
 	"fmt"
-	"os"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/softib/softib/internal/capture"
 	"github.com/softib/softib/internal/daemon/control"
 	"github.com/softib/softib/internal/fabric"
 	"github.com/softib/softib/internal/why"
 )
-
-// requestReader reads a client's requests, and keeps a descriptor that comes with one.
-type requestReader struct{ *client }
-
-func (r requestReader) Read(into []byte) (int, error) {
-	ancillary := make([]byte, unix.CmsgSpace(4))
-	n, length, _, _, err := r.conn.ReadMsgUnix(into, ancillary)
-	if err != nil {
-		return 0, err
-	}
-	messages, _ := unix.ParseSocketControlMessage(ancillary[:length])
-	for i := range messages {
-		fds, _ := unix.ParseUnixRights(&messages[i])
-		for _, fd := range fds {
-			r.attach(os.NewFile(uintptr(fd), "the capture"))
-		}
-	}
-	return n, nil
-}
-
-func (c *client) attach(file *os.File) {
-	if c.attached != nil {
-		c.attached.Close()
-	}
-	c.attached = file
-}
 
 // startCapture runs within the loop.
 func (c *client) startCapture(request *control.Capture) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/softib/softib/internal/cluster"
 	"github.com/softib/softib/internal/daemon/control"
+	"github.com/softib/softib/internal/fault"
 	"github.com/softib/softib/internal/process"
 )
 
@@ -44,19 +45,19 @@ func (c *client) noteScript(request control.Request) {
 // or a shell outside the nodes may still look into an isolated one. It runs within the loop.
 func (c *client) checkLogin(to *cluster.Host) error {
 	state := c.fabric.faults.NodeState(to)
-	if state != "" && state != "isolated" {
+	if state.IsHalted() {
 		return fmt.Errorf("%s cannot be reached, because it is %s; softib node restore brings it back", to.Name, state)
 	}
 	mark, hosts := c.id.MarkOf(c.pid), c.fabric.cluster.Hosts
 	if mark == 0 || mark.Node() >= len(hosts) || hosts[mark.Node()] == to || c.scripts[mark.Run()] {
 		return nil
 	}
-	for _, h := range []*cluster.Host{hosts[mark.Node()], to} {
-		if c.fabric.faults.NodeState(h) == "isolated" {
-			return fmt.Errorf("%s cannot be reached from %s, because %s is isolated", to.Name, hosts[mark.Node()].Name, h.Name)
+	from := hosts[mark.Node()]
+	for _, h := range []*cluster.Host{from, to} {
+		if c.fabric.faults.NodeState(h) == fault.Isolated {
+			return fmt.Errorf("%s cannot be reached from %s, because %s is isolated", to.Name, from.Name, h.Name)
 		}
 	}
-	from := hosts[mark.Node()]
 	if c.fabric.faults.Separates(from.Nodes[0], to.Nodes[0]) {
 		return fmt.Errorf("%s cannot be reached from %s, because a partition separates them", to.Name, from.Name)
 	}

@@ -42,7 +42,7 @@ func (g *graph) faultyVertices() map[int]string {
 		if vertex < len(g.cluster.Hosts) {
 			state = cmp.Or(g.faults.NodeState(g.cluster.Hosts[vertex]), state)
 		}
-		states[vertex] = state
+		states[vertex] = string(state)
 	}
 	return states
 }

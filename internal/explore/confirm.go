@@ -25,7 +25,7 @@ type symptomGroup struct {
 
 // group counts a symptom with the others of its cause. It returns their group if that is yet to be confirmed.
 func (s *search) group(symptom Symptom) *symptomGroup {
-	i := slices.IndexFunc(s.symptoms, func(g *symptomGroup) bool { return g.symptom.HasCauseOf(symptom) })
+	i := slices.IndexFunc(s.symptoms, func(g *symptomGroup) bool { return g.symptom.hasCauseOf(symptom) })
 	if i < 0 {
 		i = len(s.symptoms)
 		s.symptoms = append(s.symptoms, &symptomGroup{symptom: symptom})
@@ -108,7 +108,7 @@ func (s *search) repeats(ctx context.Context, trial Trial, symptom Symptom) (las
 		s.report.ConfirmingRuns++
 		s.mu.Unlock()
 		// A hang may be caught at another place each time.
-		if last.Fired && last.Outcome == symptom.Outcome && (symptom.Outcome == Hang || symptom.HasCauseOf(last.Symptom)) {
+		if last.Fired && last.Outcome == symptom.Outcome && (symptom.Outcome == Hang || symptom.hasCauseOf(last.Symptom)) {
 			needed--
 		} else {
 			misses--

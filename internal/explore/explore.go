@@ -113,7 +113,7 @@ func Search(ctx context.Context, run Runner, options Options) (Report, error) {
 }
 
 func (s *search) runFaults(ctx context.Context) error {
-	singles := FaultsFor(s.uses)
+	singles := faultsFor(s.uses)
 	s.report.SingleFaults = len(singles)
 	s.total = min(s.MaxRuns, len(singles)*len(singles))
 	var plans [][]Fault

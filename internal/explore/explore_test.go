@@ -41,7 +41,7 @@ func stream(requests uint64) (uses []fault.Use) {
 }
 
 func TestAHundredThousandRequestsTakeAFewHundredRuns(t *testing.T) {
-	faults := FaultsFor(stream(100_000))
+	faults := faultsFor(stream(100_000))
 	classes := map[string]bool{}
 	for _, f := range faults {
 		classes[f.Class] = true
@@ -110,7 +110,7 @@ func TestFindingsAreGroupedByCause(t *testing.T) {
 func TestPairsStrikeTheRecoveryAndAreShrunk(t *testing.T) {
 	const second = "fail,verb=create_srq,errno=ENOMEM," + app + ",nth=1"
 	for _, needsBoth := range []bool{true, false} {
-		report := searchOn(t, len(FaultsFor(stream(10)))+10, func(rules string, _ Trial) Result {
+		report := searchOn(t, len(faultsFor(stream(10)))+10, func(rules string, _ Trial) Result {
 			recovers := strings.Contains(rules, "verb=create_qp")
 			switch {
 			case strings.Contains(rules, second) && (recovers || !needsBoth):

@@ -160,9 +160,9 @@ func spread(count uint64, n int) []uint64 {
 	return numbers
 }
 
-// FaultsFor lists the faults that can strike the uses, the most different first: one of each class
+// faultsFor lists the faults that can strike the uses, the most different first: one of each class
 // before a second of any, one program before another's place, and one kind of use after another.
-func FaultsFor(uses []fault.Use) []Fault {
+func faultsFor(uses []fault.Use) []Fault {
 	type ranked struct {
 		Fault
 		place, subject, class int

@@ -39,8 +39,8 @@ type Frame struct {
 	Entry string `json:"-"`
 }
 
-// HasCauseOf reports whether two symptoms seem to come from one bug.
-func (s Symptom) HasCauseOf(other Symptom) bool {
+// hasCauseOf reports whether two symptoms seem to come from one bug.
+func (s Symptom) hasCauseOf(other Symptom) bool {
 	if s.Outcome != other.Outcome || why.Pattern(s.Detail) != why.Pattern(other.Detail) {
 		return false
 	}
@@ -111,4 +111,4 @@ func (t Thread) ownFrames() []Frame {
 }
 
 // IsExpected reports whether the job shows a symptom with no fault too.
-func (t Trial) IsExpected(s Symptom) bool { return slices.ContainsFunc(t.Expected, s.HasCauseOf) }
+func (t Trial) IsExpected(s Symptom) bool { return slices.ContainsFunc(t.Expected, s.hasCauseOf) }

@@ -41,7 +41,7 @@ func TestWhichStacksHaveOneCause(t *testing.T) {
 		{"aborts", "ucs/fatal ucs/format uct/poll main", "ucs/fatal ucs/format uct/post main", false},
 	} {
 		a, b := symptomOf(c.how, c.first), symptomOf(c.how, c.second)
-		if a.HasCauseOf(b) != c.want || b.HasCauseOf(a) != c.want {
+		if a.hasCauseOf(b) != c.want || b.hasCauseOf(a) != c.want {
 			t.Errorf("%+v", c)
 		}
 	}

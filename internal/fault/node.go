@@ -20,7 +20,21 @@ const (
 	Restore NodeAction = "restore" // undoes the others, and brings back removed adapters
 )
 
-var nodeStates = map[NodeAction]string{Crash: "crashed", Freeze: "frozen", Isolate: "isolated"}
+// NodeState says what is wrong with a node. It is empty for one that is well.
+type NodeState string
+
+// The states.
+const (
+	Crashed        NodeState = "crashed"
+	Frozen         NodeState = "frozen"
+	Isolated       NodeState = "isolated"
+	AdapterRemoved NodeState = "adapter removed"
+)
+
+// IsHalted reports whether a host in this state runs no programs.
+func (s NodeState) IsHalted() bool { return s == Crashed || s == Frozen }
+
+var nodeStates = map[NodeAction]NodeState{Crash: Crashed, Freeze: Frozen, Isolate: Isolated}
 
 // nodeFault is the action that a node is under.
 type nodeFault struct {
@@ -55,8 +69,8 @@ func (in *Injector) Node(action NodeAction, name string) error {
 	return nil
 }
 
-// NodeState returns "crashed", "frozen", "isolated", or nothing for a host that is well.
-func (in *Injector) NodeState(h *cluster.Host) string {
+// NodeState returns Crashed, Frozen, Isolated, or nothing for a host that is well.
+func (in *Injector) NodeState(h *cluster.Host) NodeState {
 	c := in.nodeFaults[h.Nodes[0]]
 	if c != nil {
 		return nodeStates[c.action]
@@ -65,10 +79,10 @@ func (in *Injector) NodeState(h *cluster.Host) string {
 }
 
 // FaultyNodes says what is wrong with each node that Restore would mend. A host's state is under its first adapter.
-func (in *Injector) FaultyNodes() map[*fabric.Node]string {
-	states := map[*fabric.Node]string{}
+func (in *Injector) FaultyNodes() map[*fabric.Node]NodeState {
+	states := map[*fabric.Node]NodeState{}
 	for n := range in.removals {
-		states[n] = "adapter removed"
+		states[n] = AdapterRemoved
 	}
 	for n, c := range in.nodeFaults {
 		states[n] = nodeStates[c.action]
@@ -90,9 +104,9 @@ func (in *Injector) applyNodeFault(p scope, action NodeAction, by string) *effec
 	if before != nil && before.action == action {
 		return in.share(before.effect)
 	}
-	cause := fmt.Sprintf("%s has %s, by %s", name, nodeStates[action], by)
-	if action != Crash {
-		cause = fmt.Sprintf("%s is %s, by %s", name, nodeStates[action], by)
+	cause := fmt.Sprintf("%s is %s, by %s", name, nodeStates[action], by)
+	if action == Crash {
+		cause = fmt.Sprintf("%s has crashed, by %s", name, by)
 	}
 	var undo func()
 	var removals []*effect

@@ -143,7 +143,7 @@ func (r *Router) route(from, to *cluster.Host, port *fabric.Port) route {
 		return route(source)
 	case hasLostAllLinks(from):
 		return route(unix.ENETUNREACH)
-	case r.faults.NodeState(to) == "crashed": // as when ARP gets no answer
+	case r.faults.NodeState(to) == fault.Crashed: // as when ARP gets no answer
 		return route(unix.EHOSTUNREACH)
 	case hasLostLink(port), hasLostAllLinks(to):
 		return route(unix.ECONNREFUSED)
