@@ -13,6 +13,7 @@ import (
 )
 
 func TestNothingOutlivesASearch(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{0, syscall.SIGINT, syscall.SIGKILL} {
 		sh := harness.Unprivileged(t)
 		// Each run leaves an orphan with no environment, and a daemon.
@@ -49,9 +50,11 @@ func TestNothingOutlivesASearch(t *testing.T) {
 
 func TestRunsThatTakeAFixedPortGoOneAtATime(t *testing.T) {
 	harness.Slow(t)
+	t.Parallel()
 	const note = "one at a time, because each takes TCP or UDP port 18515"
-	script := "ibv_rc_pingpong -n 2 & softib wait --timeout 5s node1:18515 && ibv_rc_pingpong -n 2 127.0.0.1 && wait $!"
-	argv := []string{"--timeout", "20s", "--max-runs", "1", "--jobs", "4", "--", "sh", "-c", strings.ReplaceAll(script, "-n 2", "-e -n 2")}
+	// A server that fails ends the script, so the wait for it can be long.
+	const script = "(ibv_rc_pingpong -e -n 2 || kill $$) & softib wait node1:18515 && ibv_rc_pingpong -e -n 2 127.0.0.1 && wait $!"
+	argv := []string{"--timeout", "1m", "--max-runs", "1", "--jobs", "4", "--", "sh", "-c", script}
 	offline := append(harness.Unshare(t, "--map-root-user", "--net"), "sh", "-c", `ip link set lo up && exec "$@"`, "sh")
 	harness.Machine(t).WithWrapper(offline...).Run(append([]string{"softib", "explore"}, argv...)...).Want(note)
 	harness.Unprivileged(t).Run(append([]string{"softib", "explore", "--namespaces"}, argv...)...).Reject("one at a time")

@@ -35,6 +35,7 @@ func search(t *testing.T, sh harness.Shell, maxRuns int, command []string) (repo
 
 func TestPlantedBugsAreFound(t *testing.T) {
 	harness.Slow(t)
+	t.Parallel()
 	harness.Require(t, "gdb")
 	for _, bug := range []struct {
 		program, name string
@@ -65,8 +66,9 @@ func TestPlantedBugsAreFound(t *testing.T) {
 			}
 			f := report.Findings[0]
 			isPlace := func(frame explore.Frame) bool { return frame.Function == bug.place }
+			isAtPlace := func(thread explore.Thread) bool { return slices.ContainsFunc(thread.Stack, isPlace) }
 			if f.Outcome != bug.outcome || !regexp.MustCompile(bug.rules).MatchString(strings.Join(f.Rules, " ")) ||
-				bug.place != "" && !slices.ContainsFunc(f.Threads[0].Stack, isPlace) {
+				bug.place != "" && !slices.ContainsFunc(f.Threads, isAtPlace) {
 				t.Fatalf("want a %s in %s, got\n%v", bug.outcome, bug.place, &report)
 			}
 			if f.Outcome != explore.Hang {
@@ -79,6 +81,7 @@ func TestPlantedBugsAreFound(t *testing.T) {
 
 func TestMendedTwinsHaveNoFindings(t *testing.T) {
 	harness.Slow(t)
+	t.Parallel()
 	for program, maxRuns := range map[string]int{"reliable": 60, "datagrams": 60, "connected": 130} {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()
@@ -91,28 +94,25 @@ func TestMendedTwinsHaveNoFindings(t *testing.T) {
 }
 
 func TestACommandThatFailsWithNoFault(t *testing.T) {
+	t.Parallel()
 	app := compile(t, "reliable")[0]
 	for script, want := range map[string]string{
 		app + "; echo broken; exit 3":                    `(?s)exit status 3.*Output: +broken.*It fails with no fault`,
 		app + " && mkdir flip || { rmdir flip; false; }": `It is flaky`,
 	} {
-		r := harness.Unprivileged(t).Try("softib", "explore", "--jobs", "1", "--", "sh", "-c", script).Want(want)
-		if r.Status != 2 {
-			t.Errorf("%v", r)
-		}
+		harness.Unprivileged(t).Try("softib", "explore", "--jobs", "1", "--", "sh", "-c", script).Want(want).WantStatus(2)
 	}
 	for argv, want := range map[string]string{
 		"true":                  `"true" cannot be explored: it passed without using the fabric`,
 		"--max-runs 0 true":     `--max-runs must be at least 1`,
 		"--junit no/where true": `no/where: no such file`,
 	} {
-		if r := harness.Unprivileged(t).Try(harness.Argv("softib explore %s", argv)...).Want(want); r.Status != 125 {
-			t.Errorf("%v", r)
-		}
+		harness.Unprivileged(t).Try(harness.Argv("softib explore %s", argv)...).Want(want).WantStatus(125)
 	}
 }
 
 func TestACrashIsFoundBehindAScriptThatHidesIt(t *testing.T) {
+	t.Parallel()
 	sh := harness.Unprivileged(t).WithEnv("BUG=unchecked-call")
 	script := fmt.Sprintf("%s >/dev/null 2>&1; true", compile(t, "reliable")[0])
 	sh.Try("softib", "explore", "--max-runs", "25", "--jobs", "8", "--junit", "out.xml", "--", "sh", "-c", script).

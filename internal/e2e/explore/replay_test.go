@@ -28,6 +28,7 @@ func wantSameOutcome(t *testing.T, sh harness.Shell, outcome func(first harness.
 
 func TestAReplayFailsAtTheSameRequest(t *testing.T) {
 	harness.Slow(t)
+	t.Parallel()
 	for _, mode := range []string{"writes", "pings"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
@@ -40,8 +41,10 @@ func TestAReplayFailsAtTheSameRequest(t *testing.T) {
 // A replay that does not diverge has had the same first failure, at the same request.
 func TestAReplayOfAnMPIJobFailsOnTheSameNode(t *testing.T) {
 	harness.Slow(t)
+	t.Parallel()
 	app := harness.CompileMPI(t, "", "testdata/ring.c")
-	sh := harness.ForMPI(t)
+	// By default mpirun waits a second before each signal to the other ranks, and a rank that aborts works out two backtraces.
+	sh := harness.ForMPI(t).WithEnv("OMPI_MCA_odls_base_sigkill_timeout=0", "OMPI_MCA_opal_signal=", "UCX_HANDLE_ERRORS=none")
 	// Several ranks may abort, and mpirun names whichever it hears of first. So the record says which node failed first.
 	firstFailure := func(harness.Result) string {
 		record := sh.Run("sh", "-c", "cat softib-replay-*.yaml").Reject(`#\d/qp`) // each rank is the only one on its node
@@ -53,6 +56,7 @@ func TestAReplayOfAnMPIJobFailsOnTheSameNode(t *testing.T) {
 }
 
 func TestRacingProgramsGetTheSameNumbersFromASeed(t *testing.T) {
+	t.Parallel()
 	sh, app := harness.Unprivileged(t), compile(t, "stream")[0]
 	var outputs []string
 	for _, seed := range []string{"1", "1", "1", "1", "1", "1", "2"} {
@@ -65,13 +69,12 @@ func TestRacingProgramsGetTheSameNumbersFromASeed(t *testing.T) {
 }
 
 func TestAReplayOfAnotherProgramSaysWhereItDiverged(t *testing.T) {
+	t.Parallel()
 	sh, app := harness.Unprivileged(t), compile(t, "stream")[0]
 	sh.Try("softib", "run", "--record", "run.yaml", "--adapter", "mlx4", "--fault", "complete,status=10,nth=20", "--", app, "writes").Want("^status 10 at 20")
-	r := sh.Try("softib", "run", "--replay", "run.yaml", "--", "ibv_devices").
-		Want(`softib0`, `the replay diverged: the first failure was number 20 of node1/stream\S*/qp1 sends to .* but here there were none; the recorded command was`)
-	if r.Status != 125 {
-		t.Errorf("%v", r)
-	}
+	sh.Try("softib", "run", "--replay", "run.yaml", "--", "ibv_devices").
+		Want(`softib0`, `the replay diverged: the first failure was number 20 of node1/stream\S*/qp1 sends to .* but here there were none; the recorded command was`).
+		WantStatus(125)
 	sh.Try("softib", "run", "--replay", "run.yaml", "--", "softib", "down").WantStatus(125).Want("ended too soon for the replay to be checked")
 	for flags, want := range map[string]string{
 		"--replay run.yaml --fault drop": "cannot go with --fault",

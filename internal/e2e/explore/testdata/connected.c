@@ -63,7 +63,7 @@ int main(int argc, char **argv)
 	NEED(rdma_getaddrinfo(argv[1], "7471", &hints, &address) == 0);
 	if (argc == 1) {
 		NEED(rdma_bind_addr(id, address->ai_src_addr) == 0 && rdma_listen(id, 1) == 0);
-		id = expect(RDMA_CM_EVENT_CONNECT_REQUEST, false);
+		id = expect(RDMA_CM_EVENT_CONNECT_REQUEST, true); /* the client may be slow to start, and the script ends if it fails */
 		prepare(id);
 		NEED(rdma_accept(id, &parameters) == 0);
 		expect(RDMA_CM_EVENT_ESTABLISHED, false);

@@ -1,6 +1,6 @@
 /*
  * What the programs with planted bugs share. The variable BUG names the one bug that a program has. Without it the
- * program is its own mended twin: it checks every call and completion, and waits for nothing longer than PATIENCE.
+ * program is its own mended twin: it checks every call and completion, and waits for no answer longer than PATIENCE_MS.
  */
 #include <infiniband/verbs.h>
 #include <poll.h>
@@ -11,9 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#ifndef PATIENCE_MS
 #define PATIENCE_MS 3000
-#endif
 #define SLOTS 8
 
 static inline bool has_bug(const char *name)
@@ -37,13 +35,18 @@ static inline long now_ms(void)
 	return t.tv_sec * 1000 + t.tv_nsec / 1000000;
 }
 
-/* Returns false if no completion comes in time. */
+/* Returns false if no completion comes in time. It looks once more after that, since the process may have had no core. */
 static inline bool next_completion(struct ibv_cq *cq, struct ibv_wc *wc)
 {
-	for (long start = now_ms(); now_ms() - start < PATIENCE_MS; usleep(now_ms() - start < 20 ? 100 : 10000))
+	for (long start = now_ms();;) {
+		long waited = now_ms() - start;
+
 		if (ibv_poll_cq(cq, 1, wc) == 1)
 			return true;
-	return false;
+		if (waited >= PATIENCE_MS)
+			return false;
+		usleep(waited < 20 ? 100 : 10000);
+	}
 }
 
 static inline void await_success(struct ibv_cq *cq, struct ibv_wc *wc)

@@ -1,26 +1,28 @@
 /*
  * stream writes|pings: a parent and its child exchange messages, and the parent says where the first failure was.
- * With writes, it keeps 16 in flight. With pings, each side answers the other's send.
+ * With writes, it keeps 16 in flight. With pings, each side answers the other's send. Neither goes by the clock, so what the
+ * parent says does not depend on the machine's load.
  */
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#define PATIENCE_MS 1000
 #include "planted.h"
 
 #define DEPTH 16
 #define ROUNDS 100000
-#define SILENCE (-1)
+#define PEER_FAILED (-1)
 
 static char buffer[4096];
 static struct ibv_mr *mr;
 static struct ibv_qp *qp;
+static int peer_socket;
 static struct end {
 	uint32_t qpn, rkey;
 } peer;
 
-static void connect_through(int fd)
+static void connect_to_peer(void)
 {
 	struct ibv_context *context = open_first_device();
 	struct ibv_pd *pd = ibv_alloc_pd(context);
@@ -32,18 +34,26 @@ static void connect_through(int fd)
 	NEED(mr = ibv_reg_mr(pd, buffer, sizeof(buffer), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
 	NEED(qp = ibv_create_qp(pd, &init));
 	struct end own = { qp->qp_num, mr->rkey };
-	NEED(write(fd, &own, sizeof(own)) > 0 && read(fd, &peer, sizeof(peer)) > 0);
+	NEED(write(peer_socket, &own, sizeof(own)) > 0 && read(peer_socket, &peer, sizeof(peer)) > 0);
 	connect_rc(qp, peer.qpn, 8);
 	for (int i = 0; i < SLOTS; i++)
 		post_receive(qp, mr, (struct slot *)buffer);
-	NEED(write(fd, &own, sizeof(own)) > 0 && read(fd, &peer, sizeof(peer)) > 0);
+	NEED(write(peer_socket, &own, sizeof(own)) > 0 && read(peer_socket, &peer, sizeof(peer)) > 0);
 }
 
+/* A send always completes. A receive never does once the child has said that it has failed. */
 static int status_on(struct ibv_cq *cq)
 {
-	struct ibv_wc wc;
+	for (;;) {
+		bool peer_failed = cq == qp->recv_cq && poll(&(struct pollfd){ .fd = peer_socket, .events = POLLIN }, 1, 0) == 1;
+		struct ibv_wc wc;
 
-	return next_completion(cq, &wc) ? (int)wc.status : SILENCE;
+		if (ibv_poll_cq(cq, 1, &wc) == 1)
+			return wc.status;
+		if (peer_failed)
+			return PEER_FAILED;
+		usleep(200);
+	}
 }
 
 static void post_write(void)
@@ -75,10 +85,14 @@ int main(int argc, char **argv)
 	NEED(argc == 2 && socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) == 0);
 	bool pings = strcmp(argv[1], "pings") == 0;
 	pid_t child = fork();
-	connect_through(pair[child == 0]);
+	peer_socket = pair[child == 0];
+	if (child == 0)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	connect_to_peer();
 	if (child == 0) {
 		while (pings && receive_one() == 0 && send_one() == 0)
 			;
+		NEED(!pings || write(peer_socket, "!", 1) == 1);
 		pause();
 	}
 	for (int i = 0; i < DEPTH && !pings; i++)
