@@ -261,7 +261,8 @@ func TestSlowReaderLosesPacketsAndIsTold(t *testing.T) {
 	frames, lost := readFrames(<-read)
 	var told uint64
 	for _, f := range frames {
-		if told += f.lostBefore; f.lostBefore > 0 && !strings.Contains(f.comment, fmt.Sprint("lost ", f.lostBefore)) {
+		told += f.lostBefore
+		if f.lostBefore > 0 && !strings.Contains(f.comment, fmt.Sprint("lost ", f.lostBefore)) {
 			t.Errorf("after %d lost packets the comment is %q", f.lostBefore, f.comment)
 		}
 	}

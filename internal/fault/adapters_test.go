@@ -255,7 +255,8 @@ func (v *verdict) Failed() bool                 { return v.words != "" }
 func TestUnfiredRuleFailsAGoTest(t *testing.T) {
 	v := &verdict{TB: t}
 	fabrictest.New(v, fabrictest.Seed(42)).Fault("drop,nth=9")
-	if v.cleanup(); !strings.Contains(v.words, "drop,nth=9 never fired") || !strings.Contains(v.words, "Seed(42)") {
+	v.cleanup()
+	if !strings.Contains(v.words, "drop,nth=9 never fired") || !strings.Contains(v.words, "Seed(42)") {
 		t.Errorf("the test was told %q", v.words)
 	}
 }

@@ -73,7 +73,8 @@ func (s *scene) pair(first, second string, kind verbs.QPType) (a, b *side) {
 	a, b = s.open(first), s.open(second)
 	a.renew(verbs.QPConfig{Type: kind})
 	b.renew(verbs.QPConfig{Type: kind})
-	if a.peer, b.peer = b, a; kind != verbs.UD {
+	a.peer, b.peer = b, a
+	if kind != verbs.UD {
 		a.connect()
 	}
 	return a, b
@@ -150,7 +151,8 @@ func (e *side) event(kind verbs.EventType) verbs.Event {
 	e.t.Helper()
 	for {
 		event, err := e.device.NextEvent(e.patience())
-		if e.ok(err); event.Type == kind {
+		e.ok(err)
+		if event.Type == kind {
 			return event
 		}
 	}

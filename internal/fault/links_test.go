@@ -125,7 +125,8 @@ func TestReliableDataSurvivesEverythingTogether(t *testing.T) {
 						if op == verbs.OpSend {
 							b.receive(1, n)
 						}
-						if a.ok(a.try(a.request(op, n))); !bytes.Equal(a.buffer[:n], b.buffer[:n]) {
+						a.ok(a.try(a.request(op, n)))
+						if !bytes.Equal(a.buffer[:n], b.buffer[:n]) {
 							s.Fatalf("a %v of %d bytes left the wrong data", op, n)
 						}
 					}

@@ -66,7 +66,8 @@ func runJob(t *testing.T, j job, s seed.Seed, pace uint64, replayed *fault.Recor
 		var in *fault.Injector
 		local.Loop.Do(func() {
 			local.Cluster.Fabric.Seed, in = s, fault.New(local.Cluster)
-			if in.StartRecording(); replayed != nil {
+			in.StartRecording()
+			if replayed != nil {
 				in.Replay(replayed)
 			}
 			for _, rule := range rules {

@@ -118,9 +118,7 @@ func TestBadCapturesAreRefused(t *testing.T) {
 		"--capture no/such/file":                     "no/such/file: no such file or directory",
 		"--private --capture-filter qp=1":            "need --capture FILE",
 	} {
-		if r := sh.Try(harness.Argv("%s run %s -- true", harness.Softib(t), flags)...).Want(want); r.Status != 125 {
-			t.Errorf("%s: status %d, want 125", flags, r.Status)
-		}
+		sh.Try(harness.Argv("%s run %s -- true", harness.Softib(t), flags)...).Want(want).WantStatus(125)
 	}
 	if text, _ := os.ReadFile(kept); string(text) != "an earlier capture" {
 		t.Errorf("a refused capture left %q in its file", text)

@@ -49,9 +49,9 @@ func TestDoctorNamesEachFaultAndItsMend(t *testing.T) {
 			sh := harness.Unprivileged(t).WithWrapper(harness.Unshare(t, "--map-root-user", "--mount")...).WithEnv("CONDA_PREFIX=")
 			r := sh.Try("bash", "-ec", c.script+"\n"+`exec $through "$0" doctor`, harness.Softib(t)).Want(c.want)
 			if c.fatal {
-				wantStatus(t, r, 1).Reject(`^ok +transfer`)
+				r.WantStatus(1).Reject(`^ok +transfer`)
 			} else {
-				wantStatus(t, r, 0).Reject("FAIL")
+				r.WantStatus(0).Reject("FAIL")
 			}
 		})
 	}

@@ -92,7 +92,7 @@ func TestPrivateFabricEndsWithItsCommand(t *testing.T) {
 	if a.daemon == b.daemon {
 		t.Errorf("two private fabrics share daemon %d", a.daemon)
 	}
-	wantStatus(t, m.Try(harness.Softib(t), "status"), 1)
+	m.Try(harness.Softib(t), "status").WantStatus(1)
 	a.Succeed()
 	if _, err := os.Stat(a.place); err == nil {
 		t.Errorf("%s outlasts run", a.place)
@@ -109,8 +109,8 @@ func TestUpKeepsAFabricUntilDown(t *testing.T) {
 	softib := func(line string) harness.Result { return m.Try(harness.Argv("%s %s", harness.Softib(t), line)...) }
 	t.Cleanup(func() { softib("down") })
 	first := ready(t, start(t, m))
-	wantStatus(t, softib("up --link-layer roce"), 1).Want("already running with --link-layer ib, not roce")
-	wantStatus(t, softib("up"), 0)
+	softib("up --link-layer roce").WantStatus(1).Want("already running with --link-layer ib, not roce")
+	softib("up").WantStatus(0)
 	first.Succeed()
 
 	// A fabric that became idle later has ended, so this one has had its chance to.
@@ -122,7 +122,7 @@ func TestUpKeepsAFabricUntilDown(t *testing.T) {
 		t.Errorf("the daemon was %d and is now %d", first.daemon, second.daemon)
 	}
 
-	wantStatus(t, softib("down"), 0)
+	softib("down").WantStatus(0)
 	second.AwaitOutput("^softib: fabric default was ended by softib down$")
 	second.awaitFabricEnd(t)
 	second.Succeed()
@@ -184,7 +184,7 @@ func TestOddTemporaryDirectories(t *testing.T) {
 func TestRuntimeDirectoryThatOthersCanWriteIsRefused(t *testing.T) {
 	m := harness.Machine(t)
 	r := m.Try("sh", "-c", `mkdir -m 777 "$XDG_RUNTIME_DIR/softib"; softib run -- true`)
-	wantStatus(t, r, 125).Want("nobody else can write")
+	r.WantStatus(125).Want("nobody else can write")
 }
 
 func TestAnotherUsersFabricIsRefused(t *testing.T) {
@@ -193,7 +193,7 @@ func TestAnotherUsersFabricIsRefused(t *testing.T) {
 	}
 	theirs := ready(t, start(t, harness.Unprivileged(t), "--private"))
 	r := harness.Machine(t).WithEnv(control.FabricVariable+"="+theirs.place).Try(harness.Softib(t), "down")
-	wantStatus(t, r, 1).Want("belongs to another user")
+	r.WantStatus(1).Want("belongs to another user")
 	if reply := exchange(t, theirs.place, `{"op":"stop"}`); !strings.Contains(reply.Error, "not to user 0") {
 		t.Errorf("the daemon answered root with %+v", reply)
 	}
@@ -243,5 +243,5 @@ func TestLinkShowsInStatusAndTopology(t *testing.T) {
 	if port := status.Nodes[1].Adapters[0].Ports[0]; port.State != "ACTIVE" || port.Address != f.Addr("node2") {
 		t.Errorf("after link up, node2 has %+v", port)
 	}
-	wantStatus(t, f.Try("link", "down", "node2:2"), 1).Want("no port 2")
+	f.Try("link", "down", "node2:2").WantStatus(1).Want("no port 2")
 }

@@ -21,14 +21,6 @@ func private(t *testing.T) harness.Shell {
 	return harness.Machine(t).WithWrapper(harness.Softib(t), "run", "--private", "--")
 }
 
-func wantStatus(t *testing.T, r harness.Result, want int) harness.Result {
-	t.Helper()
-	if r.Status != want {
-		t.Errorf("want status %d: %v", want, r)
-	}
-	return r
-}
-
 func number(t *testing.T, text string) int {
 	t.Helper()
 	n, err := strconv.Atoi(strings.TrimSpace(text))
@@ -110,7 +102,7 @@ func TestFailuresHaveTheirOwnStatus(t *testing.T) {
 		{"link sideways node1:1", 1, "down or up"},
 		{"down", 0, "not running"},
 	} {
-		wantStatus(t, m.Try(harness.Argv("%s %s", harness.Softib(t), c.args)...), c.status).Want("^softib: .*" + c.want)
+		m.Try(harness.Argv("%s %s", harness.Softib(t), c.args)...).WantStatus(c.status).Want("^softib: .*" + c.want)
 	}
 	m.Run("sh", "-c", "chmod +x plain; softib run --private -- ./plain").Want("^no interpreter line$")
 }
@@ -132,7 +124,7 @@ func TestSignalsToRunReachTheCommand(t *testing.T) {
 		unix.Kill(p.PID(), unix.SignalNum("SIG"+name))
 		p.AwaitOutput("got " + name)
 	}
-	wantStatus(t, p.Wait(), 42)
+	p.Wait().WantStatus(42)
 }
 
 func TestIgnoredHangupStaysIgnored(t *testing.T) {
@@ -178,7 +170,7 @@ func TestJobControl(t *testing.T) {
 	p.AwaitOutput("stopped by TSTP")
 	io.WriteString(p.Stdin, "more\n")
 	p.AwaitOutput("read <more>")
-	wantStatus(t, p.Wait(), 3)
+	p.Wait().WantStatus(3)
 }
 
 func TestProgressIsDrawnOnlyOnATerminal(t *testing.T) {
@@ -209,7 +201,7 @@ func TestRefusalsAreShownOnlyToTheRunThatFailed(t *testing.T) {
 	// No adapter has a CQ this deep.
 	const refused = "ibv_rc_pingpong -r 100000000"
 	node := f.Node("node1")
-	wantStatus(t, node.Try("sh", "-c", refused+"; exit 9"), 9).Want(`^softib: refused: node1 \(ibv_rc_pingpong, pid \d+\): .*100000001`)
+	node.Try("sh", "-c", refused+"; exit 9").WantStatus(9).Want(`^softib: refused: node1 \(ibv_rc_pingpong, pid \d+\): .*100000001`)
 	node.Run("sh", "-c", refused+"; true").Reject("softib:")
 	node.Try("false").Reject("softib:")
 	f.Softib("why").Want(`refusal .*100000001`)

@@ -16,7 +16,8 @@ func TestShimOfAnotherVersionIsRefused(t *testing.T) {
 	compiler := f.Shell.WriteFile("cc", `sed -i 's/^#define SOFTIB_VERSION .*/#define SOFTIB_VERSION 9999/' c/protocol.h && exec cc "$@" -O0 -g0`)
 	other := f.Shell.WithEnv("XDG_CACHE_HOME="+f.Shell.Dir(), "CC=sh "+compiler)
 	r := other.Try(harness.Softib(t), "run", "--fabric", f.Name, "--", "ibv_devinfo")
-	if r.Want(`the fabric speaks protocol \d+ and this program's shim 9999: restart the fabric`).Reject("PORT_ACTIVE"); r.Status == 0 {
+	r.Want(`the fabric speaks protocol \d+ and this program's shim 9999: restart the fabric`).Reject("PORT_ACTIVE")
+	if r.Status == 0 {
 		t.Error("the program succeeded")
 	}
 	f.Node("node1").Run("ibv_devinfo").Want("PORT_ACTIVE")
@@ -38,7 +39,8 @@ func TestDaemonRefusesCommandsAndGoProgramsOfAnotherVersion(t *testing.T) {
 		_, _ = io.WriteString(conn, opening) // the answer tells
 		conn.CloseWrite()
 		answer, _ := io.ReadAll(conn)
-		if conn.Close(); !regexp.MustCompile(`another version of softib|use one release of softib`).Match(answer) {
+		conn.Close()
+		if !regexp.MustCompile(`another version of softib|use one release of softib`).Match(answer) {
 			t.Errorf("%q was answered with %q", opening, answer)
 		}
 	}
@@ -59,8 +61,8 @@ func TestDaemonOfAnotherVersionIsRefusedButCanBeEnded(t *testing.T) {
 	}()
 	sh = sh.WithEnv(control.FabricVariable + "=" + sh.Dir())
 	const refusal = "started by another version of softib: end it with softib down"
-	wantStatus(t, sh.Try(harness.Softib(t), "status"), 1).Want(refusal)
-	wantStatus(t, sh.Try(harness.Softib(t), "run", "--", "echo", "ran"), 125).Want(refusal).Reject("^ran")
+	sh.Try(harness.Softib(t), "status").WantStatus(1).Want(refusal)
+	sh.Try(harness.Softib(t), "run", "--", "echo", "ran").WantStatus(125).Want(refusal).Reject("^ran")
 	sh.Run(harness.Softib(t), "down").Reject("softib:")
 }
 

@@ -106,12 +106,12 @@ func TestSSHDoesNotCrossAPartition(t *testing.T) {
 	onEachKindOfNode(t, func(t *testing.T, f *harness.Fabric) {
 		ssh := func(from, to string) harness.Result { return f.Node(from).Try("softib", "ssh", to, "true") }
 		f.Softib("fault", "add", "partition,node=node1+node2")
-		wantStatus(t, ssh("node3", "node1"), 255).Want("node1 cannot be reached from node3, because a partition separates them")
-		wantStatus(t, ssh("node2", "node4"), 255)
-		wantStatus(t, ssh("node2", "node1"), 0)
+		ssh("node3", "node1").WantStatus(255).Want("node1 cannot be reached from node3, because a partition separates them")
+		ssh("node2", "node4").WantStatus(255)
+		ssh("node2", "node1").WantStatus(0)
 		f.Shell.Run("softib", "ssh", "--fabric", f.Name, "node3", "true")
 		f.Softib("fault", "clear")
-		wantStatus(t, ssh("node3", "node1"), 0)
+		ssh("node3", "node1").WantStatus(0)
 	})
 }
 

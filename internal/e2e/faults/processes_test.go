@@ -112,7 +112,7 @@ func TestABriefCrashByRuleStillKills(t *testing.T) {
 	p := f.Node("node2").Start("sh", "-c", sleeper("ready"))
 	p.AwaitOutput("ready")
 	f.Softib("fault", "add", "crash,node=node2,after=1ms,for=1ms")
-	wantStatus(t, p.Wait(), 128+9)
+	p.Wait().WantStatus(128 + 9)
 }
 
 func TestSSHFailsWhereANodeCannotBeReached(t *testing.T) {
@@ -120,14 +120,14 @@ func TestSSHFailsWhereANodeCannotBeReached(t *testing.T) {
 	ssh := func(from, to string) harness.Result { return f.Node(from).Try("softib", "ssh", to, "true") }
 	for action, state := range map[string]string{"crash": "crashed", "freeze": "frozen", "isolate": "isolated"} {
 		f.Softib("node", action, "node2")
-		wantStatus(t, ssh("node1", "node2"), 255).Want("node2 cannot be reached.* is " + state)
+		ssh("node1", "node2").WantStatus(255).Want("node2 cannot be reached.* is " + state)
 	}
 	f.Softib("node", "isolate", "node2")
-	wantStatus(t, ssh("node2", "node1"), 255)
-	wantStatus(t, ssh("node2", "node2"), 0)
+	ssh("node2", "node1").WantStatus(255)
+	ssh("node2", "node2").WantStatus(0)
 	f.Shell.Run("softib", "ssh", "--fabric", f.Name, "node2", "true")
 	f.Softib("node", "restore", "node2")
-	wantStatus(t, ssh("node1", "node2"), 0)
+	ssh("node1", "node2").WantStatus(0)
 }
 
 func TestAScriptOutlastsTheNodeThatItDidNotChoose(t *testing.T) {
@@ -141,8 +141,8 @@ func TestAScriptOutlastsTheNodeThatItDidNotChoose(t *testing.T) {
 		softib node crash node1 | cat
 		for pid in $named $unnamed $server; do wait $pid; echo $?; done
 		kill $helper; wait $helper; echo $?`
-	wantStatus(t, run(t, "--private", "bash", "-c", script, withShim(t)), 0).Want(`\A137\n137\n137\n143\n`)
+	run(t, "--private", "bash", "-c", script, withShim(t)).WantStatus(0).Want(`\A137\n137\n137\n143\n`)
 
 	// A command that directs nothing is a program of the first node.
-	wantStatus(t, run(t, "--fault crash,node=node1,after=10ms,for=1ms,every=50ms", "sleep", "1000"), 128+9)
+	run(t, "--fault crash,node=node1,after=10ms,for=1ms,every=50ms", "sleep", "1000").WantStatus(128 + 9)
 }

@@ -21,14 +21,6 @@ func run(t *testing.T, flags string, argv ...string) harness.Result {
 	return harness.Machine(t).Try(append(harness.Argv("%s run %s --", harness.Softib(t), flags), argv...)...)
 }
 
-func wantStatus(t *testing.T, r harness.Result, status int) harness.Result {
-	t.Helper()
-	if r.Status != status {
-		t.Errorf("the status is %d, want %d", r.Status, status)
-	}
-	return r
-}
-
 func proceed(p *harness.Process) harness.Result {
 	_, _ = io.WriteString(p.Stdin, "\n") // if it has ended, Succeed tells
 	return p.Succeed().Want("^passed$")
@@ -48,27 +40,27 @@ func TestOneRuleDoesIt(t *testing.T) {
 		"drop,after=2":                            {"writes", `(?s)status 0\nstatus 12\n.*the fault rule drop,after=2 dropped a packet within node1 port 1`},
 	} {
 		onEachModel(t, func(t *testing.T, model string) {
-			wantStatus(t, run(t, "--adapter "+model+" --fault "+rule, victim(t), c.part), 0).Want(c.want).Reject("seed")
+			run(t, "--adapter "+model+" --fault "+rule, victim(t), c.part).WantStatus(0).Want(c.want).Reject("seed")
 		})
 	}
 }
 
 func TestRunJudgesItsRules(t *testing.T) {
-	wantStatus(t, run(t, "--seed 5 --fault fail,verb=reg_mr,nth=9", victim(t), "registrations"), 125).
+	run(t, "--seed 5 --fault fail,verb=reg_mr,nth=9", victim(t), "registrations").WantStatus(125).
 		Want(`nth=9 never fired: it picked none of the 4`, `--seed 5 makes`)
-	wantStatus(t, run(t, "--fault drop", "sh", "-c", "exit 3"), 3).Want(`drop never fired: nothing matched`, `--seed \d+ makes`)
-	wantStatus(t, run(t, "--fault fail,verb=alloc_pd", victim(t), "writes"), 1).Want(`refused: .*made ibv_alloc_pd fail with ENOMEM`, `--seed \d+`)
+	run(t, "--fault drop", "sh", "-c", "exit 3").WantStatus(3).Want(`drop never fired: nothing matched`, `--seed \d+ makes`)
+	run(t, "--fault fail,verb=alloc_pd", victim(t), "writes").WantStatus(1).Want(`refused: .*made ibv_alloc_pd fail with ENOMEM`, `--seed \d+`)
 	nested := run(t, "--fault drop", "sh", "-c", "softib run --node node2 -- false")
 	if strings.Count(nested.Stderr, "makes the same choices") != 1 {
 		t.Errorf("a run and the run inside it should give the seed once:\n%s", nested.Stderr)
 	}
-	wantStatus(t, run(t, "--fault drop,rat=0.1", "true"), 125).Want(`did you mean "rate"`)
+	run(t, "--fault drop,rat=0.1", "true").WantStatus(125).Want(`did you mean "rate"`)
 
 	const lab = "version: 1\nhosts: [a, b]\ncables: [a b]\nfaults:\n  - fail,verb=reg_mr,nth=2\n  - %s\n"
 	file := harness.Machine(t).WriteFile("lab.yaml", fmt.Sprintf(lab, "hold,node=b"))
-	wantStatus(t, run(t, "--topology "+file, victim(t), "registrations"), 125).Want("registered\nCannot allocate", "hold,node=b never fired")
+	run(t, "--topology "+file, victim(t), "registrations").WantStatus(125).Want("registered\nCannot allocate", "hold,node=b never fired")
 	file = harness.Machine(t).WriteFile("lab.yaml", fmt.Sprintf(lab, "hlod"))
-	wantStatus(t, run(t, "--topology "+file, "true"), 125).Want(`lab.yaml:6: .*did you mean "hold"`)
+	run(t, "--topology "+file, "true").WantStatus(125).Want(`lab.yaml:6: .*did you mean "hold"`)
 }
 
 func TestRulesOfARunningFabric(t *testing.T) { onEachModel(t, changeRules) }
@@ -133,8 +125,8 @@ func TestCrashAndFreeze(t *testing.T) {
 
 	server, _ := start()
 	f.Softib("node", "crash", "node2")
-	wantStatus(t, server.Wait(), 128+9)
-	wantStatus(t, f.Node("node2").Try("ibv_devinfo"), 255)
+	server.Wait().WantStatus(128 + 9)
+	f.Node("node2").Try("ibv_devinfo").WantStatus(255)
 	f.Softib("node", "restore", "node2")
 	f.Node("node2").Run("ibv_devinfo").Want("PORT_ACTIVE")
 
@@ -180,7 +172,7 @@ func TestCutNodeRefusesTCP(t *testing.T) {
 func TestCaptureSaysWhichRule(t *testing.T) {
 	harness.Require(t, "tshark")
 	file := filepath.Join(harness.TempDir(t), "lossy.pcapng")
-	wantStatus(t, run(t, "--fault drop,nth=1 --fault corrupt,nth=3 --capture "+file, victim(t), "writes"), 0)
+	run(t, "--fault drop,nth=1 --fault corrupt,nth=3 --capture "+file, victim(t), "writes").WantStatus(0)
 	harness.Machine(t).Run("tshark", "-r", file, "-T", "fields", "-e", "frame.number", "-e", "frame.comment").
 		Want(`^1\tdropped: the fault rule drop,nth=1 dropped`, `^2\t$`, `^4\tdropped: the fault rule corrupt,nth=3 corrupted .* for its CRC`)
 }

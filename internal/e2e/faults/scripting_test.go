@@ -22,12 +22,12 @@ func TestWaitSeesOnlyItsOwnNodesListeners(t *testing.T) {
 		} {
 			port := harness.FreePort(t)
 			on := func(node string) string { return fmt.Sprint(node, ":", port) }
-			wantStatus(t, f.Try("wait", "--timeout", "20ms", on("node2")), 1).Want(fmt.Sprint("nothing on node2 listens on port ", port))
+			f.Try("wait", "--timeout", "20ms", on("node2")).WantStatus(1).Want(fmt.Sprint("nothing on node2 listens on port ", port))
 			waiter := f.Shell.Start(harness.Softib(t), "wait", "--fabric", f.Name, "--timeout", "0", on("node2"))
 			p := f.Node("node2").Start(harness.Argv(server, port)...)
 			waiter.Succeed()
 			f.Softib("wait", on(f.Addr("node2")))
-			wantStatus(t, f.Try("wait", "--timeout", "20ms", on("node1")), 1)
+			f.Try("wait", "--timeout", "20ms", on("node1")).WantStatus(1)
 			if p.Exited() {
 				t.Errorf("the server has ended: %v", p.Wait())
 			}
@@ -40,7 +40,7 @@ func TestWaitOutlastsTheStartOfTheFabric(t *testing.T) {
 	harness.Require(t, "rping")
 	f := harness.Start(t)
 	f.Softib("down")
-	wantStatus(t, f.Try("wait", "--timeout", "20ms", "node1:7000"), 1).Want("gave up after 20ms: fabric .* is not running")
+	f.Try("wait", "--timeout", "20ms", "node1:7000").WantStatus(1).Want("gave up after 20ms: fabric .* is not running")
 	waiter := f.Shell.Start(harness.Softib(t), "wait", "--fabric", f.Name, "node1:7000")
 	f.Node("node1").Start("rping", "-s", "-p", "7000")
 	waiter.Succeed()
@@ -57,7 +57,7 @@ func TestWaitNamesItsMistakes(t *testing.T) {
 		"node9:80":               `no node "node9"`,
 		"node1:80 --timeout=-1s": "cannot be negative",
 	} {
-		wantStatus(t, f.Try(strings.Fields("wait "+args)...), 1).Want(said)
+		f.Try(strings.Fields("wait " + args)...).WantStatus(1).Want(said)
 	}
 }
 
@@ -133,12 +133,12 @@ func TestWhyFollowsToTheFabricsEnd(t *testing.T) {
 func TestWhyFollowPrintsWhatAnEndedFabricRecorded(t *testing.T) {
 	f := harness.Start(t)
 	f.Softib("down")
-	wantStatus(t, f.Try("why", "--follow"), 1).Want("not running")
+	f.Try("why", "--follow").WantStatus(1).Want("not running")
 	f.Node("node1").Run("softib", "fault", "add", "partition,node=node2")
 	var r harness.Result
 	harness.Eventually(t, "the fabric has ended and left its log", func() bool {
 		r = f.Try("why", "--follow", "--json")
 		return r.Has("has ended; this is what it recorded")
 	})
-	wantStatus(t, r, 0).Want(`^\{.*partition,node=node2.*\}$`)
+	r.WantStatus(0).Want(`^\{.*partition,node=node2.*\}$`)
 }

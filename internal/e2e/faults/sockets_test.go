@@ -107,7 +107,7 @@ func TestACrashIsSilentUntilTheReboot(t *testing.T) {
 		peers = append(peers, outside.client)
 
 		s.act("node crash node2")
-		wantStatus(t, outside.server.Wait(), 128+9)
+		outside.server.Wait().WantStatus(128 + 9)
 		for _, peer := range peers {
 			peer.want("EAGAIN", "peek")
 			peer.do("send hello")

@@ -131,7 +131,7 @@ func failOver(t *testing.T, s *store) {
 		}
 		s.f.Softib("node", "restore", old.node)
 		if action == "crash" {
-			wantStatus(t, old.process.Wait(), 128+9)
+			old.process.Wait().WantStatus(128 + 9)
 			s.start(old)
 		}
 		for _, m := range s.members {

@@ -17,14 +17,6 @@ func wantOutput(t *testing.T, r harness.Result, want string) {
 	}
 }
 
-func wantStatus(t *testing.T, r harness.Result, want int) harness.Result {
-	t.Helper()
-	if r.Status != want {
-		t.Errorf("want status %d: %v", want, r)
-	}
-	return r
-}
-
 func TestEachNodeHasItsOwnIdentity(t *testing.T) {
 	f := harness.Unprivileged(t).Up("--topology", "star:2")
 	other := harness.Start(t, "--topology", "star:2")

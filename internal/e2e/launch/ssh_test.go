@@ -28,7 +28,7 @@ func TestSSHFindsTheNode(t *testing.T) {
 func TestSSHRunsAShellCommand(t *testing.T) {
 	node := harness.Start(t).Node("node1").WithEnv("SHELL=/usr/sbin/nologin")
 	// As with ssh, the words are joined and then split by the shell.
-	r := wantStatus(t, node.Try("softib", "ssh", "node2", "echo", "'a", " b'", "$HOSTNAME; exit", "7"), 7)
+	r := node.Try("softib", "ssh", "node2", "echo", "'a", " b'", "$HOSTNAME; exit", "7").WantStatus(7)
 	wantOutput(t, r, "a  b node2\n")
 
 	for args, want := range map[string]string{"node2 cat": "hostname\n", "-n node2 cat": "", "node2": "node2\n"} {
@@ -48,7 +48,7 @@ func TestSSHsOwnFailures(t *testing.T) {
 		"-Z node2 true":         "unknown shorthand flag: 'Z'",
 		"-p":                    "needs an argument",
 	} {
-		wantStatus(t, node.Try(harness.Argv("softib ssh %s", args)...), 255).Want(want)
+		node.Try(harness.Argv("softib ssh %s", args)...).WantStatus(255).Want(want)
 	}
 	node.Run("softib", "ssh", "--help").Want(`softib ssh \[SSH OPTIONS\] NODE`)
 }

@@ -56,9 +56,9 @@ func TestRequireTraffic(t *testing.T) {
 		sh := f.Shell.WithWrapper("softib", "run", fabric, "--require-traffic", "--")
 		sh.Run("sh", "-c", pingpong(t, "node2/softib0", "node3/softib0")).Reject("^softib:")
 		// What an earlier run has moved does not count.
-		wantStatus(t, sh.Try("true"), 125).Want("--require-traffic fails the run: " + noPayload)
-		wantStatus(t, sh.Try("sh", "-c", pingpong(t, "node2/softib0", "node2/softib0")), 125).Want(noPayload)
-		wantStatus(t, sh.Try("sh", "-c", "exit 3"), 3).Want(noPayload)
+		sh.Try("true").WantStatus(125).Want("--require-traffic fails the run: " + noPayload)
+		sh.Try("sh", "-c", pingpong(t, "node2/softib0", "node2/softib0")).WantStatus(125).Want(noPayload)
+		sh.Try("sh", "-c", "exit 3").WantStatus(3).Want(noPayload)
 	}
 }
 
@@ -67,7 +67,7 @@ func TestRequireTrafficIgnoresOtherRuns(t *testing.T) {
 	idle := f.Shell.Start("softib", "run", "--fabric", f.Name, "--require-traffic", "--", "sh", "-c", "echo started; cat")
 	idle.AwaitOutput("started")
 	f.Node("node1").Run("sh", "-c", pingpong(t, "node1/softib0", "node2/softib0"))
-	wantStatus(t, idle.Wait(), 125)
+	idle.Wait().WantStatus(125)
 }
 
 func TestEachEndOfATransferMeetsRequireTraffic(t *testing.T) {
@@ -99,7 +99,7 @@ func TestIPBetweenNamespacedNodesIsTraffic(t *testing.T) {
 		f := harness.Start(t, "--namespaces", "--link-layer", layer)
 		sh := f.Shell.WithWrapper("softib", "run", "--fabric", f.Name, "--require-traffic", "--")
 		// The management network is no part of the fabric, and neither node's greetings on ib0 are payload.
-		wantStatus(t, sh.Try("softib", "ssh", "node2", "ping -c 1 node1"), 125).Want("1 received")
+		sh.Try("softib", "ssh", "node2", "ping -c 1 node1").WantStatus(125).Want("1 received")
 		f.WantLinkBytes(2*1000, func() { sh.Run("ping", "-c", "1", "-s", "1000", f.Addr("node2")) })
 	}
 }

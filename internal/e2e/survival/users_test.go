@@ -85,7 +85,8 @@ func TestAnAdmittedUsersMemoryIsReachedOnlyByTheFileThatItPassed(t *testing.T) {
 		pingpong(t, f, theirs, theirs, stock...)
 		pingpong(t, f, theirs, theirs, harness.BuildGo(t, "./examples/pingpong"))
 		var status control.Status
-		if f.Status(&status); status.Memory.ProcMem < 4*10*10000 || status.Memory.ProcessVM+status.Memory.Shared > 0 {
+		f.Status(&status)
+		if status.Memory.ProcMem < 4*10*10000 || status.Memory.ProcessVM+status.Memory.Shared > 0 {
 			t.Errorf("the daemon of %s reached an admitted user's memory so: %+v", owner, status.Memory)
 		}
 	}
@@ -126,7 +127,8 @@ func TestAStrangerReachesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if response.Body.Close(); response.StatusCode != http.StatusUnauthorized {
+	response.Body.Close()
+	if response.StatusCode != http.StatusUnauthorized {
 		t.Errorf("the page gave status %d to one who lacks the token", response.StatusCode)
 	}
 }
