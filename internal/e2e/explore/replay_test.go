@@ -10,6 +10,9 @@ import (
 
 const replays = 20
 
+// lossy loses a packet eight times running, which is all its tries, about once in 600 packets. The time of a run follows from that.
+const lossy = "drop,rate=0.45"
+
 // wantSameOutcome runs a job until it fails, and then repeats it by the command that softib prints.
 func wantSameOutcome(t *testing.T, sh harness.Shell, outcome func(first harness.Result) string, argv ...string) {
 	first := sh.WithEnv("TMPDIR=" + sh.Dir()).Try(argv...)
@@ -33,7 +36,7 @@ func TestAReplayFailsAtTheSameRequest(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			status := func(first harness.Result) string { return first.Find(`^status .*`)[0] }
-			wantSameOutcome(t, harness.Unprivileged(t), status, "softib", "run", "--fault", "drop,rate=0.35", "--", compile(t, "stream")[0], mode)
+			wantSameOutcome(t, harness.Unprivileged(t), status, "softib", "run", "--fault", lossy, "--", compile(t, "stream")[0], mode)
 		})
 	}
 }
@@ -51,8 +54,8 @@ func TestAReplayOfAnMPIJobFailsOnTheSameNode(t *testing.T) {
 		return "softib: " + record.Find(`^failures:\n +- series: (node\d)/`)[1] + " qp "
 	}
 	wantSameOutcome(t, sh, firstFailure, harness.Argv(
-		"softib run --adapter mlx5 --fault drop,rate=0.35,after=2000 -- "+
-			"mpirun --host node1,node2,node3 --mca pml ucx -x UCX_TLS=rc,self -x UCX_RC_TIMEOUT=1ms %s", app)...)
+		"softib run --adapter mlx5 --fault %s,after=1000 -- "+
+			"mpirun --host node1,node2,node3 --mca pml ucx -x UCX_TLS=rc,self -x UCX_RC_TIMEOUT=1ms %s", lossy, app)...)
 }
 
 func TestRacingProgramsGetTheSameNumbersFromASeed(t *testing.T) {
