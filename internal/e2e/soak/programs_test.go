@@ -59,7 +59,7 @@ var programs = []program{
 	{line: "ib_send_bw" + perftestLoad, start: startPair, want: perftestRow, resilience: reports, checker: witness},
 	{line: "ib_read_bw -Q 1" + perftestLoad, start: startPair, want: perftestRow, resilience: reports, checker: witness},
 	{line: "ib_atomic_bw -Q 1 -F -n 1000 -A {FETCH_AND_ADD|CMP_AND_SWAP}", start: startPair, want: `^ 8 +1000 `, resilience: reports, checker: witness},
-	{line: "rping -V -C {20|100} -S {64|4000|65000}", start: connecting(7174, "-s", "-c -a $A"), resilience: recovers, quirk: closesEarly},
+	{line: "rping -V -C {20|100} -S {64|4000|65000}", start: connecting(7174, "-s", "-c -a $A"), resilience: recovers},
 	{line: "rstream -T v -T b -I 2 -C 50 -S {1000|200000}", start: connecting(7471, "", "-s $A"), want: `^custom `, resilience: recovers},
 	{line: "ucmatose -c {1|8} -C 5", start: connecting(7471, "", "-s $A"), want: "return status 0", resilience: recovers, checker: witness},
 	{line: "udaddy -c {1|4}", start: connecting(7174, "", "-s $A"), want: "return status 0", checker: witness},

@@ -16,18 +16,12 @@ const (
 	_            quirk = iota
 	needsLastAck       // an end leaves once it has the last message, so it cannot repeat an ACK that was lost
 	overruns           // an end posts until enough sends have completed, so its last ones may find the peer gone
-	closesEarly        // an end closes its event channel under the thread that reads it
 )
 
 // explains reports whether an end has failed in just that way. The other must still succeed.
 func (q quirk) explains(r harness.Result, d disturbance) bool {
-	switch {
-	case q == needsLastAck && d == loss, q == overruns:
-		return strings.Contains(r.Stderr, "Failed status transport retry counter exceeded")
-	case q == closesEarly:
-		return r.LostRpingsRace()
-	}
-	return false
+	mayLoseItsPeer := q == overruns || q == needsLastAck && d == loss
+	return mayLoseItsPeer && strings.Contains(r.Stderr, "Failed status transport retry counter exceeded")
 }
 
 func TestALostLastAckFailsOneEndButNotTheJob(t *testing.T) {
