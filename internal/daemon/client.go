@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/softib/softib/internal/capture"
@@ -47,6 +46,8 @@ type client struct {
 	cachedGraph *graph
 	// descendants holds the ids of the programs that ran below the client.
 	descendants map[int]struct{}
+	// logBefore is the log's serial number when the client came.
+	logBefore uint64
 	// logRead is the log's serial number when the client last asked for its entries, or nil.
 	logRead *uint64
 	// These are set for a client that runs a command.
@@ -65,6 +66,9 @@ func (d *daemon) newClient(conn *net.UnixConn) *client {
 	}
 	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { c.descriptorErr = quota.DescriptorsOfProcess().Admit(int(fd)) }) // it is open
+	}
+	if d.fabric != nil {
+		c.logBefore = d.fabric.log().Serial()
 	}
 	d.clients[c] = struct{}{}
 	return c
@@ -250,10 +254,7 @@ func (c *client) perform(request control.Request) (any, error) {
 		c.logRead = new(c.fabric.log().Serial())
 		return c.fabric.log().After(request.After), nil
 	case control.OpRefusals:
-		return slices.DeleteFunc(c.fabric.log().Entries(), func(e why.Entry) bool {
-			_, ours := c.descendants[e.PID]
-			return !ours || e.Kind != why.Refusal
-		}), nil
+		return c.refusals(), nil
 	case control.OpViolations:
 		return c.violations(), nil
 	case control.OpBugs:

@@ -195,6 +195,26 @@ func TestAProgramBelongsToTheRunAboveIt(t *testing.T) {
 	}
 }
 
+func TestARunIsNotBlamedForAnEarlierProgramWithTheSamePID(t *testing.T) {
+	const pid = 12345
+	d := runDaemon(t, "lab", pair)
+	record := func(text string) {
+		program := &why.Program{PID: pid}
+		d.fabric.log().Record(program, why.Refusal, 0, text)
+		d.fabric.log().Record(program, why.Violation, 0, text)
+	}
+	d.poller.Do(func() { record("earlier") })
+	run := d.dialAs(func(c *client) { c.adopt(pid) })
+	d.poller.Do(func() { record("its own") })
+	for _, op := range []control.Op{control.OpRefusals, control.OpViolations} {
+		var entries []why.Entry
+		run.do(control.Request{Op: op}, &entries)
+		if len(entries) != 1 || entries[0].Text != "its own" {
+			t.Errorf("the run's %s are %v", op, entries)
+		}
+	}
+}
+
 func TestMain(m *testing.M) {
 	programtest.DropIPCLock()
 	m.Run()
