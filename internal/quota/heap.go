@@ -22,7 +22,10 @@ import (
 const minHeapLimit = 16 << 20
 
 // gcPercent is half of Go's own: the data path makes no garbage, so collections are rare in any case.
-const gcPercent = 50
+const (
+	gcPercent    = 50
+	maxGCPercent = 400
+)
 
 var (
 	heapLimit  uint64 // 0 for none
@@ -42,15 +45,28 @@ func CheckHeap() error {
 	if heapLimit == 0 {
 		return nil
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	if live[0].Value.Uint64() < heapLimit {
+	if liveBytes() < heapLimit {
 		return nil
 	}
 	if !collecting.Swap(true) {
 		go collectGarbage()
 	}
 	return why.Errorf(unix.ENOMEM, "the fabric's daemon has used its %d MiB for objects, a third of the memory that it may have", heapLimit>>20)
+}
+
+// AllowGarbage lets about so many bytes gather between collections, if that is more than usual. Zero ends it.
+func AllowGarbage(bytes uint64) {
+	if heapLimit != 0 {
+		percent := 100 * bytes / max(liveBytes(), 1)
+		debug.SetGCPercent(int(min(max(percent, gcPercent), maxGCPercent)))
+	}
+}
+
+// liveBytes is what the latest collection kept.
+func liveBytes() uint64 {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	return live[0].Value.Uint64()
 }
 
 // collectGarbage updates the live heap's size. A daemon that refuses every request allocates too little to start a collection.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/softib/softib/internal/loop"
 	"github.com/softib/softib/internal/memory"
+	"github.com/softib/softib/internal/quota"
 )
 
 // Variable is the environment variable that turns all host scheduling off.
@@ -33,6 +34,7 @@ type Scheduler struct {
 	calls    callSpin
 	pingPong pingPongAffinity
 	turns    turnTaking
+	garbage  *garbageAllowance
 }
 
 // Start returns the scheduler that the environment asks for, which is nil with SOFTIB_SCHED=off.
@@ -49,7 +51,7 @@ func Start(poller *loop.Poller) (*Scheduler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("share the daemon's CPU number: %w", err)
 	}
-	s := &Scheduler{poller: poller, daemonCPU: daemonCPU, memfd: memfd}
+	s := &Scheduler{poller: poller, daemonCPU: daemonCPU, memfd: memfd, garbage: newGarbageAllowance(poller.Loop, quota.AllowGarbage)}
 	poller.Policy = s
 	memory.SetCopyPool(&copyPool{freeCores: freeCores})
 	return s, nil

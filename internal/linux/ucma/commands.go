@@ -15,13 +15,14 @@ const headerSize = 8
 // call is a command in progress.
 type call struct {
 	linux.Caller
-	outLen int // the size of the program's buffer for the response
+	outLen   int // the size of the program's buffer for the response
+	response []byte
 }
 
 // respond stores as much of a response as the program has room for.
 func respond[T any](c *call, to uint64, response *T) {
-	b := abi.Bytes(response)
-	c.CopyOut(linux.Address(to), b[:min(len(b), c.outLen)])
+	c.response = append(c.response[:0], abi.Bytes(response)...) // with a copy, the original can stay on the stack
+	c.CopyOut(linux.Address(to), c.response[:min(len(c.response), c.outLen)])
 }
 
 type command struct {
@@ -111,7 +112,9 @@ func (f *file) Write(caller linux.Caller, data []byte) (int, error) {
 		return 0, why.Errorf(unix.ENOSYS, "rdma_cm command %d is one that Linux lacks too", h.Cmd)
 	}
 	cmd := &commands[h.Cmd]
-	err := f.run(cmd, &call{Caller: caller, outLen: int(h.Out)}, data[headerSize:][:h.In])
+	c := &f.device.call
+	c.Caller, c.outLen = caller, int(h.Out)
+	err := f.run(cmd, c, data[headerSize:][:h.In])
 	if refusal, ok := errors.AsType[*why.Error](err); ok {
 		return 0, why.Errorf(refusal.Errno, "rdma_%s: %s", cmd.name, refusal.Cause)
 	}

@@ -34,6 +34,7 @@ type Device struct {
 	lastHandle uint32
 	contexts   map[uint32]*context
 	groups     map[uint32]*group
+	call       call // there is one at a time
 }
 
 // NewDevice returns a device that fstat reports under the given number.
