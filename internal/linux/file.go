@@ -49,7 +49,7 @@ type File interface {
 	base() *Base
 }
 
-// Mapping is a place in one of the daemon's own open files.
+// Mapping is a place in one of the daemon's own open files. All of a File's mappings lie in the same one, which the shim keeps.
 type Mapping struct {
 	FD     int
 	Offset uint64

@@ -33,8 +33,10 @@ func (b build) program(t *testing.T, name string) string {
 	return filepath.Join(b.prefix(t), "bin", name)
 }
 
-func (b build) ucxcheck(t *testing.T) string {
-	args := []string{"testdata/ucxcheck.c", "-lucp", "-lucs"}
+func (b build) ucxcheck(t *testing.T) string { return b.compile(t, "testdata/ucxcheck.c") }
+
+func (b build) compile(t *testing.T, source string) string {
+	args := []string{source, "-fPIE", "-pie", "-lucp", "-lucs"}
 	if prefix := b.prefix(t); prefix != "/usr" {
 		args = append(args, "-isystem", prefix+"/include", "-L", prefix+"/lib", "-Wl,-rpath,"+prefix+"/lib")
 	}
@@ -215,6 +217,16 @@ func TestToolsRunWithoutWarnings(t *testing.T) {
 				f.Softib("why").Reject(`^\S+ refusal `) // UCX probes for dma-buf and Data Direct
 			})
 		}
+	}
+}
+
+func TestProgressPassesTheShimOnlyWhereThatAnnouncesDoorbells(t *testing.T) {
+	mlx5, soft := harness.Start(t, "--adapter", "mlx5").Node("node1"), harness.Start(t).Node("node1")
+	for _, b := range builds {
+		program := b.compile(t, "testdata/progress.c")
+		mlx5.Run(program).Want(`/libsoftib`)
+		mlx5.WithEnv("SOFTIB_SCHED=off").Run(program).Want(`/libucp`)
+		soft.Run(program).Want(`/libucp`)
 	}
 }
 

@@ -165,7 +165,8 @@ func (c *call) useFile(f *file, payload []byte) (int, error) {
 			return 0, why.Errorf(unix.EINVAL, "mmap: the offset is negative")
 		}
 		mapping, err := f.Mmap(c, r.value, r.length)
-		if err == nil {
+		shimHasMemfd := r.address != 0
+		if err == nil && !shimHasMemfd {
 			c.fds = append(c.fds, mapping.FD)
 		}
 		return int(mapping.Offset), err

@@ -8,7 +8,7 @@ import (
 // These are the messages of the shim's protocol.h, which describes them.
 
 const (
-	version       = 11
+	version       = 12
 	maxInline     = 4096
 	maxStores     = 8
 	maxStaleFiles = 4

@@ -20,7 +20,7 @@ import (
 func TestDescriptorsBehaveAsTheKernelsDo(t *testing.T) {
 	for _, name := range []string{
 		"basics", "bad_pointers", "copies", "close_all", "forks", "threads", "signals", "readiness", "writes",
-		"complain_to_full_pipe", "closed_under_reader",
+		"complain_to_full_pipe", "closed_under_reader", "mappings",
 	} {
 		t.Run(name, func(t *testing.T) {
 			if output := startDaemon(t).run(t, "./program", name); output != "" {

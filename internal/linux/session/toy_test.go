@@ -3,6 +3,7 @@ package session
 import (
 	"encoding/binary"
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -39,6 +40,7 @@ type toy struct {
 	system    *toys
 	inbox     *linux.Inbox
 	memory    memory.Space
+	memfd     *os.File
 	pushed    uint64
 	writes    int
 	forwarded int
@@ -68,7 +70,10 @@ func (s *toys) newToy(c linux.Caller) *toy {
 	return t
 }
 
-func (t *toy) Close() { t.system.open-- }
+func (t *toy) Close() {
+	t.system.open--
+	t.memfd.Close()
+}
 
 func (t *toy) push(length int) {
 	message := make([]byte, length)
@@ -128,6 +133,22 @@ func (t *toy) Read(_ linux.Caller, size int) ([]byte, error) {
 	default:
 		return message, nil
 	}
+}
+
+// Mmap has nothing at offset 0, and elsewhere a page that starts with the text "toy".
+func (t *toy) Mmap(c linux.Caller, offset, length uint64) (linux.Mapping, error) {
+	if offset == 0 {
+		return t.Base.Mmap(c, offset, length)
+	}
+	if t.memfd == nil {
+		fd, err := unix.MemfdCreate("toy", unix.MFD_CLOEXEC)
+		if err != nil {
+			return linux.Mapping{}, err
+		}
+		t.memfd = os.NewFile(uintptr(fd), "toy")
+	}
+	_, err := t.memfd.WriteAt([]byte("toy"), 0)
+	return linux.Mapping{FD: int(t.memfd.Fd())}, err
 }
 
 func (t *toy) Write(_ linux.Caller, data []byte) (int, error) {

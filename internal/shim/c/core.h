@@ -23,6 +23,8 @@ struct softib_file {
 	struct softib_page *page;       /* or NULL */
 	const uint32_t *liveness_futex; /* that of the daemon which made the file */
 	struct softib_private wake;
+	struct softib_private memfd; /* that the file's mappings come from, once it has been mapped */
+	ino_t memfd_inode;
 	struct softib_description description;
 	uint64_t opener; /* see credentials.h */
 	ino_t inode;
@@ -272,6 +274,11 @@ struct softib_file *softib_adopt(int fd);
 struct softib_file *softib_file_or_adopted(int fd);
 
 /* files.c */
+
+/* Forwards a call on fd that the wrapper has just made sure of, and waits and calls again while its reply asks for that. */
+int64_t softib_call_and_wait(struct softib_call *call, int fd, int msg_flags);
+
+/* mappings.c */
 
 void *softib_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset);
 

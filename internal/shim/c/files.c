@@ -1,15 +1,14 @@
-/* The system calls on the daemon's files: open, read, write, ioctl and mmap. */
+/* The system calls on the daemon's files: open, read, write and ioctl. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 #include "credentials.h"
 #include "pin.h"
 #include "sanitizer.h"
-#include "sched_policy.h"
+#include "core.h"
 
 #define OPEN_RETRY_NANOSECONDS 20000000
 
@@ -70,8 +69,7 @@ static int64_t call_file(struct softib_call *call, int fd, struct softib_file *f
 	return result;
 }
 
-/* The wrapper has just made sure of fd. */
-static int64_t call_and_wait(struct softib_call *call, int fd, int msg_flags)
+int64_t softib_call_and_wait(struct softib_call *call, int fd, int msg_flags)
 {
 	struct softib_file *file = softib_file_unchecked(fd);
 	uint64_t serial = softib_serial();
@@ -157,7 +155,7 @@ ssize_t softib_read(int fd, void *buffer, size_t size, int msg_flags)
 		length = softib_inbox_take(file, fd, buffer, size);
 	if (length < 0) {
 		call = (struct softib_call){ .request = { .op = SOFTIB_OP_READ, .address = (uintptr_t)buffer, .length = size } };
-		length = call_and_wait(&call, fd, msg_flags);
+		length = softib_call_and_wait(&call, fd, msg_flags);
 	}
 	if (length < 0 && errno == EIO)
 		length = read_fatal_event(softib_file_unchecked(fd), buffer, size);
@@ -182,52 +180,12 @@ ssize_t softib_write(int fd, const void *data, size_t length, int msg_flags)
 	if (file)
 		call.request.value = softib_writer_of(file);
 	softib_before_write(file);
-	return call_and_wait(&call, fd, msg_flags);
+	return softib_call_and_wait(&call, fd, msg_flags);
 }
 
 int softib_ioctl(int fd, unsigned long request, void *arg, int msg_flags)
 {
 	struct softib_call call = { .request = { .op = SOFTIB_OP_IOCTL, .value = request, .address = (uintptr_t)arg } };
 
-	return call_and_wait(&call, fd, msg_flags);
-}
-
-/* A sanitizer has to learn of the new mapping. It must not learn of the descriptor, which it would never see closed. */
-static void *map_unseen_file(void *address, size_t length, int protection, int flags, int fd, off_t offset)
-{
-	if (REAL(mmap) == GLIBC(mmap)) /* there is none */
-		return (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
-
-	void *range = REAL(mmap)(address, length, PROT_NONE, (flags & ~MAP_TYPE) | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (range == MAP_FAILED)
-		return MAP_FAILED;
-	flags = (flags & ~MAP_FIXED_NOREPLACE) | MAP_FIXED;
-	if (syscall(SYS_mmap, range, length, protection, flags, fd, offset) != -1)
-		return range;
-	syscall(SYS_munmap, range, length);
-	return MAP_FAILED;
-}
-
-void *softib_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
-{
-	struct softib_call call = { .request = { .op = SOFTIB_OP_MMAP, .value = offset, .length = length } };
-	void *mapping = MAP_FAILED;
-	sigset_t saved;
-
-	softib_defer_signals(&saved);
-
-	int64_t place = call_and_wait(&call, fd, 0);
-
-	if (place >= 0) {
-		mapping = map_unseen_file(address, length, protection, flags, call.fds[0], place);
-
-		struct softib_file *file = softib_file_unchecked(fd);
-
-		if (file)
-			softib_sched_map_uars(file, call.fds[0]);
-		softib_close_all(call.fds, call.fd_count);
-	}
-	softib_restore_signals(&saved);
-	return mapping;
+	return softib_call_and_wait(&call, fd, msg_flags);
 }

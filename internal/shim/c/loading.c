@@ -4,8 +4,6 @@
  * Another libc has its own errno and heap, and therefore another namespace gets its own copy of the shim.
  */
 #include <dlfcn.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "loading.h"
 #include "watch.h"
@@ -15,90 +13,21 @@ enum { NAMESPACES = 16 }; /* glibc's limit */
 /* The copies that this shim has loaded, by namespace. */
 static void *copies[NAMESPACES];
 
-static Lmid_t namespace_of(void *library)
-{
-	Lmid_t namespace = LM_ID_BASE;
-
-	GLIBC(dlinfo)(library, RTLD_DI_LMID, &namespace);
-	return namespace;
-}
-
-static __attribute__((noinline)) Lmid_t own_namespace(void)
-{
-	struct link_map *own = softib_own_library();
-
-	return softib_first_library(own) == _r_debug.r_map ? LM_ID_BASE : namespace_of(own);
-}
-
-/* The names of a namespace's libraries, but for glibc's own. */
-struct listing {
-	struct link_map *from; /* the first to list, or any in the namespace */
-	bool whole;
-	char **names;
-	size_t count;
-};
-
-/* dl_iterate_phdr runs this with the loader's list locked, so that no other thread changes it. */
-static int fill_listing(struct dl_phdr_info *unused, size_t size, void *arg)
-{
-	struct listing *listing = arg;
-	struct link_map *first = listing->whole ? softib_first_library(listing->from) : listing->from;
-	size_t room = 0;
-
-	(void)unused, (void)size;
-	for (struct link_map *library = first; library; library = library->l_next)
-		room++;
-	listing->names = calloc(room, sizeof(*listing->names));
-	for (struct link_map *library = first; library && listing->names; library = library->l_next)
-		if (!softib_is_glibc(library))
-			listing->names[listing->count++] = strdup(library->l_name);
-	return true;
-}
-
-static void free_listing(struct listing *listing)
-{
-	while (listing->count > 0)
-		free(listing->names[--listing->count]);
-	free(listing->names);
-}
-
 /* Whether the namespace has nothing but a copy of the shim and what that needs. */
 static bool is_deserted(struct link_map *copy)
 {
-	struct listing listing = { .from = copy, .whole = true };
-
-	dl_iterate_phdr(fill_listing, &listing);
-
-	bool deserted = listing.count == 1;
-
-	free_listing(&listing);
-	return deserted;
-}
-
-static void rebind_all(struct listing listing, void *scope)
-{
-	dl_iterate_phdr(fill_listing, &listing);
-	for (size_t i = 0; i < listing.count; i++) {
-		/* Another thread may be loading or unloading it. */
-		void *held = listing.names[i] ? REAL(dlmopen)(own_namespace(), listing.names[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
-
-		if (held) {
-			softib_rebind(held, scope);
-			REAL(dlclose)(held);
-		}
-	}
-	free_listing(&listing);
+	return softib_count_libraries(copy) == 1;
 }
 
 /* Called in a copy, by the shim that has loaded it. */
 EXPORT void softib_rebind_namespace(void *scope)
 {
-	rebind_all((struct listing){ .from = softib_own_library(), .whole = true }, scope);
+	softib_each_library(NULL, softib_rebind, scope);
 }
 
 static void enter_namespace(void *library)
 {
-	Lmid_t namespace = namespace_of(library);
+	Lmid_t namespace = softib_namespace_of(library);
 	void *copy = REAL(dlmopen)(namespace, softib_own_library()->l_name, RTLD_NOW), *none = NULL;
 
 	if (!copy) {
@@ -130,8 +59,8 @@ static __attribute__((noinline)) void *load(Lmid_t namespace, const char *file, 
 		REAL(dlclose)(loaded);
 	if (!library || loaded)
 		return library;
-	if (namespace_of(library) == own_namespace()) /* those that it has brought in follow it */
-		rebind_all((struct listing){ .from = library }, library);
+	if (softib_namespace_of(library) == softib_own_namespace()) /* those that it has brought in follow it */
+		softib_each_library(library, softib_rebind, library);
 	else
 		enter_namespace(library);
 	dlerror(); /* the program must not find our failures there */
@@ -143,11 +72,11 @@ static __attribute__((noinline)) void *load(Lmid_t namespace, const char *file, 
 
 EXPORT void *dlopen(const char *file, int flags)
 {
-	bool binds_past_us = flags & RTLD_DEEPBIND || own_namespace() != LM_ID_BASE;
+	bool binds_past_us = flags & RTLD_DEEPBIND || softib_own_namespace() != LM_ID_BASE;
 	void *library = NULL;
 
 	if (file && binds_past_us && !(flags & RTLD_NOLOAD))
-		library = load(own_namespace(), file, flags, __builtin_return_address(0));
+		library = load(softib_own_namespace(), file, flags, __builtin_return_address(0));
 	return library ? library : REAL(dlopen)(file, flags);
 }
 

@@ -1,8 +1,26 @@
-/* Libraries that are loaded with RTLD_DEEPBIND or into another namespace. */
+/* Finding the loaded libraries, and changing their references. */
 #ifndef SOFTIB_LOADING_H
 #define SOFTIB_LOADING_H
 
+#include <dlfcn.h>
+
 #include "lookup.h"
+
+/* libraries.c. None counts or visits glibc's own. */
+
+Lmid_t softib_namespace_of(void *library);
+Lmid_t softib_own_namespace(void);
+
+/* Returns how many libraries the namespace of this one has. */
+size_t softib_count_libraries(struct link_map *member);
+
+typedef void library_fn(const struct link_map *library, void *arg);
+
+/* Visits the libraries of the shim's namespace: all, or first and those that were loaded after it. Each is held meanwhile. */
+void softib_each_library(struct link_map *first, library_fn *visit, void *arg);
+
+/* Returns a function if exactly one library of the shim's namespace defines it, and else NULL. */
+void *softib_only_definition(const char *name);
 
 /* rebind.c */
 

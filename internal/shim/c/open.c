@@ -34,7 +34,7 @@ static bool is_plain_device_path(const char *path)
 {
 	const size_t prefix = strlen(DEVICE_DIRECTORY);
 
-	__asm__("" : "+r"(path)); /* it may be null, whatever libc's headers say */
+	MAY_BE_NULL(path);
 	return path && strncmp(path, DEVICE_DIRECTORY, prefix) == 0 && path[prefix] && path[prefix] != '.' && !strchr(path + prefix, '/');
 }
 

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* Raise this with any change here, in page.h or in posts.h. */
-#define SOFTIB_VERSION 11
+#define SOFTIB_VERSION 12
 
 #define SOFTIB_MAX_INLINE 4096
 #define SOFTIB_MAX_STORES 8
@@ -26,7 +26,7 @@ enum softib_op {
 	SOFTIB_OP_IOCTL,       /* value: request; address */
 	SOFTIB_OP_READ,        /* address, length */
 	SOFTIB_OP_WRITE,       /* address, length; value: an enum softib_writer; the data, if short enough */
-	SOFTIB_OP_MMAP,        /* value: offset; length */
+	SOFTIB_OP_MMAP,        /* value: offset; length; address: 1 if the shim has the memfd from an earlier reply */
 	SOFTIB_OP_CLOSED,      /* this process has closed its last descriptor for the file */
 	SOFTIB_OP_EXIT,
 	SOFTIB_OP_ADOPT,       /* a descriptor that came by exec or over a socket */

@@ -88,7 +88,7 @@ void softib_sched_note_provider(void *address)
 	errno = saved;
 }
 
-/* UCX writes its own requests and takes no lock, but the MPI library above it may yield while it waits. */
+/* A program that posts with no lock may yield while it waits. */
 EXPORT int sched_yield(void)
 {
 	softib_announce_doorbells();

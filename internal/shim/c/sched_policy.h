@@ -46,7 +46,7 @@ void softib_nap_through_backlog(uint32_t microseconds);
 /* Yields the core, unless a recent yield cost the thread a whole time slice. */
 void softib_yield(void);
 
-/* Comes before a provider takes a lock, and now and then yields the core. */
+/* Comes before a provider takes a lock or UCX polls, and now and then yields the core. */
 void softib_take_turns(void);
 
 /* Notes that the thread is at work, and not just polling. */
@@ -64,8 +64,8 @@ void softib_sched_write(struct softib_file *file, struct softib_page *page);
 /* Every file record that has ever had UARs. */
 extern struct softib_file *softib_files_with_uars __attribute__((visibility("hidden")));
 
-/* Maps the file's UARs, if it has any, from the memfd that its mappings come from. */
-void softib_sched_map_uars(struct softib_file *file, int fd);
+/* Maps the file's UARs from the memfd that its mappings come from. Returns false if it has none, or they are mapped already. */
+bool softib_sched_map_uars(struct softib_file *file, int fd);
 
 /* Takes the doorbells that have been rung in the process's UARs, and passes them on as posts. */
 void softib_announce_doorbells(void);
@@ -74,6 +74,11 @@ void softib_announce_doorbells(void);
 
 /* Notes that the code at an address maps a device, and so belongs to a provider, whose spin locks then come to the shim. */
 void softib_sched_note_provider(void *address);
+
+/* sched_progress.c */
+
+/* Notes that the process has mapped a context's UARs. If it has loaded UCX, its calls for progress then come to the shim. */
+void softib_sched_note_uars(void);
 
 /* sched_call.c */
 

@@ -9,18 +9,18 @@
 
 struct softib_file *softib_files_with_uars;
 
-void softib_sched_map_uars(struct softib_file *file, int fd)
+bool softib_sched_map_uars(struct softib_file *file, int fd)
 {
 	const struct softib_page *page = LOAD(file->page);
+	void *window = NULL;
 	sigset_t saved;
 
 	if (!page || !LOAD(page->uars.count) || !LOAD(softib_daemon_cpu))
-		return;
+		return false;
 	softib_lock(&saved);
 	if (!file->uars && file->page) {
 		/* The program may unmap its own view at any time. */
-		void *window = softib_map_shared_part(file->uar_range, SOFTIB_UAR_WINDOW, PROT_READ | PROT_WRITE, fd, page->uars.window);
-
+		window = softib_map_shared_part(file->uar_range, SOFTIB_UAR_WINDOW, PROT_READ | PROT_WRITE, fd, page->uars.window);
 		if (window && !file->uar_range) {
 			file->uar_range = window;
 			file->next_with_uars = softib_files_with_uars;
@@ -29,6 +29,7 @@ void softib_sched_map_uars(struct softib_file *file, int fd)
 		STORE(file->uars, window);
 	}
 	softib_unlock(&saved);
+	return window;
 }
 
 /* On each of these cards, the second word of a doorbell starts with the queue pair's number. */

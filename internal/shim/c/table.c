@@ -100,6 +100,7 @@ static struct softib_file *new_file(void)
 
 	free_files = file->next_free;
 	file->wake.fd = -1;
+	file->memfd.fd = -1;
 	return file;
 }
 
@@ -114,6 +115,7 @@ static void free_file(struct softib_file *file)
 		map_zeros(file->uar_range, SOFTIB_UAR_WINDOW);
 	}
 	softib_drop(&file->wake);
+	softib_drop(&file->memfd);
 	file->next_free = free_files;
 	free_files = file;
 }

@@ -148,6 +148,51 @@ static void close_all(void)
 		check_works(toy);
 }
 
+static void check_maps(int fd)
+{
+	char *page = mmap(NULL, 4096, PROT_READ, MAP_SHARED, fd, 1 << 16);
+
+	CHECK(page != MAP_FAILED && strcmp(page, "toy") == 0 && munmap(page, 4096) == 0);
+}
+
+/* Returns the one descriptor of a toy's memfd, or -1. */
+static int find_memfd(void)
+{
+	int found = -1;
+
+	for (int fd = 0; fd < 1100; fd++) {
+		char path[32], target[32] = "";
+
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+		if (readlink(path, target, sizeof(target) - 1) > 0 && strstr(target, "memfd:toy")) {
+			CHECK(found < 0);
+			found = fd;
+		}
+	}
+	return found;
+}
+
+static void mappings(void)
+{
+	int fd = open_toy(0), zero = open("/dev/zero", O_RDONLY);
+
+	check_maps(fd);
+	check_maps(fd);
+	CHECK(dup2(zero, find_memfd()) >= 0);
+	check_maps(fd);
+
+	/* The shim does not see fclose, and must not map the file that gets the number. */
+	int number = find_memfd();
+
+	CHECK(fclose(fdopen(number, "r")) == 0);
+	for (FILE *other = NULL; !other || fileno(other) != number;)
+		CHECK((other = fopen("/dev/zero", "r")) != NULL);
+	check_maps(fd);
+
+	CHECK(close(fd) == 0 && find_memfd() < 0);
+	CHECK(close(number) == 0);
+}
+
 static void *work(void *unused)
 {
 	for (int i = 0; i < 200; i++)
@@ -405,7 +450,7 @@ int main(int argc, char **argv)
 		CASE(basics), CASE(bad_pointers), CASE(copies), CASE(close_all), CASE(forks), CASE(daemonize),
 		CASE(threads), CASE(signals), CASE(readiness), CASE(writes), CASE(post_and_leave), CASE(panic),
 		CASE(outlive), CASE(complain), CASE(complain_to_full_pipe), CASE(change_user), CASE(closed_under_reader),
-		CASE(long_write), CASE(crowd),
+		CASE(long_write), CASE(crowd), CASE(mappings),
 	};
 
 	CHECK(argc == 2);
