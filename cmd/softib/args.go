@@ -36,3 +36,9 @@ func runRoot(cmd *cobra.Command, args []string) error {
 	}
 	return cmd.Help()
 }
+
+// checkHelpTopic fails "softib help nosuch", for which cobra would print the usage and succeed.
+func checkHelpTopic(help *cobra.Command, args []string) error {
+	_, _, err := help.Root().Find(args)
+	return err
+}

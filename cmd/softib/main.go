@@ -45,9 +45,9 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "softib",
 		Short: "Run RDMA programs on an InfiniBand fabric in user space",
-		Example: `  softib run -- ib_write_bw &
+		Example: `  softib run --node node1 -- ib_write_bw &
   softib wait node1:18515
-  softib run -- ib_write_bw localhost`,
+  softib run --node node2 -- ib_write_bw node1`,
 		RunE:          runRoot,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -62,6 +62,9 @@ func rootCommand() *cobra.Command {
 		upCommand(), downCommand(), envCommand(), statusCommand(), hostsCommand(), addrCommand(),
 		linkCommand(), nodeCommand(), faultCommand(), whyCommand(), captureCommand(), topologyCommand(),
 		uiCommand(), doctorCommand(), versionCommand(), manCommand(), daemonCommand(), guardCommand())
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"}) // it has just been added
+	help.Args = checkHelpTopic
 	return root
 }
 

@@ -95,6 +95,7 @@ func TestFailuresHaveTheirOwnStatus(t *testing.T) {
 		{"up --topology ring:3", 1, "is not a file"},
 		{"status", 1, "fabric default is not running; softib up starts it"},
 		{"addr node1 --fabric other", 1, "fabric other is not running; softib up --fabric other starts it"},
+		{"help nosuch", 1, `unknown command "nosuch"`},
 		{"-- true", 1, `"true" was not run.*softib run --`},
 		{"up lab", 1, `up takes only flags, not "lab"`},
 		{"link down node1 1", 1, "link down takes one argument"},
