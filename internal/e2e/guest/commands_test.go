@@ -43,14 +43,6 @@ func quit(p *harness.Process) harness.Result {
 	return p.Wait()
 }
 
-func wantStatus(t *testing.T, r harness.Result, status int) harness.Result {
-	t.Helper()
-	if r.Status != status {
-		t.Errorf("got status %d, want %d: %v", r.Status, status, r)
-	}
-	return r
-}
-
 func guestsOf(f *harness.Fabric) []control.ProgramStatus {
 	var status control.Status
 	f.Status(&status)
@@ -84,7 +76,7 @@ func TestQEMUsMemoryIsSharedHoweverItIsSpelt(t *testing.T) {
 		"-m 64 -object memory-backend-file,id=a,size=32M,mem-path=/dev/shm,share=on -object memory-backend-memfd,id=b,size=32M -numa node,memdev=a -numa node,memdev=b": 64,
 	} {
 		p := startPaused(f.Shell, softibQEMU("--fabric "+f.Name, paused(qemu, strings.Fields(args)...)))
-		wantStatus(t, quit(p), 0).Want(fmt.Sprintf(`base memory: %d\b`, mebibytes<<20)).Reject("softib:")
+		quit(p).WantStatus(0).Want(fmt.Sprintf(`base memory: %d\b`, mebibytes<<20)).Reject("softib:")
 	}
 }
 
@@ -93,7 +85,7 @@ func TestAFabricThatAGuestStartsHasMLX4AndLastsAsLongAsTheGuest(t *testing.T) {
 	guest := startPaused(s, softibQEMU("--node node2", paused(qemu)))
 	s.Run("softib", "run", "--node", "node1", "--", "ibv_devinfo").Want(`vendor_part_id:\s+26428`)
 	s.Run("softib", "status").Want(`on-demand`, `^\d+ +guest +node2$`)
-	wantStatus(t, quit(guest), 0)
+	quit(guest).WantStatus(0)
 	harness.Eventually(t, "the fabric has ended", func() bool { return s.Try("softib", "status").Status != 0 })
 }
 
@@ -101,7 +93,7 @@ func TestAGuestGetsEachOfItsNodesAdapters(t *testing.T) {
 	qemu, s := harness.QEMU(t), harness.Machine(t)
 	s.WriteFile("rails.yaml", "version: 1\nhosts:\n  big: {adapters: 2}\nswitches: [s]\ncables: [\"big:1 s\", \"big:2 s\"]\n")
 	guest := startPaused(s, softibQEMU("--topology rails.yaml", paused(qemu)))
-	wantStatus(t, quit(guest), 0).Want(`(?s)` + adapterOnBus + `.*` + adapterOnBus)
+	quit(guest).WantStatus(0).Want(`(?s)` + adapterOnBus + `.*` + adapterOnBus)
 }
 
 func TestEachObstacleIsNamedWithItsMend(t *testing.T) {
@@ -117,9 +109,9 @@ func TestEachObstacleIsNamedWithItsMend(t *testing.T) {
 		`--require-traffic fails the run`:           softibQEMU("--private --require-traffic", []string{"true"}),
 		`drop,rate=0.5.* never`:                     softibQEMU("--fault drop,rate=0.5,class=data", []string{"true"}),
 	} {
-		wantStatus(t, s.Try(argv...), 125).Want(want)
+		s.Try(argv...).WantStatus(125).Want(want)
 	}
-	wantStatus(t, s.Try(softibQEMU("--private", []string{"qemu-system-none"})...), 127)
+	s.Try(softibQEMU("--private", []string{"qemu-system-none"})...).WantStatus(127)
 	s.Run("softib", "doctor").Want(`^note +qemu +QEMU [\d.]+ is too old`)
 	s.Run("sh", "-c", `PATH=$0:$PATH softib doctor`, filepath.Dir(qemu)).Want(`^ok +qemu `)
 }
@@ -127,15 +119,15 @@ func TestEachObstacleIsNamedWithItsMend(t *testing.T) {
 func TestQEMUsSignalsAndStatusAreTheCommands(t *testing.T) {
 	qemu, f := harness.QEMU(t), harness.Start(t, "--adapter", "mlx4")
 	start := func() *harness.Process { return startPaused(f.Shell, softibQEMU("--fabric "+f.Name, paused(qemu))) }
-	wantStatus(t, f.Shell.Try(softibQEMU("--fabric "+f.Name, paused(qemu, "-kernel", "missing"))...), 1)
+	f.Shell.Try(softibQEMU("--fabric "+f.Name, paused(qemu, "-kernel", "missing"))...).WantStatus(1)
 
 	p := start()
 	unix.Kill(p.PID(), unix.SIGTERM)
-	wantStatus(t, p.Wait(), 0).Want("terminating on signal 15")
+	p.Wait().WantStatus(0).Want("terminating on signal 15")
 
 	p = start()
 	unix.Kill(guestsOf(f)[0].PID, unix.SIGKILL)
-	wantStatus(t, p.Wait(), 128+int(unix.SIGKILL))
+	p.Wait().WantStatus(128 + int(unix.SIGKILL))
 
 	p = start()
 	orphan := guestsOf(f)[0].PID
@@ -157,19 +149,19 @@ func TestANodeHasOneGuestOrAnyNumberOfPrograms(t *testing.T) {
 
 		program := f.Node("node1").Start("stdbuf", "-oL", "ibv_asyncwatch")
 		program.AwaitOutput("async event FD")
-		wantStatus(t, f.Shell.Try(onNode1...), 125).Want(`node1 is in use by ibv_asyncwatch \(pid \d+\).*--node`)
+		f.Shell.Try(onNode1...).WantStatus(125).Want(`node1 is in use by ibv_asyncwatch \(pid \d+\).*--node`)
 		program.Kill()
 		harness.Eventually(t, "the program has gone", func() bool { return f.Softib("status").Has("No programs") })
 
 		guest := startPaused(f.Shell, onNode1)
 		inUse := fmt.Sprintf(`node1 is in use by a guest \(pid %d\).*--node`, guestsOf(f)[0].PID)
-		wantStatus(t, f.Shell.Try(onNode1...), 125).Want(inUse)
-		wantStatus(t, f.Node("node1").Try("ibv_devinfo"), 125).Want(inUse)
+		f.Shell.Try(onNode1...).WantStatus(125).Want(inUse)
+		f.Node("node1").Try("ibv_devinfo").WantStatus(125).Want(inUse)
 		f.Shell.Try("softib", "run", "--fabric", f.Name, "--", "ibv_devinfo").Want(inUse).Reject("PORT_")
-		wantStatus(t, f.Try("wait", "node1:18515"), 1).Want("cannot see what listens in it")
+		f.Try("wait", "node1:18515").WantStatus(1).Want("cannot see what listens in it")
 		f.Node("node2").Run("ibv_devinfo").Want("PORT_ACTIVE")
 
-		wantStatus(t, quit(guest), 0)
+		quit(guest).WantStatus(0)
 		harness.Eventually(t, "programs have the port again", func() bool { return f.Node("node1").Run("ibv_devinfo").Has("PORT_ACTIVE") })
 	}
 }
@@ -188,7 +180,7 @@ func TestPCIServesOneQEMUAfterAnotherAndKeepsNothing(t *testing.T) {
 	server.AwaitOutput(fmt.Sprintf(`node1 is in use by a guest \(pid %d\): end that QEMU`, first.PID()))
 	first.Kill()
 
-	wantStatus(t, quit(startPaused(f.Shell, attached)), 0)
+	quit(startPaused(f.Shell, attached)).WantStatus(0)
 
 	last := startPaused(f.Shell, attached)
 	server.Signal(unix.SIGINT)
@@ -226,7 +218,7 @@ func TestPCIWarnsOfAPartOfMemoryThatIsNotShared(t *testing.T) {
 func TestPCIReplacesOnlyAStaleSocket(t *testing.T) {
 	f := harness.Start(t, "--adapter", "mlx4")
 	refusal := func(socket string) harness.Result {
-		return wantStatus(t, f.Try("pci", "--node", "node2", "--socket", socket), 1)
+		return f.Try("pci", "--node", "node2", "--socket", socket).WantStatus(1)
 	}
 	file := f.Shell.WriteFile("file", "data")
 	refusal("file").Want("file exists and is not a socket")
@@ -259,10 +251,10 @@ func TestNodeFaultsReachQEMU(t *testing.T) {
 			}
 		}
 		f.Softib("node", "crash", "node2")
-		wantStatus(t, guest.Wait(), 128+int(unix.SIGKILL))
-		wantStatus(t, f.Shell.Try(onNode2...), 125).Want("node2 cannot start a guest, because it is crashed; softib node restore")
+		guest.Wait().WantStatus(128 + int(unix.SIGKILL))
+		f.Shell.Try(onNode2...).WantStatus(125).Want("node2 cannot start a guest, because it is crashed; softib node restore")
 		f.Softib("node", "restore", "node2")
-		wantStatus(t, quit(startPaused(f.Shell, onNode2)), 0)
+		quit(startPaused(f.Shell, onNode2)).WantStatus(0)
 	}
 }
 
@@ -271,15 +263,15 @@ func TestAGuestOutlastsItsFabric(t *testing.T) {
 	guest := startPaused(f.Shell, softibQEMU("--fabric "+f.Name, paused(qemu)))
 	server := startPCI(f, "node2", "s.sock")
 	f.Softib("down")
-	wantStatus(t, server.Wait(), 1).Want("was ended by softib down")
+	server.Wait().WantStatus(1).Want("was ended by softib down")
 	guest.AwaitOutput("was ended by softib down")
-	wantStatus(t, quit(guest), 0).Want("base memory")
+	quit(guest).WantStatus(0).Want("base memory")
 }
 
 func TestAScriptCanRunGuestsOnItsOwnFabric(t *testing.T) {
 	qemu, s := harness.QEMU(t), harness.Machine(t)
 	for _, shape := range []string{"--adapter mlx4", "--adapter mlx4 --namespaces"} {
 		script := harness.Argv("softib run %s -- env", shape)
-		wantStatus(t, quit(startPaused(s, append(script, softibQEMU("--node node2", paused(qemu))...))), 0).Reject("softib:")
+		quit(startPaused(s, append(script, softibQEMU("--node node2", paused(qemu))...))).WantStatus(0).Reject("softib:")
 	}
 }

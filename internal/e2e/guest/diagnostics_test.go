@@ -62,7 +62,7 @@ func checkMADsInCapturesAndFaults(t *testing.T, r rig) {
 	capture.AwaitOutput("capturing")
 	lid := strconv.Itoa(int(lidOf(r.a.Shell)))
 	r.withRule("drop,node=node1,direction=out,class=sm", func() {
-		wantStatus(t, r.a.Try(harness.Argv("smpquery -t 100 -D nodedesc 0,1")...), 255)
+		r.a.Try(harness.Argv("smpquery -t 100 -D nodedesc 0,1")...).WantStatus(255)
 	})
 	diagnose(r.a.Shell, "smpquery -D nodedesc 0,1").Want("switch1")
 	diagnose(r.Node(plainNode), "perfquery %s 1", lid)
