@@ -33,7 +33,7 @@ type mounted struct {
 type mountedTree struct {
 	host     *cluster.Host
 	counters []fabric.Counters // of the host's ports, at the last refresh
-	wasIdle bool              // no packet has passed since the refresh before that
+	wasIdle  bool              // no packet has passed since the refresh before that
 	refresh  loop.Task
 	failed   bool
 }
