@@ -85,6 +85,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(sample(f, "lab.yaml"))
 	f.Add(written(f, mustParse(f, sample(f, "lab.yaml"))))
 	f.Add("module=\"m\"\nSwitch 4 \"s\"\n@[1] \"a\"\n[2] \"@a\" w=3 s=7 e=1\nHca 2 \"h\"\ndo Link \"m#s\"[3] \"m#h\"[2]\ndo Unlink \"m#h\"")
+	f.Add("version: 1\nhosts:\n  n\xf8de1..2:\nswitches:\n  l\xf8v:\n") // Latin-1
 	f.Add("SW 3 1 0x200 4x HDR - CA 5 2 0x102 ( 's' - 'h' )\nCA 5 2 0x102 4x HDR - SW 3 1 0x200 ( 'h' - 's' )")
 	fuzzReader(f)
 }

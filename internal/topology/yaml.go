@@ -152,7 +152,7 @@ func (r *yamlReader) addSwitch(name string, settings value) error {
 	if err != nil {
 		return err
 	}
-	return r.addNode(newSwitch(r.switches+1, name, defaultSwitchPorts), name, object, settings)
+	return r.addNode(newSwitch(r.switches+1, cleanDescription(name), defaultSwitchPorts), name, object, settings)
 }
 
 var adapterKeys = []string{"name", "numa_node", "ip", "ports", "guid", "lid", "lmc", "max_mad", "link_layer", "model", "limits", "devinfo", "device"}
@@ -182,7 +182,7 @@ func (r *yamlReader) addHost(name string, settings value) error {
 		if err != nil {
 			return err
 		}
-		n := newAdapter(len(r.nodes)+1, fmt.Sprintf("%s HCA-%d", name, i+1), 1)
+		n := newAdapter(len(r.nodes)+1, fmt.Sprintf("%s HCA-%d", cleanDescription(name), i+1), 1)
 		if err := r.addNode(n, name, object, adapter); err != nil {
 			return err
 		}
