@@ -155,6 +155,9 @@ func (d *Description) Base() *Base { return d.base }
 // HasInbox reports whether the shim should look for messages in the page.
 func (d *Description) HasInbox() bool { return d.base.inbox != nil }
 
+// HasOutbox reports whether the shim puts the program's messages in the page.
+func (d *Description) HasOutbox() bool { return d.base.outbox != nil }
+
 var tokenBytes [ringSlots + 1]byte
 
 func (d *Description) addTokens(n int) (sent bool) {

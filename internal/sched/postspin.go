@@ -16,13 +16,15 @@ const (
 )
 
 // PostStats is what the scheduler has learnt of a file through which a program posts work.
-// The exported fields are how it reaches that program.
+// The exported fields describe that program, and are how the scheduler reaches it.
 type PostStats struct {
 	// Watch has the loop poll the file's doorbell, if it does not yet.
 	Watch func()
 	// SetSharedCPU asks the program to move to a CPU at its next post, and to yield it until the next
 	// call of SetSharedCPU. NoCPU ends this.
 	SetSharedCPU func(cpu int)
+	// SleepsForReplies is set for a file of MADs. Its program takes no turns, so yielding to it would only be spinning.
+	SleepsForReplies bool
 
 	cpu      int
 	follower *PostStats // who posted next, last time
@@ -49,7 +51,9 @@ func (s *Scheduler) Posted(p *PostStats, cpu int) {
 		}
 	}
 	p.cpu = cpu
-	s.turns.posted(s.poller.Now())
+	if !p.SleepsForReplies {
+		s.turns.posted(s.poller.Now())
+	}
 	s.pingPong.posted(p, w.last, s.poller.Now(), s.cpu)
 	w.last, w.posted, w.spinning = p, true, false
 	if p.follower != nil { // its reply may come before this turn ends, and then needs no wake-up

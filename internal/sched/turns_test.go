@@ -32,6 +32,23 @@ func TestTheLoopYieldsOnlySoonAfterAStreakOfPosts(t *testing.T) {
 	}
 }
 
+func TestPostsOfAProgramThatSleepsMakeNoStreak(t *testing.T) {
+	poller, err := loop.NewPoller()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer poller.Close()
+	for _, sleeps := range []bool{false, true} {
+		s, p := &Scheduler{poller: poller}, &PostStats{Watch: func() {}, SleepsForReplies: sleeps}
+		for range maxStreak {
+			s.Posted(p, 0)
+		}
+		if yields := s.turns.wantsYield(poller.Now()); yields == sleeps {
+			t.Errorf("where sleeping is %v, yielding is %v", sleeps, yields)
+		}
+	}
+}
+
 func TestAThreadThatKeepsTheCoreCostsEverFewerTimeSlices(t *testing.T) {
 	const slice, run = 2 * time.Millisecond, 10 * time.Second
 	var turns turnTaking

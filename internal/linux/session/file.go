@@ -38,7 +38,7 @@ func (p *session) install(impl linux.File) (f *file, programEnd int, err error) 
 		rand.Read(abi.Bytes(&f.id))
 	}
 	p.server.files[f.id] = f
-	f.stats = sched.PostStats{Watch: f.watch, SetSharedCPU: f.description.SetSharedCPU}
+	f.stats = sched.PostStats{Watch: f.watch, SetSharedCPU: f.description.SetSharedCPU, SleepsForReplies: f.description.HasOutbox()}
 	f.usedBy(p)
 	// With no events asked for, only a hang-up is reported.
 	err = cmp.Or(p.charge(f), p.server.Poller.Watch(f.description.Socket, 0, func(uint32) { f.closedEverywhere() }))
