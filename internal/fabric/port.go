@@ -82,6 +82,8 @@ type Port struct {
 	PKeys []wire.PKey
 	// EnforceIn and EnforceOut make a switch port hold packets to PKeys.
 	EnforceIn, EnforceOut bool
+	// LocalPhyErrors and OverrunErrors are PortInfo's thresholds for an integrity error and for an excessive buffer overrun.
+	LocalPhyErrors, OverrunErrors uint8
 	// SL2VL maps service levels for packets that start here.
 	SL2VL SL2VL
 	qos   *QoS // nil while it is the default
@@ -100,8 +102,6 @@ type Port struct {
 
 	// CountIdleErrors, if set, counts the errors that the link has had since it was last called.
 	CountIdleErrors func()
-	// LocalPhyErrors and OverrunErrors are PortInfo's thresholds for an integrity error and for an excessive buffer overrun.
-	LocalPhyErrors, OverrunErrors uint8
 }
 
 var defaultPKeys = []wire.PKey{wire.DefaultPKey}
