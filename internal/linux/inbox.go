@@ -145,10 +145,10 @@ func (in *Inbox) readUpTo(head uint64) {
 
 func (in *Inbox) drop(n int) {
 	in.bytes -= totalLength(in.queue[:n])
-	clear(in.queue[:n])
-	if n == len(in.queue) {
-		in.queue = in.queue[:0] // which keeps its room
+	if len(in.queue)-n <= ringSlots {
+		in.queue = slices.Delete(in.queue, 0, n) // which keeps its room
 	} else {
+		clear(in.queue[:n])
 		in.queue = in.queue[n:]
 	}
 }

@@ -57,6 +57,7 @@ func RoutesDir(trees string) string { return filepath.Join(trees, "routes") }
 // NewRouter returns a Router that keeps its files in dir.
 func NewRouter(c *cluster.Cluster, faults *fault.Injector, dir string) *Router {
 	r := &Router{cluster: c, faults: faults, dir: dir, hostAt: map[netip.Addr]int{}, tables: map[int]routeTable{}}
+	r.hosts = make([]hostInfo, 0, len(c.Hosts))
 	for node, h := range c.Hosts {
 		info := hostInfo{name: h.Name}
 		for _, p := range h.Ports {
