@@ -86,7 +86,7 @@ func (c *cut) isReached() bool {
 		return own.Acknowledged >= c.Acknowledged
 	}
 	return own.Acknowledged >= c.Acknowledged && own.Index(peer.ExpectedPSN()) >= c.Arrived &&
-		peer.Position().Index(c.qp.ExpectedPSN()) >= *c.Received
+		peer.Position().Index(c.qp.ExpectedPSN()) >= *c.Received && peer.Position().Acknowledged >= c.Answered
 }
 
 // areCutsReady reports whether a rule can strike at a moment without stopping a connection sooner than it did.

@@ -79,6 +79,8 @@ type Loss struct {
 	Arrived int `yaml:"arrived"`
 	// Received counts those that had come from the peer, if that is known.
 	Received *int `yaml:"received,omitempty"`
+	// Answered counts those of them whose acknowledgement had reached the peer.
+	Answered int `yaml:"answered,omitempty"`
 }
 
 // recorder keeps a Record. Its methods do nothing if it is nil.
@@ -216,6 +218,7 @@ func (in *Injector) describeLoss(qp *adapter.QP) *Loss {
 	if peer != nil && peer.State() >= adapter.RTS {
 		loss.Arrived = max(loss.Arrived, own.Index(peer.ExpectedPSN()))
 		loss.Received = new(max(0, peer.Position().Index(qp.ExpectedPSN())))
+		loss.Answered = min(peer.Position().Acknowledged, *loss.Received)
 	}
 	return loss
 }

@@ -52,6 +52,30 @@ func pingPong(a *side, pace *rand.Rand) string {
 	return "none failed"
 }
 
+// exchange has a send in flight at each end, the second up to half a second after the first.
+func exchange(a *side, pace *rand.Rand) string {
+	sendFails := func(end *side) bool {
+		for {
+			c := end.next()
+			if c.Err != nil || c.Op == verbs.OpSend {
+				return c.Err != nil
+			}
+		}
+	}
+	for round := range 2000 {
+		a.receive(1, 8)
+		a.peer.receive(1, 8)
+		a.ok(a.qp.PostSend(a.request(verbs.OpSend, 8)))
+		time.Sleep(time.Duration(pace.IntN(500)) * time.Millisecond)
+		a.ok(a.peer.qp.PostSend(a.peer.request(verbs.OpSend, 8)))
+		first, second := sendFails(a), sendFails(a.peer)
+		if first || second {
+			return fmt.Sprintf("round %d failed at the first end: %v, and at the second: %v", round, first, second)
+		}
+	}
+	return "none failed"
+}
+
 type recordedRun struct {
 	outcome, divergence string
 	record              *fault.Record
@@ -111,6 +135,18 @@ func TestAReplayFailsAtTheSameRequestWhateverTheTiming(t *testing.T) {
 					}
 				}
 			})
+		}
+	}
+}
+
+func TestAReplayDoesNotFailAPeerWhoseRequestWasAnswered(t *testing.T) {
+	for s := range seed.Seed(40) {
+		first := runJob(t, exchange, s, 0, nil, "drop,rate=0.55")
+		for pace := range uint64(3) {
+			again := runJob(t, exchange, s, pace+1, first.record, "drop,rate=0.55")
+			if again.outcome != first.outcome || again.divergence != "" {
+				t.Errorf("seed %d: %s, and then %s; %s", s, first.outcome, again.outcome, again.divergence)
+			}
 		}
 	}
 }

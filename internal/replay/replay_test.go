@@ -27,7 +27,7 @@ var sample = File{
 		Failures: []fault.Failure{
 			{On: "node2/app reg_mr", Number: 3, Result: "ENOMEM"},
 			{On: "node2/app#2/qp1 sends", Number: 45, Result: "status 12 (IBV_WC_RETRY_EXC_ERR) for a SEND",
-				Loss: &fault.Loss{Rule: "drop,rate=0.3", Acknowledged: 44, Arrived: 45, Received: new(0)}},
+				Loss: &fault.Loss{Rule: "drop,rate=0.3", Acknowledged: 44, Arrived: 45, Received: new(2), Answered: 1}},
 		},
 	},
 }

@@ -37,4 +37,4 @@ failures:
   - series: "node2/app#2/qp1 sends"
     number: 45
     result: status 12 (IBV_WC_RETRY_EXC_ERR) for a SEND
-    loss: {rule: "drop,rate=0.3", acknowledged: 44, arrived: 45, received: 0}
+    loss: {rule: "drop,rate=0.3", acknowledged: 44, arrived: 45, received: 2, answered: 1}
