@@ -8,7 +8,6 @@
 #include "credentials.h"
 #include "pin.h"
 #include "sanitizer.h"
-#include "core.h"
 
 #define OPEN_RETRY_NANOSECONDS 20000000
 
