@@ -155,5 +155,5 @@ install_guest_kernel() {
 	[[ -d $tool_cache/rxe-vm/linux && -d $tool_cache/rxe-vm/qemu ]] && return
 	command -v apt-get >/dev/null || return 1
 	[[ -n $(apt-cache pkgnames linux-image-) ]] || (as_root apt-get update -qq) || return 1
-	XDG_CACHE_HOME=$tool_cache tools/rxe-vm -- true && XDG_CACHE_HOME=$tool_cache tools/rxe-vm --qemu >/dev/null
+	XDG_CACHE_HOME=$tool_cache tools/rxe-vm -- true
 }

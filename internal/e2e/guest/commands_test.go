@@ -97,6 +97,7 @@ func TestAGuestGetsEachOfItsNodesAdapters(t *testing.T) {
 }
 
 func TestEachObstacleIsNamedWithItsMend(t *testing.T) {
+	harness.Require(t, "qemu-system-x86_64")
 	qemu, s := harness.QEMU(t), harness.Machine(t)
 	soft := s.Up()
 	for want, argv := range map[string][]string{

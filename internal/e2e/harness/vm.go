@@ -56,6 +56,6 @@ func (s Shell) StartVM(args ...string) *Process {
 // vmTool returns the path of tools/rxe-vm, and calls Missing unless what it needs is installed.
 func vmTool(t T) string {
 	t.Helper()
-	Require(t, "qemu-system-x86_64", "busybox", "cpio", "depmod", "rdma", "xz", "zstd")
+	Require(t, "busybox", "cpio", "depmod", "rdma", "xz", "zstd")
 	return filepath.Join(Root(t), "tools", "rxe-vm")
 }
