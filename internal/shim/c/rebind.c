@@ -51,7 +51,7 @@ static void note_protection(const struct softib_area *area, void *arg)
 }
 
 /* The loader has made most of these tables read-only. */
-static bool overwrite(void **slot, void *value)
+static bool overwrite_alone(void **slot, void *value)
 {
 	uintptr_t size = getpagesize(), page = (uintptr_t)slot & -size;
 	int protection = -1;
@@ -62,6 +62,24 @@ static bool overwrite(void **slot, void *value)
 		return false;
 	STORE(*slot, value);
 	return protection & PROT_WRITE || syscall(SYS_mprotect, page, size, protection) == 0;
+}
+
+/* One thread must not make a page read-only again under another. The guard is a pid, so that a child does not find it taken. */
+static bool overwrite(void **slot, void *value)
+{
+	static pid_t writer;
+	pid_t self = getpid();
+	sigset_t saved;
+
+	softib_defer_signals(&saved);
+	while (__atomic_exchange_n(&writer, self, __ATOMIC_ACQUIRE) == self)
+		syscall(SYS_sched_yield);
+
+	bool done = overwrite_alone(slot, value);
+
+	STORE(writer, 0);
+	softib_restore_signals(&saved);
+	return done;
 }
 
 struct rebinding {

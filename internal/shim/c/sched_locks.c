@@ -58,33 +58,28 @@ static bool is_what_wrappers_call(const char *name, void *function)
 static bool is_new_caller(void *address)
 {
 	static void *callers[KNOWN_CALLERS];
-	unsigned i = 0;
 
-	while (i < KNOWN_CALLERS && callers[i] && callers[i] != address)
-		i++;
-	if (i == KNOWN_CALLERS || callers[i])
-		return false;
-	callers[i] = address;
-	return true;
+	for (unsigned i = 0; i < KNOWN_CALLERS; i++) {
+		void *known = NULL;
+
+		if (__atomic_compare_exchange_n(&callers[i], &known, address, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+			return true;
+		if (known == address)
+			break;
+	}
+	return false;
 }
 
 void softib_sched_note_provider(void *address)
 {
-	/* Two threads must not change the protection of one page at once. The second has most likely the same provider. */
-	static bool busy;
 	int saved = errno;
-
-	if (!LOAD(softib_daemon_cpu) || __atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE))
-		return;
-
-	const struct link_map *library = is_new_caller(address) ? softib_library_at(address) : NULL;
+	const struct link_map *library = LOAD(softib_daemon_cpu) && is_new_caller(address) ? softib_library_at(address) : NULL;
 
 	if (library) {
 		/* Another thread may be in the provider, and must not lock through the shim and unlock past it. */
 		softib_rebind_some(library, RTLD_DEFAULT, unlock_wrapper, is_what_wrappers_call);
 		softib_rebind_some(library, RTLD_DEFAULT, lock_wrapper, is_what_wrappers_call);
 	}
-	STORE(busy, false);
 	errno = saved;
 }
 

@@ -26,7 +26,7 @@ static void *progress_wrapper(const char *name)
 static bool is_what_wrapper_calls(const char *name, void *function)
 {
 	(void)name;
-	return function == progress;
+	return function == LOAD(progress);
 }
 
 static void rebind_progress(const struct link_map *library, void *unused)
@@ -37,11 +37,7 @@ static void rebind_progress(const struct link_map *library, void *unused)
 
 void softib_sched_note_uars(void)
 {
-	static bool busy; /* two threads must not change the protection of one page at once */
 	int saved = errno;
-
-	if (__atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE))
-		return;
 
 	/* With a second copy of UCX, or a profiler's wrapper, the shim could not know which one a caller means. */
 	void *only = softib_only_definition(PROGRESS);
@@ -51,6 +47,5 @@ void softib_sched_note_uars(void)
 		softib_each_library(NULL, rebind_progress, NULL);
 		dlerror(); /* the program must not find our failures there */
 	}
-	STORE(busy, false);
 	errno = saved;
 }
