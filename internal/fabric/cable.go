@@ -49,6 +49,12 @@ func (p *Port) Disable() {
 	p.dropLink()
 }
 
+// StartDisabled is Disable for a machine that is starting. Its link has never been up, so neither end counts a lost one.
+func (p *Port) StartDisabled() {
+	p.Phys = PhysDisabled
+	p.takeLinkDown(0)
+}
+
 // Enable turns the port on, and trains its link afresh.
 func (p *Port) Enable() {
 	p.dropLink()
@@ -93,7 +99,9 @@ func (p *Port) trainLink() {
 
 func (p *Port) enabledMTU() wire.MTU { return min(p.MaxMTU, cmp.Or(p.LinkMTU, p.MaxMTU)) }
 
-func (p *Port) dropLink() {
+func (p *Port) dropLink() { p.takeLinkDown(1) }
+
+func (p *Port) takeLinkDown(counted uint64) {
 	if p.Peer == nil || p.Peer.Phys != PhysLinkUp {
 		return
 	}
@@ -103,7 +111,7 @@ func (p *Port) dropLink() {
 	}
 	ends := [...]*Port{p, p.Peer}
 	for _, end := range ends {
-		end.Counters.LinkDowned++
+		end.Counters.LinkDowned += counted
 		end.SetState(Down)
 	}
 	for _, end := range ends {

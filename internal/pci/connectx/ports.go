@@ -75,19 +75,9 @@ func (d *Device) attachPorts() {
 	}
 	d.cluster.MADs.SetGuest(node, (*management)(d))
 	for _, p := range d.ports.all {
-		p.powerOn()
+		p.StartDisabled()
 	}
 	d.closePorts()
-}
-
-// powerOn disables the port without counting a lost link, since the link of a machine that is starting has never been up.
-func (p *port) powerOn() {
-	if p.Peer == nil {
-		return
-	}
-	own, peers := p.Counters.LinkDowned, p.Peer.Counters.LinkDowned
-	p.Disable()
-	p.Counters.LinkDowned, p.Peer.Counters.LinkDowned = own, peers
 }
 
 // detachPorts gives the ports back to ordinary programs, when the guest has gone.

@@ -214,8 +214,10 @@ func (s *session) regionWrite(m *message, reply []byte) ([]byte, error) {
 
 // reset first comes when QEMU has built its machine, with all its RAM, and before the guest runs.
 func (s *session) reset(_ *message, reply []byte) ([]byte, error) {
-	if err := s.memory.CheckAllShared(); err != nil && !s.wasReset && s.OnUnsharedRAM != nil {
-		s.OnUnsharedRAM(err)
+	if !s.wasReset && s.OnUnsharedRAM != nil {
+		if err := s.memory.CheckAllShared(); err != nil {
+			s.OnUnsharedRAM(err)
+		}
 	}
 	s.wasReset = true
 	s.function.Reset()
