@@ -55,9 +55,7 @@ func (s *Scheduler) Called(caller *CallStats, cpu int, began, ended loop.Time) {
 		return
 	}
 	s.calls.called(caller, cpu, s.cpu, began, ended)
-	if s.calls.burst >= minBurst {
-		s.garbage.called()
-	}
+	s.garbage.called(s.calls.burst >= minBurst)
 }
 
 func (c *callSpin) called(caller *CallStats, cpu, loopCPU int, began, ended loop.Time) {

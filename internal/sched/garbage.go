@@ -25,8 +25,12 @@ func newGarbageAllowance(l *loop.Loop, allow func(bytes uint64)) *garbageAllowan
 	return &garbageAllowance{allow: allow, loop: l, end: loop.Timer{Fire: func() { allow(0) }}}
 }
 
-// called counts a call that is part of a burst.
-func (g *garbageAllowance) called() {
+// called counts the calls of a burst. One that is not part of a burst ends it.
+func (g *garbageAllowance) called(inBurst bool) {
+	if !inBurst {
+		g.calls = 0
+		return
+	}
 	g.calls++
 	if g.calls%longBurst == 0 {
 		g.allow(burstGarbage)

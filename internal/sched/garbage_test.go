@@ -9,13 +9,16 @@ import (
 func TestOnlyALongBurstOfCallsMayLeaveMoreGarbageAndOnlyForAWhile(t *testing.T) {
 	l, allowed := loop.NewVirtual(), uint64(0)
 	g := newGarbageAllowance(l, func(bytes uint64) { allowed = bytes })
-	for range longBurst - 1 {
-		g.called()
+	for range 3 {
+		g.called(false)
+		for range longBurst - 1 {
+			g.called(true)
+		}
 	}
 	if allowed != 0 {
-		t.Errorf("a short burst is allowed %d bytes", allowed)
+		t.Errorf("short bursts are allowed %d bytes", allowed)
 	}
-	g.called()
+	g.called(true)
 	l.Advance(allowanceTime / 2)
 	if allowed != burstGarbage {
 		t.Errorf("a long burst is allowed %d bytes, want %d", allowed, burstGarbage)
