@@ -265,9 +265,12 @@ func (qp *QP) State() State { return qp.state }
 // Port returns the queue pair's port, or nil before it has one.
 func (qp *QP) Port() *fabric.Port { return qp.port }
 
-// CheckPost says whether a send may be posted now: see rxe_post_send.
+// MayPost reports whether a send may be posted now: see rxe_post_send.
+func (qp *QP) MayPost() bool { return qp.state >= RTS }
+
+// CheckPost is MayPost with the reason.
 func (qp *QP) CheckPost() error {
-	if qp.state < RTS {
+	if !qp.MayPost() {
 		return invalid("post a send to qp %v: it is in %v, and has not reached RTS", qp.Num, qp.state)
 	}
 	return nil

@@ -62,7 +62,10 @@ func (qp *QP) clampAttributes(c *qpChange) {
 				v.name, v.asked, v.used, v.limit))
 		}
 	}
-	c.QPAttr = &fitted
+	if fitted != *asked {
+		kept := fitted // only this copy is on the heap
+		c.QPAttr = &kept
+	}
 	if c.has(AttrAlternate) {
 		c.alternate.timeout = fitted.AltTimeout
 	}

@@ -30,5 +30,5 @@ type File struct {
 // UpdateDoorbell lets the shim turn a queue pair's POST_SEND commands into doorbells, if its state allows a post.
 // A driver whose provider posts by that command calls it after each change of state.
 func (f *File) UpdateDoorbell(handle uint32, qp *adapter.QP) {
-	f.Doorbell.Allow(handle, qp.CheckPost() == nil)
+	f.Doorbell.Allow(handle, qp.MayPost())
 }
