@@ -27,7 +27,7 @@ type simulator struct {
 }
 
 func (tree fatTree) measure(r *run) {
-	harness.Require(r, "ibsim", "ibsim-run", "opensm", "ibnetdiscover")
+	harness.Require(r, "ibsim", "ibsim-run", "opensm", "ibnetdiscover", "pgrep")
 	sh := harness.Machine(r).WithTimeout(20 * time.Minute)
 	generated := sh.Run(harness.Argv("%s --radix %d --levels %d", filepath.Join(harness.Root(r), "tools/fat-tree"), tree.radix, tree.levels)...)
 	file := sh.WriteFile("tree.topo", generated.Stdout)
@@ -39,7 +39,7 @@ func (tree fatTree) measure(r *run) {
 	s := r.repeat(func(s samples) {
 		tree.exercise(r, s, startIbsim(r, s, sh, file))
 		s.add("softib load", milliseconds(func() { f.Softib("up", "--sm", "none", "--topology", file) }))
-		tree.exercise(r, s, simulator{"softib", f.DaemonPID(), f.Node("node00001"), func() { f.Softib("down") }})
+		tree.exercise(r, s, simulator{"softib", findDaemon(r, f), f.Node("node00001"), func() { f.Softib("down") }})
 
 		s.add("softib active", milliseconds(func() { f.Softib("up", "--topology", file) }))
 		f.Node(fmt.Sprintf("node%05d", tree.hosts)).Run("ibstat").Want("State: Active")
@@ -62,6 +62,12 @@ func (tree fatTree) measure(r *run) {
 	}
 	report("the simulator's peak memory", "MiB", "memory", "memory", peakMemory)
 	report("its memory at the end, less program files", "MiB", "private", "private", target{})
+}
+
+// findDaemon does not ask for the status, which lists every node and would count in the daemon's peak memory.
+func findDaemon(r *run, f *harness.Fabric) int {
+	found := f.Shell.Run("pgrep", "-f", "^softib daemon .*/"+f.Name+" ")
+	return int(r.number(strings.TrimSpace(found.Stdout)))
 }
 
 func startIbsim(r *run, s samples, sh harness.Shell, file string) simulator {
