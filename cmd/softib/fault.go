@@ -57,8 +57,13 @@ func (r faultRules) add(c *control.Client, own bool) error {
 // checkFaultsFired runs after the command. It fails a run that would pass although one of its rules never fired.
 func (o runOptions) checkFaultsFired(c *control.Client, failed bool) error {
 	var faults control.Faults
-	if c.Call(control.Request{Op: control.OpFaults}, &faults) != nil {
-		return nil // the fabric has ended, and watchFabric has reported that
+	err := c.Call(control.Request{Op: control.OpFaults}, &faults)
+	ended, hasEnded := errors.AsType[*control.EndedError](err)
+	switch {
+	case hasEnded && ended.Faults != nil:
+		faults = *ended.Faults
+	case err != nil && len(o.faults) > 0:
+		return unlessCommandFailed(fmt.Errorf("--fault cannot be checked: %w", err), failed)
 	}
 	var unfired []error
 	for _, rule := range faults.Own {

@@ -127,6 +127,9 @@ func (c *client) endedReply(reason string) control.Reply {
 	reply := control.Reply{Ended: reason}
 	if c.fabric != nil {
 		reply.Bugs = c.fabric.log().Bugs()
+		if len(c.ownRules()) > 0 {
+			reply.Faults = new(c.listFaults())
+		}
 	}
 	if c.logRead != nil {
 		reply.Unread = c.fabric.log().After(*c.logRead)

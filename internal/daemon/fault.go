@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/softib/softib/internal/daemon/control"
@@ -39,15 +40,18 @@ func (c *client) addFault(request control.Request) (fault.ID, error) {
 
 func (c *client) listFaults() control.Faults {
 	list := control.Faults{Seed: c.fabric.cluster.Fabric.Seed, Rules: c.fabric.faults.Rules()}
-	if c.isStarter && c.lifetime == control.Private {
-		for _, status := range c.fabric.fileRules {
-			list.Own = append(list.Own, status())
-		}
-	}
-	for _, status := range c.rules {
+	for _, status := range c.ownRules() {
 		list.Own = append(list.Own, status())
 	}
 	return list
+}
+
+// ownRules are those that must fire for the client's run to pass.
+func (c *client) ownRules() []func() fault.Status {
+	if c.isStarter && c.lifetime == control.Private {
+		return slices.Concat(c.fabric.fileRules, c.rules)
+	}
+	return c.rules
 }
 
 func (c *client) clearFaults(id fault.ID) error {

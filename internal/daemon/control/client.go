@@ -26,6 +26,8 @@ type EndedError struct {
 	HasCrashed bool
 	// Bugs are those that it had survived, if it could still tell.
 	Bugs why.Bugs
+	// Faults are its rules at the end, if it could still tell and the client's run has rules of its own.
+	Faults *Faults
 }
 
 func (e *EndedError) Error() string { return fmt.Sprintf("fabric %s %s", e.Fabric, e.How) }
@@ -140,7 +142,7 @@ func (c *Client) receive() {
 			}
 			return
 		case reply.Ended != "":
-			c.end, c.unread = EndedError{How: reply.Ended, Bugs: reply.Bugs}, reply.Unread
+			c.end, c.unread = EndedError{How: reply.Ended, Bugs: reply.Bugs, Faults: reply.Faults}, reply.Unread
 		case reply.Captured != nil:
 			c.captured <- *reply.Captured
 		default:

@@ -89,6 +89,8 @@ type Reply struct {
 	Ended string `json:"ended,omitempty"`
 	// Bugs comes with Ended.
 	Bugs why.Bugs `json:"bugs,omitzero"`
+	// Faults comes with Ended, to a client whose run has rules of its own.
+	Faults *Faults `json:"faults,omitempty"`
 	// Unread comes with Ended, to a client that has asked for the log: the entries that it has not had.
 	Unread []why.Entry `json:"unread,omitempty"`
 }

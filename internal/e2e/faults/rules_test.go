@@ -45,6 +45,14 @@ func TestOneRuleDoesIt(t *testing.T) {
 	}
 }
 
+func TestRunJudgesItsRulesAfterItsFabricHasEnded(t *testing.T) {
+	const rule = "--fault fail,verb=alloc_pd"
+	run(t, rule, "softib", "down").WantStatus(125).Want(`alloc_pd never fired`)
+	run(t, rule, "sh", "-c", `"$0" writes; softib down`, victim(t)).WantStatus(0)
+	const kill = `kill -9 $(softib status --json | sed -n 's/^  "pid": \([0-9]*\),$/\1/p')`
+	run(t, rule, "sh", "-c", kill).WantStatus(125).Want(`--fault cannot be checked`)
+}
+
 func TestRunJudgesItsRules(t *testing.T) {
 	run(t, "--seed 5 --fault fail,verb=reg_mr,nth=9", victim(t), "registrations").WantStatus(125).
 		Want(`nth=9 never fired: it picked none of the 4`, `--seed 5 makes`)
