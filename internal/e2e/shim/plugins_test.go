@@ -14,7 +14,9 @@ func installHost(t *testing.T) string {
 	host := harness.CompileC(t, "testdata/host.c", "-rdynamic", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/plugins", "-ldl")
 	dir := harness.TempDir(t)
 	machine := harness.Machine(t)
-	machine.Run("install", "-D", plugin, filepath.Join(dir, "plugins", "libplugin.so"))
+	for _, number := range []string{"", "0", "1", "2", "3"} {
+		machine.Run("install", "-D", plugin, filepath.Join(dir, "plugins", "libplugin"+number+".so"))
+	}
 	machine.Run("install", host, filepath.Join(dir, "host"))
 	return filepath.Join(dir, "host")
 }
@@ -30,4 +32,8 @@ func TestPluginsReachTheFabricHoweverTheyAreLoaded(t *testing.T) {
 
 func TestLoaderIsOtherwiseUndisturbed(t *testing.T) {
 	wantPasses(harness.Start(t).Node("node1"), installHost(t), "again_and_again", "what_is_absent")
+}
+
+func TestThreadsMayLoadPluginsAtOnce(t *testing.T) {
+	wantPasses(harness.Start(t).Node("node1"), installHost(t), "from_many_threads")
 }

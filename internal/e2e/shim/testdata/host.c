@@ -1,5 +1,6 @@
 /* Loads libplugin.so, which only this program's RUNPATH or $ORIGIN can find, in each of the loader's ways. */
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include "rig.h"
 
@@ -7,6 +8,9 @@
 
 /* More than glibc has namespaces. */
 enum { ROUNDS = 40 };
+
+/* They are libplugin0.so and so on. */
+enum { COPIES = 4 };
 
 const char *whose(void)
 {
@@ -63,6 +67,28 @@ static void again_and_again(void)
 	deeply();
 }
 
+static void *load_a_copy(void *number)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "libplugin%ld.so", (long)number);
+	for (int i = 0; i < ROUNDS; i++)
+		CHECK(dlclose(MADE(dlopen(name, RTLD_NOW | RTLD_DEEPBIND))) == 0);
+	return NULL;
+}
+
+/* Each thread also meets the copies that the others have just loaded. */
+static void from_many_threads(void)
+{
+	pthread_t threads[COPIES];
+
+	for (long i = 0; i < COPIES; i++)
+		CHECK(pthread_create(&threads[i], NULL, load_a_copy, (void *)i) == 0);
+	for (int i = 0; i < COPIES; i++)
+		CHECK(pthread_join(threads[i], NULL) == 0);
+	deeply();
+}
+
 static void what_is_absent(void)
 {
 	CHECK(!dlopen("libabsent.so", RTLD_NOW | RTLD_DEEPBIND) && strstr(dlerror(), "libabsent.so: cannot open"));
@@ -73,7 +99,8 @@ int main(int argc, char **argv)
 {
 	static const struct scenario all[] = {
 		SCENARIO(plainly), SCENARIO(deeply), SCENARIO(deeply_and_lazily), SCENARIO(into_namespaces),
-		SCENARIO(into_a_namespace_that_exists), SCENARIO(again_and_again), SCENARIO(what_is_absent),
+		SCENARIO(into_a_namespace_that_exists), SCENARIO(again_and_again), SCENARIO(from_many_threads),
+		SCENARIO(what_is_absent),
 	};
 
 	return run_scenario(all, LENGTH(all), argv[argc - 1]);
