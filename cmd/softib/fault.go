@@ -76,11 +76,7 @@ func (o runOptions) checkFaultsFired(c *control.Client, failed bool) error {
 	if givesSeed && (failed || unfired != nil) {
 		logf("the fault rules' seed was %d; --seed %[1]d makes the same choices", faults.Seed)
 	}
-	if failed && unfired != nil {
-		logf("%v", errors.Join(unfired...))
-		return nil
-	}
-	return errors.Join(unfired...)
+	return unlessCommandFailed(errors.Join(unfired...), failed)
 }
 
 const faultHelp = `Add, list or clear a running fabric's fault rules. A rule is KIND,key=value,...
